@@ -1,0 +1,1 @@
+//! Boots the stock Linux mlx5 drivers on an emulated ConnectX.
