@@ -1,0 +1,249 @@
+//! A card: its identity, its ports, and the door through which every access passes.
+
+use mlxreg_sys::reg::{
+    dcbx_param, mgir, pbmc, pcam, pfcc, pmtu, ppcc, ppcnt, pptb, qcam, qetcr, qpdp, qpdpm, qpts,
+    qtct, roce_accl,
+};
+use mlxreg_sys::{Access, Layout, Method};
+use serde::{Deserialize, Serialize};
+
+use super::ppcc::Slots;
+use super::{Counters, Fault, Model, Port, Settings};
+use super::{accl, buffers, counters, flow, identity, paos, qos};
+
+/// Why firmware refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    UnknownRegister,
+    BadMethod,
+    BadParameter,
+    Internal,
+}
+
+impl Status {
+    /// The number in the mailbox's operation TLV.
+    pub fn tlv(self) -> u8 {
+        match self {
+            Self::UnknownRegister => 0x04,
+            Self::BadMethod => 0x06,
+            Self::BadParameter => 0x07,
+            Self::Internal => 0x70,
+        }
+    }
+
+    /// The number in the output of a driver's command.
+    pub fn command(self) -> u8 {
+        match self {
+            Self::Internal => 1,
+            Self::BadMethod => 2,
+            Self::BadParameter => 3,
+            Self::UnknownRegister => 4,
+        }
+    }
+}
+
+pub(super) type Reply = Result<(), Status>;
+
+/// Refuses a parameter unless it is `valid`.
+pub(super) fn require(valid: bool) -> Reply {
+    valid.then_some(()).ok_or(Status::BadParameter)
+}
+
+/// What firmware lets this host do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rights {
+    #[default]
+    Full,
+    /// Another processor owns the ports, as on a BlueField in DPU mode: writes are refused.
+    ReadOnly,
+    /// As `ReadOnly`, and port counters are hidden too.
+    Restricted,
+    /// Every query fails.
+    Nothing,
+}
+
+/// One card. Ports are counted from 0; a port that does not exist is a panic.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Card {
+    pub model: Model,
+    /// The first port's MAC address; the second port has the next.
+    pub base_mac: u64,
+    /// Major, minor and sub-minor version.
+    pub firmware: [u16; 3],
+    pub rights: Rights,
+    /// Whether the non-volatile configuration has firmware run DCBX after a reset.
+    pub boots_with_dcbx: bool,
+    pub ports: Vec<Port>,
+    pub slots: Slots,
+    /// Each with the port that it is confined to, if any.
+    pub faults: Vec<(Option<usize>, Fault)>,
+    pub(super) reset_at_ms: u64,
+}
+
+/// The part of a card that an exact undo must bring back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CardSettings {
+    pub ports: Vec<Settings>,
+    pub slots: Slots,
+}
+
+type Get = fn(&Card, usize, &[u8], &mut [u8]) -> Reply;
+type Set = fn(&mut Card, usize, &[u8]) -> Reply;
+
+const REGISTERS: &[(&Layout, Get, Option<Set>)] = &[
+    (&qpts::LAYOUT, qos::get_qpts, Some(qos::set_qpts)),
+    (&qpdp::LAYOUT, qos::get_qpdp, Some(qos::set_qpdp)),
+    (&qpdpm::LAYOUT, qos::get_qpdpm, Some(qos::set_qpdpm)),
+    (&qtct::LAYOUT, qos::get_qtct, Some(qos::set_qtct)),
+    (&qetcr::LAYOUT, qos::get_qetcr, Some(qos::set_qetcr)),
+    (&dcbx_param::LAYOUT, qos::get_dcbx, Some(qos::set_dcbx)),
+    (&pfcc::LAYOUT, flow::get, Some(flow::set)),
+    (&pptb::LAYOUT, buffers::get_pptb, Some(buffers::set_pptb)),
+    (&pbmc::LAYOUT, buffers::get_pbmc, Some(buffers::set_pbmc)),
+    (&pmtu::LAYOUT, buffers::get_pmtu, Some(buffers::set_pmtu)),
+    (&paos::LAYOUT, paos::get, Some(paos::set)),
+    (&roce_accl::LAYOUT, accl::get, Some(accl::set)),
+    (&ppcc::LAYOUT, super::ppcc::get, Some(super::ppcc::set)),
+    (&ppcnt::LAYOUT, counters::get_ppcnt, None),
+    (&qcam::LAYOUT, identity::get_qcam, None),
+    (&pcam::LAYOUT, identity::get_pcam, None),
+    (&mgir::LAYOUT, identity::get_mgir, None),
+];
+
+impl Card {
+    /// A card in its factory state, with one or two ports whose links are up.
+    pub fn new(model: Model, ports: usize, base_mac: u64) -> Self {
+        assert!(matches!(ports, 1 | 2), "a card has one or two ports");
+        Self {
+            model,
+            base_mac,
+            firmware: model.firmware(),
+            rights: Rights::Full,
+            boots_with_dcbx: false,
+            ports: vec![Port::default(); ports],
+            slots: Slots::default(),
+            faults: Vec::new(),
+            reset_at_ms: crate::now_ms(),
+        }
+    }
+
+    /// A port's permanent MAC address.
+    pub fn mac(&self, port: usize) -> [u8; 6] {
+        let [_, _, mac @ ..] = (self.base_mac + port as u64).to_be_bytes();
+        mac
+    }
+
+    /// A copy of all settings, without statistics, counters or link state.
+    pub fn settings(&self) -> CardSettings {
+        let ports = self.ports.iter().map(|port| port.settings.clone());
+        CardSettings {
+            ports: ports.collect(),
+            slots: self.slots,
+        }
+    }
+
+    /// A firmware reset: settings and counters start afresh.
+    pub fn reset(&mut self) {
+        self.slots = Slots::default();
+        self.reset_at_ms = crate::now_ms();
+        for port in &mut self.ports {
+            port.settings = Settings::default();
+            port.settings.dcbx.version = if self.boots_with_dcbx { 3 } else { 0 };
+            port.counters = Counters::default();
+            port.link.disabled = false;
+            port.link.ready_at_ms = 0;
+            flow::negotiate(port);
+        }
+    }
+
+    /// Adds a fault on all ports.
+    pub fn inject(&mut self, fault: Fault) {
+        self.faults.push((None, fault));
+    }
+
+    /// Removes the faults, and lets links that they held down come back.
+    pub fn clear_faults(&mut self) {
+        self.faults.clear();
+        for port in &mut self.ports {
+            port.link.ready_at_ms = 0;
+        }
+    }
+
+    /// The ids of the registers that this card has.
+    pub fn register_ids(&self) -> impl Iterator<Item = u16> {
+        let ids = REGISTERS.iter().map(|(layout, ..)| layout.id);
+        ids.filter(|&id| self.offers(id))
+    }
+
+    fn offers(&self, id: u16) -> bool {
+        id != ppcc::LAYOUT.id || self.model.has_ppcc()
+    }
+
+    /// Reads or writes a register. A get replaces `data` with the reply, and a set leaves it as it
+    /// is. Data shorter than the register counts as padded with zeros.
+    pub fn access_register(
+        &mut self,
+        port: usize,
+        method: Method,
+        id: u16,
+        data: &mut [u8],
+    ) -> Result<(), Status> {
+        if !self.admit(port, method, id)? {
+            return Ok(());
+        }
+        let found = REGISTERS.iter().find(|(layout, ..)| layout.id == id);
+        let found = found.filter(|_| self.offers(id));
+        let &(layout, get, set) = found.ok_or(Status::UnknownRegister)?;
+
+        let mut request = data.to_vec();
+        request.resize(data.len().max(layout.len), 0);
+        let mut reply = vec![0; request.len()];
+        for field in layout.fields {
+            if field.access == Access::Index {
+                let value = field.get(&request);
+                // The function picks the port, and the driver leaves some port indexes at 0.
+                require(value <= 1 || !matches!(field.name, "local_port" | "port_number"))?;
+                field.set(&mut reply, value);
+            }
+        }
+
+        if method == Method::Set {
+            return set.ok_or(Status::BadMethod)?(self, port, &request);
+        }
+        get(self, port, &request, &mut reply)?;
+        counters::clear_on_read(&mut self.ports[port], id, &request);
+        data.copy_from_slice(&reply[..data.len()]);
+        Ok(())
+    }
+
+    /// Counts an access, and applies rights and faults. `false` means that it is silently dropped.
+    pub(super) fn admit(&mut self, port: usize, method: Method, id: u16) -> Result<bool, Status> {
+        self.ports[port].statistics.commands += 1;
+        if method == Method::Get {
+            let refused = self.rights == Rights::Nothing
+                || self.rights == Rights::Restricted && id == ppcnt::LAYOUT.id
+                || self.faults_on(port).any(|f| f == Fault::RefuseReads(id));
+            return (!refused).then_some(true).ok_or(Status::Internal);
+        }
+
+        self.ports[port].statistics.writes += 1;
+        let struck = |faults: [Fault; 2]| self.faults_on(port).any(|f| faults.contains(&f));
+        let refused = struck([Fault::RefuseWrites(id), Fault::RefuseNthWrite(1)]);
+        let ignored = struck([Fault::IgnoreWrites(id), Fault::IgnoreNthWrite(1)]);
+        self.faults
+            .retain_mut(|(only, fault)| match fault.countdown() {
+                Some(left) if only.is_none_or(|only| only == port) => {
+                    *left = left.saturating_sub(1);
+                    *left > 0
+                }
+                _ => true,
+            });
+        require(!refused && self.rights == Rights::Full)?;
+        Ok(!ignored)
+    }
+
+    pub(super) fn faults_on(&self, port: usize) -> impl Iterator<Item = Fault> {
+        let faults = self.faults.iter();
+        faults.filter_map(move |&(only, fault)| only.is_none_or(|p| p == port).then_some(fault))
+    }
+}

@@ -1,0 +1,27 @@
+//! A model of a card's firmware, built from the registers' public descriptions.
+
+mod accl;
+mod buffers;
+mod card;
+mod command;
+pub mod congestion;
+mod counters;
+mod fault;
+mod flow;
+mod gateway;
+mod identity;
+mod model;
+pub mod paos;
+mod port;
+pub mod ppcc;
+mod qos;
+
+pub use buffers::{Buffer, Buffers, CELL_BYTES};
+pub use card::{Card, CardSettings, Rights, Status};
+pub use counters::{CongestionCounters, Counters, PriorityCounters, QueueCounters};
+pub use fault::Fault;
+pub use flow::Flow;
+pub use gateway::Gateway;
+pub use model::Model;
+pub use port::{Link, MAX_MTU, Port, Settings, Statistics};
+pub use qos::{Dcbx, TrafficClass};

@@ -1,0 +1,92 @@
+//! What firmware holds for one physical port.
+
+use mlxreg_sys::reg::{qpts, roce_accl};
+use serde::{Deserialize, Serialize};
+
+use super::congestion::Congestion;
+use super::{Buffers, Counters, Dcbx, Flow, TrafficClass, accl, ppcc};
+
+/// The largest frame, headers included.
+pub const MAX_MTU: u32 = 10_000;
+
+/// One physical port, which is one PCI function.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Port {
+    pub settings: Settings,
+    pub link: Link,
+    pub counters: Counters,
+    pub statistics: Statistics,
+}
+
+/// All that registers and commands configure on a port. The default is the factory state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    /// As in QPTS: 1 PCP, 2 DSCP.
+    pub trust: u32,
+    pub default_priority: u32,
+    /// The priority of each of the 64 DSCPs.
+    pub dscp_priority: Vec<u8>,
+    /// The traffic class of each priority.
+    pub priority_class: [u32; 8],
+    pub classes: [TrafficClass; 8],
+    pub flow: Flow,
+    /// `None` while firmware owns the buffers and sizes them by itself.
+    pub buffers: Option<Buffers>,
+    /// The netdev's MTU plus 22.
+    pub mtu: u32,
+    pub dcbx: Dcbx,
+    /// In the order of [`roce_accl::OPTIONS`].
+    pub accl: [u32; roce_accl::OPTIONS.len()],
+    /// In the order of [`ppcc::PARAMETERS`].
+    pub rtt_parameters: [u32; ppcc::PARAMETERS.len()],
+    pub congestion: Congestion,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            trust: qpts::TRUST_PCP,
+            default_priority: 0,
+            dscp_priority: (0..64).map(|dscp| dscp >> 3).collect(),
+            priority_class: [1, 0, 2, 3, 4, 5, 6, 7],
+            classes: Default::default(),
+            flow: Flow::default(),
+            buffers: None,
+            mtu: 1522,
+            dcbx: Dcbx::default(),
+            accl: accl::factory(),
+            rtt_parameters: ppcc::PARAMETERS.map(|parameter| parameter.default),
+            congestion: Congestion::default(),
+        }
+    }
+}
+
+/// The link, and the switch at its other end.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    /// Taken down through PAOS.
+    pub disabled: bool,
+    pub unplugged: bool,
+    /// When training ends, in milliseconds since the epoch.
+    pub ready_at_ms: u64,
+    /// The PFC priorities that the switch advertises through DCBX.
+    pub peer_pfc: Option<u8>,
+}
+
+impl Link {
+    /// Whether there is carrier now.
+    pub fn is_up(&self) -> bool {
+        !self.disabled && !self.unplugged && crate::now_ms() >= self.ready_at_ms
+    }
+}
+
+/// What has been asked of a port. A reset keeps these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Statistics {
+    /// Register accesses and congestion commands.
+    pub commands: u64,
+    /// Those that asked for a change, granted or not. Clearing counters is one.
+    pub writes: u64,
+    /// How often an enabled port was taken down.
+    pub link_drops: u64,
+}
