@@ -1,5 +1,17 @@
 //! The boundary between registers and the ways of reaching firmware.
 
+mod fwctl;
+pub mod gateway;
+mod ioctl;
+mod lock;
+mod mailbox;
+mod message;
+mod module;
+pub(crate) mod open;
+mod pci;
+mod tool;
+mod wait;
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -71,5 +83,32 @@ impl FromStr for RouteKind {
             .into_iter()
             .find(|kind| kind.name().eq_ignore_ascii_case(name));
         found.ok_or_else(|| UnknownRoute(name.to_owned()))
+    }
+}
+
+/// The longest register that NVIDIA's tools send, and so the longest that firmware expects.
+const MOST_BYTES: usize = 812;
+
+fn check_length(data: &[u8], room: usize) -> Result<(), Cause> {
+    let (length, most) = (data.len(), room.min(MOST_BYTES));
+    if (4..=most).contains(&length) && length.is_multiple_of(4) {
+        return Ok(());
+    }
+    Err(Cause::Protocol(format!(
+        "a register has 4 to {most} bytes in whole dwords, not {length}"
+    )))
+}
+
+fn dwords(bytes: &[u8]) -> impl Iterator<Item = u32> {
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&dword| u32::from_be_bytes(dword))
+}
+
+fn store_dwords(bytes: &mut [u8], dwords: &[u32]) {
+    for (place, dword) in bytes.as_chunks_mut().0.iter_mut().zip(dwords) {
+        *place = dword.to_be_bytes();
     }
 }

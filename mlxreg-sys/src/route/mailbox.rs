@@ -1,0 +1,248 @@
+//! Firmware's command mailbox (ICMD), over the gateway or a kernel module.
+
+use super::lock::Lock;
+use super::message;
+use super::wait::Backoff;
+use crate::{Cause, Method, Route, RouteKind, Semaphore};
+
+const HARDWARE_ID: u32 = 0xf0014;
+/// What the hardware id reads as on a "secure host".
+const LOCKED: u32 = 0xbad0_cafe;
+const NOT_READY: u32 = 1 << 31;
+
+const SEMAPHORE: u32 = 0;
+
+const CONTROL: u32 = 0;
+const SIZE: u32 = 0x1000;
+const SYNDROME: u32 = 0x1008;
+const MAILBOX: u32 = 0x10_0000;
+
+const BUSY: u32 = 1;
+/// The bits of `CONTROL` that describe a command: the opcode, and whether the mailbox is in DMA.
+const COMMAND_MASK: u32 = 0xffff_0002;
+const ACCESS_REGISTER: u32 = 0x9001 << 16;
+
+/// The card's address spaces that are used here.
+#[derive(Clone, Copy)]
+pub enum Space {
+    Chip = 0x2,
+    Command = 0x3,
+    Semaphore = 0xa,
+}
+
+/// A way to read and write those spaces.
+pub trait Spaces: Send {
+    const KIND: RouteKind;
+
+    fn lock(&self) -> &Lock;
+    fn read(&mut self, space: Space, start: u32, dwords: &mut [u32]) -> Result<(), Cause>;
+    fn write(&mut self, space: Space, start: u32, dwords: &[u32]) -> Result<(), Cause>;
+
+    /// Lets other tools in until the next read or write. Must follow any failure.
+    fn release(&mut self) -> Result<(), Cause>;
+
+    fn read_one(&mut self, space: Space, address: u32) -> Result<u32, Cause> {
+        let mut dword = [0];
+        self.read(space, address, &mut dword)?;
+        Ok(dword[0])
+    }
+}
+
+pub struct Mailbox<S> {
+    spaces: S,
+    key: u32,
+    /// Whether the semaphore may hold our key.
+    claimed: bool,
+    not_ready_address: u32,
+    bytes: usize,
+}
+
+impl<S: Spaces> Mailbox<S> {
+    pub fn open(spaces: S) -> Result<Self, Cause> {
+        let mut mailbox = Self {
+            spaces,
+            key: 0,
+            claimed: false,
+            not_ready_address: 0,
+            bytes: 0,
+        };
+        mailbox.in_turn(|this| {
+            let hardware_id = this.spaces.read_one(Space::Chip, HARDWARE_ID)?;
+            this.not_ready_address = not_ready_address(hardware_id)?;
+            this.acquire()?;
+            this.bytes = this.spaces.read_one(Space::Command, SIZE)? as usize;
+            Ok(())
+        })?;
+        Ok(mailbox)
+    }
+
+    /// Runs `work` with signals blocked, and frees both semaphores however it ends.
+    fn in_turn(&mut self, work: impl FnOnce(&mut Self) -> Result<(), Cause>) -> Result<(), Cause> {
+        let turn = self.spaces.lock().turn()?;
+        self.key = self.spaces.lock().key(&turn)?;
+        let outcome = work(self);
+        if outcome.is_err() {
+            // A failure may have left the gateway anywhere. If this fails, so does what follows.
+            let _ = self.spaces.release();
+        }
+        // A held semaphore stops every tool, so a failure to free one is worth a second try.
+        outcome.and(self.release().or_else(|_| self.release()))
+    }
+
+    fn acquire(&mut self) -> Result<(), Cause> {
+        let mut backoff = Backoff::new(self.spaces.lock().waits.semaphore);
+        loop {
+            self.claimed = true;
+            self.spaces
+                .write(Space::Semaphore, SEMAPHORE, &[self.key])?;
+            if self.spaces.read_one(Space::Semaphore, SEMAPHORE)? == self.key {
+                return Ok(());
+            }
+            self.claimed = false;
+            // The holder needs the gateway to finish.
+            self.spaces.release()?;
+            if !backoff.retry() {
+                return Err(self.spaces.lock().held_by_another(Semaphore::Mailbox));
+            }
+        }
+    }
+
+    fn release(&mut self) -> Result<(), Cause> {
+        let freed = self.free_semaphore();
+        freed.and(self.spaces.release())
+    }
+
+    fn free_semaphore(&mut self) -> Result<(), Cause> {
+        if self.claimed && self.spaces.read_one(Space::Semaphore, SEMAPHORE)? == self.key {
+            self.spaces.write(Space::Semaphore, SEMAPHORE, &[0])?;
+        }
+        self.claimed = false;
+        Ok(())
+    }
+
+    /// Waits until firmware runs no command, and returns `CONTROL`.
+    fn idle(&mut self) -> Result<u32, Cause> {
+        let mut backoff = Backoff::new(self.spaces.lock().waits.command);
+        loop {
+            let control = self.spaces.read_one(Space::Command, CONTROL)?;
+            if control & BUSY == 0 {
+                return Ok(control);
+            }
+            if backoff.will_sleep() {
+                self.spaces.release()?;
+            }
+            if !backoff.retry() {
+                return Err(Cause::Timeout("firmware to finish a command"));
+            }
+        }
+    }
+
+    fn execute(&mut self, request: &[u32]) -> Result<(), Cause> {
+        if self.spaces.read_one(Space::Chip, self.not_ready_address)? & NOT_READY != 0 {
+            return Err(Cause::Protocol("firmware has not finished starting".into()));
+        }
+        self.acquire()?;
+        // A dead holder's command may still be running.
+        let found = self.idle()?;
+        let control = found & !COMMAND_MASK | ACCESS_REGISTER;
+        if control != found {
+            self.spaces.write(Space::Command, CONTROL, &[control])?;
+        }
+        self.spaces.write(Space::Command, MAILBOX, request)?;
+        self.spaces
+            .write(Space::Command, CONTROL, &[control | BUSY])?;
+        match (self.idle()? >> 8) as u8 {
+            0 => message::check_status(self.spaces.read_one(Space::Command, MAILBOX)?),
+            status => {
+                let syndrome = self.spaces.read_one(Space::Command, SYNDROME)? & 0xff_ffff;
+                Err(command_failure(status, syndrome))
+            }
+        }
+    }
+
+    /// Reads the reply over the request, as far as it has content.
+    fn read_reply(&mut self, id: u16, data: &mut [u8]) -> Result<(), Cause> {
+        let extent = message::Extent::of(id, data);
+        self.read_register(0, &mut data[..extent.fixed])?;
+        let end = extent.end_of_reply(data);
+        self.read_register(extent.fixed, &mut data[extent.fixed..end])
+    }
+
+    fn read_register(&mut self, offset: usize, bytes: &mut [u8]) -> Result<(), Cause> {
+        let mut dwords = vec![0; bytes.len() / 4];
+        let start = MAILBOX + (message::HEADER_BYTES + offset) as u32;
+        self.spaces.read(Space::Command, start, &mut dwords)?;
+        super::store_dwords(bytes, &dwords);
+        Ok(())
+    }
+}
+
+impl<S: Spaces> Route for Mailbox<S> {
+    fn kind(&self) -> RouteKind {
+        S::KIND
+    }
+
+    fn access(&mut self, method: Method, id: u16, data: &mut [u8]) -> Result<(), Cause> {
+        super::check_length(data, self.bytes.saturating_sub(message::HEADER_BYTES))?;
+        let request = message::request(method, id, data);
+        self.in_turn(|this| {
+            this.execute(&request)?;
+            match method {
+                Method::Get => this.read_reply(id, data),
+                Method::Set => Ok(()),
+            }
+        })
+    }
+}
+
+/// Frees the mailbox semaphore, whoever holds it. The caller has the turn.
+pub fn clear_semaphore(spaces: &mut impl Spaces) -> Result<Option<Semaphore>, Cause> {
+    let cleared = spaces
+        .read_one(Space::Semaphore, SEMAPHORE)
+        .and_then(|holder| match holder {
+            0 => Ok(None),
+            _ => spaces
+                .write(Space::Semaphore, SEMAPHORE, &[0])
+                .map(|()| Some(Semaphore::Mailbox)),
+        });
+    let released = spaces.release();
+    cleared.and_then(|cleared| released.map(|()| cleared))
+}
+
+/// Where each chip shows that firmware is still configuring itself.
+fn not_ready_address(hardware_id: u32) -> Result<u32, Cause> {
+    if hardware_id == LOCKED {
+        return Err(Cause::NoRoute(
+            "the card is locked against tools (secure host)".into(),
+        ));
+    }
+    match hardware_id & 0xffff {
+        // ConnectX-4 and -4 Lx
+        0x209 | 0x20b => Ok(0xb0004),
+        // ConnectX-5, BlueField
+        0x20d | 0x211 => Ok(0xb5e04),
+        // ConnectX-6, -6 Dx, -6 Lx and -7; BlueField-2, -3 and -4
+        0x20f | 0x212 | 0x216 | 0x218 | 0x214 | 0x21c | 0x220 => Ok(0xb5f04),
+        // ConnectX-8 and -9
+        0x21e | 0x224 => Ok(0xa0304),
+        id => Err(Cause::NoRoute(format!("unknown hardware id {id:#x}"))),
+    }
+}
+
+fn command_failure(status: u8, syndrome: u32) -> Cause {
+    let meaning = match status {
+        1 => "invalid opcode",
+        2 => "invalid command",
+        3 => "operational error",
+        4 => return Cause::BadParameter,
+        5 => return Cause::Busy,
+        6 => "context memory not available",
+        7 => "write protected",
+        _ => "unknown status",
+    };
+    Cause::Firmware {
+        meaning,
+        status,
+        syndrome,
+    }
+}

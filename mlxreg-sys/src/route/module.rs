@@ -1,0 +1,158 @@
+//! The route through the kernel module of MFT or of mstflint. The module works the gateway and
+//! its semaphore; the mailbox is still ours to run.
+//!
+//! Only block calls are used: `mstflint_access` answers a single-dword call from the wrong
+//! address space when the gateway is unusable.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+
+use super::ioctl::{self, Abi, BLOCK_DWORDS, Block, Direction};
+use super::lock::Lock;
+use super::mailbox::{Space, Spaces};
+use super::pci::{self, Address, Function};
+use crate::{Cause, RouteKind, Semaphore};
+
+const MSTFLINT_SUFFIX: &str = "_mstconf";
+
+pub struct Module {
+    abi: Abi,
+    node: File,
+    path: PathBuf,
+    lock: Lock,
+}
+
+impl Module {
+    pub fn open(function: &Function) -> Result<Self, Cause> {
+        let (abi, path) = find_node(function)?;
+        Ok(Self {
+            abi,
+            node: pci::open_node(&path)?,
+            path,
+            lock: function.lock()?,
+        })
+    }
+
+    fn transfer(&self, direction: Direction, block: &mut Block) -> Result<(), Cause> {
+        self.abi
+            .transfer(&self.node, direction, block)
+            .map_err(|errno| match errno {
+                // The module returns a bare -1, which reads as EPERM, when it gives up waiting.
+                Errno::EBUSY | Errno::EPERM => self.lock.held_by_another(Semaphore::Gateway),
+                Errno::ENOTTY | Errno::EINVAL | Errno::EOPNOTSUPP => {
+                    Cause::NoRoute(format!("{}: {}", self.path.display(), errno.desc()))
+                }
+                _ => Cause::io(self.path.display(), errno),
+            })
+    }
+}
+
+fn find_node(function: &Function) -> Result<(Abi, PathBuf), Cause> {
+    let path = function
+        .root
+        .join(format!("dev/{}{MSTFLINT_SUFFIX}", function.address));
+    if path.exists() {
+        return Ok((Abi::Mstflint, path));
+    }
+    let mut cause = Cause::NoRoute("the function has no node of MFT's or mstflint's module".into());
+    for path in pci::entries(&function.root.join("dev/mst")) {
+        match address_of(&path) {
+            Ok(address) if address == function.address => return Ok((Abi::Mft, path)),
+            Err(Cause::NeedsRoot) => cause = Cause::NeedsRoot,
+            _ => {}
+        }
+    }
+    Err(cause)
+}
+
+/// The function behind a node, whose name says which module it belongs to.
+pub fn address_of(path: &Path) -> Result<Address, Cause> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if let Some(address) = name.strip_suffix(MSTFLINT_SUFFIX) {
+        return address.parse();
+    }
+    if !is_mft_node(&name) {
+        let examples = "/dev/mst/mt4129_pciconf0 or /dev/0000:3b:00.0_mstconf";
+        return Err(Cause::Protocol(format!(
+            "{path:?} is no node like {examples}"
+        )));
+    }
+    let location = ioctl::mft_location(&pci::open_node(path)?);
+    let [domain, bus, device, function] =
+        location.map_err(|errno| Cause::io(path.display(), errno))?;
+    Ok(Address {
+        domain,
+        bus,
+        device,
+        function,
+    })
+}
+
+/// `mt4129_pciconf0` or `mt4129_pciconf0.1`, and not a cable's node, which starts the same.
+fn is_mft_node(name: &str) -> bool {
+    name.split_once("_pciconf").is_some_and(|(chip, number)| {
+        chip.starts_with("mt")
+            && number
+                .bytes()
+                .all(|byte| byte.is_ascii_digit() || byte == b'.')
+    })
+}
+
+fn block_addresses(start: u32) -> impl Iterator<Item = u32> {
+    (start..).step_by(4 * BLOCK_DWORDS)
+}
+
+impl Spaces for Module {
+    const KIND: RouteKind = RouteKind::Module;
+
+    fn lock(&self) -> &Lock {
+        &self.lock
+    }
+
+    fn read(&mut self, space: Space, start: u32, dwords: &mut [u32]) -> Result<(), Cause> {
+        for (address, part) in block_addresses(start).zip(dwords.chunks_mut(BLOCK_DWORDS)) {
+            let mut block = Block::new(space as u32, address, part);
+            self.transfer(Direction::Read, &mut block)?;
+            part.copy_from_slice(&block.dwords[..part.len()]);
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, space: Space, start: u32, dwords: &[u32]) -> Result<(), Cause> {
+        for (address, part) in block_addresses(start).zip(dwords.chunks(BLOCK_DWORDS)) {
+            self.transfer(
+                Direction::Write,
+                &mut Block::new(space as u32, address, part),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The module frees the gateway at the end of each call.
+    fn release(&mut self) -> Result<(), Cause> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nodes_are_told_apart_by_name() {
+        let address = address_of(Path::new("/dev/0000:3b:00.1_mstconf")).unwrap();
+        assert_eq!(address.to_string(), "0000:3b:00.1");
+        assert!(is_mft_node("mt4129_pciconf0") && is_mft_node("mt41692_pciconf12.1"));
+        for name in [
+            "mt4129_pci_cr0",
+            "mt4129_pciconf0_cable_0",
+            "mtusb-1",
+            "null",
+        ] {
+            let refusal = address_of(Path::new(name)).unwrap_err().to_string();
+            assert!(refusal.contains("is no node like"), "{refusal}");
+        }
+    }
+}
