@@ -9,6 +9,8 @@ mod message;
 mod module;
 pub(crate) mod open;
 mod pci;
+#[cfg(test)]
+mod tests;
 mod tool;
 mod wait;
 

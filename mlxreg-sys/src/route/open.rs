@@ -11,7 +11,7 @@ use super::pci::Function;
 use super::tool::Tool;
 use crate::{Cause, Method, Route, RouteKind, Semaphore, gateway};
 
-type Opened = Result<Box<dyn Route>, Cause>;
+pub(super) type Opened = Result<Box<dyn Route>, Cause>;
 
 /// Opens the best route to a PCI function such as `0000:3b:00.0`, or `only` the one named.
 ///
@@ -56,13 +56,13 @@ pub fn clear_semaphores(pci: &str) -> Result<Vec<Semaphore>, Cause> {
     }
 }
 
-struct Routes {
-    function: Function,
-    search_path: OsString,
+pub(super) struct Routes {
+    pub function: Function,
+    pub search_path: OsString,
 }
 
 impl Routes {
-    fn open(self, only: Option<RouteKind>) -> Opened {
+    pub fn open(self, only: Option<RouteKind>) -> Opened {
         if let Some(kind) = only {
             return self.open_one(kind);
         }
@@ -89,7 +89,10 @@ impl Routes {
 }
 
 /// The first route that opens, or else the cause that tells the most.
-fn first_working(kinds: &[RouteKind], mut open: impl FnMut(RouteKind) -> Opened) -> Opened {
+pub(super) fn first_working(
+    kinds: &[RouteKind],
+    mut open: impl FnMut(RouteKind) -> Opened,
+) -> Opened {
     let mut fault = None;
     let mut bar = Cause::NoRoute("none was tried".into());
     for &kind in kinds {
@@ -110,7 +113,7 @@ fn first_working(kinds: &[RouteKind], mut open: impl FnMut(RouteKind) -> Opened)
 
 /// A route with another behind it, opened at the first refusal: firmware gives an fwctl context
 /// fewer rights than the mailbox.
-struct Fallback<F> {
+pub(super) struct Fallback<F> {
     first: Box<dyn Route>,
     next: Option<Box<dyn Route>>,
     open_next: F,
@@ -118,7 +121,7 @@ struct Fallback<F> {
 }
 
 impl<F> Fallback<F> {
-    fn new(first: Box<dyn Route>, open_next: F) -> Self {
+    pub fn new(first: Box<dyn Route>, open_next: F) -> Self {
         Self {
             last_used: first.kind(),
             first,
