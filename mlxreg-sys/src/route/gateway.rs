@@ -154,7 +154,7 @@ impl<C: ConfigSpace> Gateway<C> {
             }
         };
         self.set(CONTROL, control & !SPACE_MASK | space)?;
-        let control = self.get(CONTROL)?;
+        let control = answered(self.get(CONTROL)?)?;
         if control & SPACE_MASK != space || control & SPACE_SUPPORTED == 0 {
             return Err(Cause::NoRoute(format!(
                 "the gateway lacks address space {space:#x}"
@@ -189,6 +189,10 @@ impl<C: ConfigSpace> Spaces for Gateway<C> {
         for (address, dword) in (start..).step_by(4).zip(dwords) {
             self.transfer(address, 0)?;
             *dword = self.get(DATA)?;
+            if *dword == ABSENT {
+                // Valid data, unless the semaphore reads the same.
+                self.holder()?;
+            }
         }
         Ok(())
     }
