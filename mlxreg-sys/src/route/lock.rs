@@ -1,7 +1,8 @@
 //! One lock file for each card. It makes our own threads and processes take turns, and it records
 //! what we put into the hardware semaphores, so that one left by a dead process is known as ours.
 //!
-//! The file is a row of dwords: the card's mailbox key, then each function's gateway ticket or 0.
+//! The file is a row of dwords: the card's mailbox key, then for each function its gateway ticket
+//! or 0, and 1 if an access is under way.
 
 use std::fs::{self, File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
@@ -93,6 +94,15 @@ impl Lock {
         self.write(self.ticket_slot(), ticket)
     }
 
+    /// Whether an access to this function began and has not been seen to free its semaphores.
+    pub fn is_unfinished(&self) -> Result<bool, Cause> {
+        Ok(self.read(self.ticket_slot() + 1)? != 0)
+    }
+
+    pub(super) fn record_unfinished(&self, unfinished: bool) -> Result<(), Cause> {
+        self.write(self.ticket_slot() + 1, unfinished.into())
+    }
+
     pub(super) fn held_by_another(&self, semaphore: Semaphore) -> Cause {
         Cause::SemaphoreHeld {
             semaphore,
@@ -101,7 +111,7 @@ impl Lock {
     }
 
     fn ticket_slot(&self) -> u64 {
-        1 + u64::from(self.address.function)
+        1 + 2 * u64::from(self.address.function)
     }
 
     /// A slot past the end of the file reads as 0.

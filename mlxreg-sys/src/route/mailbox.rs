@@ -80,6 +80,7 @@ impl<S: Spaces> Mailbox<S> {
     fn in_turn(&mut self, work: impl FnOnce(&mut Self) -> Result<(), Cause>) -> Result<(), Cause> {
         let turn = self.spaces.lock().turn()?;
         self.key = self.spaces.lock().key(&turn)?;
+        self.spaces.lock().record_unfinished(true)?;
         let outcome = work(self);
         if outcome.is_err() {
             // A failure may have left the gateway anywhere. If this fails, so does what follows.
@@ -109,7 +110,8 @@ impl<S: Spaces> Mailbox<S> {
 
     fn release(&mut self) -> Result<(), Cause> {
         let freed = self.free_semaphore();
-        freed.and(self.spaces.release())
+        freed.and(self.spaces.release())?;
+        self.spaces.lock().record_unfinished(false)
     }
 
     fn free_semaphore(&mut self) -> Result<(), Cause> {

@@ -100,8 +100,20 @@ fn is_mft_node(name: &str) -> bool {
     })
 }
 
-fn block_addresses(start: u32) -> impl Iterator<Item = u32> {
-    (start..).step_by(4 * BLOCK_DWORDS)
+/// Passes `dwords` through `transfer`, a block at a time.
+fn in_blocks(
+    space: Space,
+    start: u32,
+    dwords: &mut [u32],
+    mut transfer: impl FnMut(&mut Block) -> Result<(), Cause>,
+) -> Result<(), Cause> {
+    let addresses = (start..).step_by(4 * BLOCK_DWORDS);
+    for (address, part) in addresses.zip(dwords.chunks_mut(BLOCK_DWORDS)) {
+        let mut block = Block::new(space as u32, address, part);
+        transfer(&mut block)?;
+        part.copy_from_slice(&block.dwords[..part.len()]);
+    }
+    Ok(())
 }
 
 impl Spaces for Module {
@@ -112,22 +124,15 @@ impl Spaces for Module {
     }
 
     fn read(&mut self, space: Space, start: u32, dwords: &mut [u32]) -> Result<(), Cause> {
-        for (address, part) in block_addresses(start).zip(dwords.chunks_mut(BLOCK_DWORDS)) {
-            let mut block = Block::new(space as u32, address, part);
-            self.transfer(Direction::Read, &mut block)?;
-            part.copy_from_slice(&block.dwords[..part.len()]);
-        }
-        Ok(())
+        in_blocks(space, start, dwords, |block| {
+            self.transfer(Direction::Read, block)
+        })
     }
 
     fn write(&mut self, space: Space, start: u32, dwords: &[u32]) -> Result<(), Cause> {
-        for (address, part) in block_addresses(start).zip(dwords.chunks(BLOCK_DWORDS)) {
-            self.transfer(
-                Direction::Write,
-                &mut Block::new(space as u32, address, part),
-            )?;
-        }
-        Ok(())
+        in_blocks(space, start, &mut dwords.to_vec(), |block| {
+            self.transfer(Direction::Write, block)
+        })
     }
 
     /// The module frees the gateway at the end of each call.
@@ -139,6 +144,22 @@ impl Spaces for Module {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_register_takes_two_blocks() {
+        let mut dwords: Vec<u32> = (0..69).collect();
+        let mut seen = Vec::new();
+        let doubled = in_blocks(Space::Command, 0x10_0000, &mut dwords, |block| {
+            seen.push((block.space, block.address, block.dwords[0]));
+            block.dwords = block.dwords.map(|dword| 2 * dword);
+            Ok(())
+        });
+        assert_eq!(
+            (doubled, seen),
+            (Ok(()), vec![(3, 0x10_0000, 0), (3, 0x10_0100, 64)])
+        );
+        assert!(dwords.into_iter().eq((0..69).map(|dword| 2 * dword)));
+    }
 
     #[test]
     fn nodes_are_told_apart_by_name() {

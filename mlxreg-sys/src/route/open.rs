@@ -63,6 +63,7 @@ pub(super) struct Routes {
 
 impl Routes {
     pub fn open(self, only: Option<RouteKind>) -> Opened {
+        self.free_what_we_left();
         if let Some(kind) = only {
             return self.open_one(kind);
         }
@@ -75,6 +76,16 @@ impl Routes {
             }
             _ => route,
         })
+    }
+
+    /// Opening the mailbox frees what a dead process of ours left held. That would block other
+    /// tools, so it is done whichever route is wanted now. A failure shows again where it matters.
+    fn free_what_we_left(&self) {
+        if self.function.lock().and_then(|lock| lock.is_unfinished()) == Ok(true) {
+            let _ = first_working(&[RouteKind::Gateway, RouteKind::Module], |kind| {
+                self.open_one(kind)
+            });
+        }
     }
 
     fn open_one(&self, kind: RouteKind) -> Opened {

@@ -49,10 +49,12 @@ fn a_crash_at_any_access_is_cleaned_up_by_the_next_open() {
     for (point, bench) in every_point() {
         crash_at(point, &bench);
         left_held.push(bench.semaphores().map(|holder| holder != 0));
+        assert!(bench.semaphores() == [0, 0] || bench.lock().is_unfinished() == Ok(true));
         let mut device = bench
             .open()
             .unwrap_or_else(|cause| panic!("access {point}: {cause}"));
         assert_eq!(bench.semaphores(), [0, 0], "access {point}");
+        assert_eq!(bench.lock().is_unfinished(), Ok(false));
         device.get(trust()).unwrap();
     }
     assert!(left_held.contains(&[true, false]) && left_held.contains(&[true, true]));

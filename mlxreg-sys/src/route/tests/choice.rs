@@ -3,6 +3,7 @@ use std::fs;
 use super::{Host, PCI, SYSFS};
 use crate::RouteKind::{Fwctl, Gateway, Module, Tool};
 use crate::route::open::{Fallback, Opened, first_working};
+use crate::route::pci::Function;
 use crate::{Cause, Method, Route, RouteKind, Semaphore};
 
 const LOCKDOWN: &str = "sys/kernel/security/lockdown";
@@ -105,6 +106,23 @@ fn a_module_that_does_not_know_our_calls_is_passed_over() {
         "{cause}"
     );
     assert_eq!(kind(host.open(None)), Ok(Tool));
+}
+
+#[test]
+fn a_semaphore_that_we_left_is_freed_whichever_route_is_wanted() {
+    const SEMAPHORE: usize = 0x4c;
+    let host = Host::new();
+    let mut config = [0; 256];
+    (config[0x34], config[0x40], config[SEMAPHORE]) = (0x40, 0x09, 77);
+    host.write(&format!("{SYSFS}/config"), config);
+    let lock = Function::find(host.0.path(), PCI).unwrap().lock().unwrap();
+    lock.record_ticket(77).unwrap();
+    lock.record_unfinished(true).unwrap();
+    assert_eq!(kind(host.open(Some(Tool))), Ok(Tool));
+    assert_eq!(
+        fs::read(host.path(&format!("{SYSFS}/config"))).unwrap()[SEMAPHORE],
+        0
+    );
 }
 
 #[test]
