@@ -1,0 +1,32 @@
+//! Formats are recognised by content, so a target reaches its parser through a first line
+//! and the fixtures that `run` seeds it with.
+
+use roce_switch::{Query, Reader};
+
+/// Reads `start` and `data` as one input. Nothing may panic or yield a control character.
+pub fn read(start: &[u8], data: &[u8]) {
+    let mut reader = Reader::default();
+    let switches = match reader
+        .add("input", &[start, data].concat())
+        .and_then(|()| reader.finish())
+    {
+        Ok(switches) => switches,
+        Err(error) => return assert_printable(&error.to_string()),
+    };
+    for port in [None, Some("swp1"), Some("etp1")] {
+        match switches.port(Query {
+            hostname: None,
+            port,
+        }) {
+            Ok(port) => assert!(!serde_json::to_string(&port).unwrap().contains("\\u001b")),
+            Err(error) => assert_printable(&error.to_string()),
+        }
+    }
+}
+
+fn assert_printable(message: &str) {
+    assert!(
+        !message.contains(|c: char| c.is_control() && c != '\n'),
+        "{message:?}"
+    );
+}

@@ -1,0 +1,88 @@
+//! Finds and parses the JSON or YAML in a command's output.
+//!
+//! The parsers' own messages quote the input, so only their positions are passed on.
+
+use serde_json::Value;
+
+use crate::error::{Invalid, Parsed};
+use crate::text::Line;
+
+const MAX_BYTES: usize = 16 << 20;
+
+/// Whether a line can be the first of an NVUE configuration in YAML.
+pub fn starts_yaml(line: &str) -> bool {
+    let line = line.trim_start();
+    let key = line.strip_prefix('-').unwrap_or(line).trim_start();
+    let is_section = ["header:", "set:", "unset:"]
+        .iter()
+        .any(|start| key.starts_with(start));
+    is_section || ["interface:", "qos:", "system:", "bridge:"].contains(&line)
+}
+
+fn starts_json(line: &str) -> bool {
+    let mut chars = line.chars().filter(|c| !c.is_whitespace());
+    matches!(
+        (chars.next(), chars.next()),
+        (Some('{'), None | Some('"' | '}')) | (Some('['), None | Some('{' | '['))
+    )
+}
+
+/// The documents in `lines`, after any title. None, if this is other text.
+pub fn parse(lines: &[Line]) -> Parsed<Vec<Value>> {
+    let Some(start) = lines
+        .iter()
+        .position(|line| starts_json(line.text) || starts_yaml(line.text))
+    else {
+        return Ok(Vec::new());
+    };
+    let lines = &lines[start..];
+    if lines.iter().map(|line| line.text.len()).sum::<usize>() > MAX_BYTES {
+        return Err(Invalid::new(format!(
+            "JSON or YAML larger than {} MiB",
+            MAX_BYTES >> 20
+        )));
+    }
+    let text = lines
+        .iter()
+        .flat_map(|line| [line.text, "\n"])
+        .collect::<String>();
+    let invalid = |cause: &str, line: usize| {
+        Invalid::new(cause).at(lines[line.clamp(1, lines.len()) - 1].number)
+    };
+    if !starts_json(lines[0].text) {
+        return serde_saphyr::from_str_multiple(&text).map_err(|error: serde_saphyr::Error| {
+            let cause = match error.budget_breach() {
+                Some(_) => "YAML nested deeper than 64 levels, or with too many nodes",
+                None => "not valid YAML, or a key given twice",
+            };
+            invalid(cause, error.location().map_or(1, |at| at.line() as usize))
+        });
+    }
+    let mut stream = serde_json::Deserializer::from_str(&text).into_iter();
+    let mut documents = Vec::new();
+    // Anything but a further document is a footer.
+    while text[stream.byte_offset()..]
+        .trim_start()
+        .starts_with(['{', '['])
+        && let Some(document) = stream.next()
+    {
+        documents.push(document.map_err(|error| {
+            let cause = match error.to_string().starts_with("recursion limit") {
+                true => "JSON nested deeper than 128 levels".into(),
+                false if error.is_eof() => "the JSON ends too early".into(),
+                false => format!("not valid JSON at column {}", error.column()),
+            };
+            invalid(&cause, error.line())
+        })?);
+    }
+    Ok(documents)
+}
+
+/// A string, number or boolean as text.
+pub fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
