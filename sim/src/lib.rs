@@ -1,8 +1,30 @@
 //! A simulated Linux host with mlx5 NICs: a firmware model, and the driver's behaviour above it.
 
+mod driver;
+mod ethtool;
+mod events;
 pub mod firmware;
+mod fs;
+mod host;
+mod layout;
+mod netlink;
+mod state;
+mod store;
+mod world;
 
-pub use firmware::Fault;
+pub use firmware::{Fault, Model};
+pub use host::Host;
+pub use layout::Layout;
+pub use state::{DriverMemory, DriverSettings, HostSettings, PortStats, State, Stats};
+pub use world::{ClassRule, Marking};
+
+/// The outcome of a call into the simulated kernel. The error is an errno.
+type Kernel<T = ()> = Result<T, i32>;
+
+/// Fails with `errno` unless the condition holds.
+fn ensure(condition: bool, errno: i32) -> Kernel {
+    condition.then_some(()).ok_or(errno)
+}
 
 /// Text that names no layout, model or fault.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -17,6 +17,7 @@ pub mod ppcc;
 mod qos;
 
 pub use buffers::{Buffer, Buffers, CELL_BYTES};
+pub(crate) use buffers::{PRIORITY_BUFFER, headroom};
 pub use card::{Card, CardSettings, Rights, Status};
 pub use counters::{CongestionCounters, Counters, PriorityCounters, QueueCounters};
 pub use fault::Fault;

@@ -1,0 +1,225 @@
+//! Things that happen to a host: faults, reboots, and hardware that comes, goes or is renamed.
+//!
+//! A card goes by the PCI address of any of its functions. An unknown address or name is `ENODEV`.
+
+use std::{fs, io};
+
+use libc::{EEXIST, EINVAL, ENODEV, ENOSPC};
+
+use crate::driver::Driver;
+use crate::firmware::{Card, Fault, Model};
+use crate::fs::GID_SLOTS;
+use crate::layout::{MAX_FUNCTIONS, is_name};
+use crate::world::{At, Dev, Role, World};
+use crate::{Host, Kernel, ensure};
+
+impl Host {
+    fn on_port<T>(
+        &self,
+        pci: &str,
+        event: impl FnOnce(&mut World, At) -> Kernel<T>,
+    ) -> io::Result<T> {
+        self.call(|world, _| {
+            let at = world.physical(world.pci_function(pci)?);
+            event(world, at)
+        })
+    }
+
+    fn on_host(&self, event: impl FnOnce(&mut World)) -> io::Result<()> {
+        self.call(|world, _| {
+            event(world);
+            Ok(())
+        })
+    }
+
+    /// Adds a fault on all cards. "The Nth write" counts over them all, and over all processes.
+    pub fn inject(&self, fault: Fault) -> io::Result<()> {
+        self.on_host(|world| world.live_mut().faults.push(fault))
+    }
+
+    /// Adds a fault on one port.
+    pub fn inject_on(&self, pci: &str, fault: Fault) -> io::Result<()> {
+        self.with_card(pci, |card, port| card.faults.push((Some(port), fault)))
+    }
+
+    /// Removes all faults, and lets links that they held down come back.
+    pub fn clear_faults(&self) -> io::Result<()> {
+        self.on_host(|world| {
+            world.live_mut().faults.clear();
+            for nic in 0..world.nics.len() {
+                let card = &world.nics[nic].card;
+                if !card.faults.is_empty() || card.ports.iter().any(|p| p.link.ready_at_ms > 0) {
+                    world.nic_mut(nic).card.clear_faults();
+                }
+            }
+        })
+    }
+
+    /// Changes a card's firmware directly, as traffic or a switch would. The closure also gets
+    /// the number of the port at `pci`.
+    pub fn with_card<T>(
+        &self,
+        pci: &str,
+        change: impl FnOnce(&mut Card, usize) -> T,
+    ) -> io::Result<T> {
+        self.on_port(pci, |world, at| {
+            Ok(change(&mut world.nic_mut(at.nic).card, at.function))
+        })
+    }
+
+    /// Plugs a port's cable in and enables the port, or pulls the cable.
+    pub fn set_link(&self, pci: &str, up: bool) -> io::Result<()> {
+        self.with_card(pci, |card, port| {
+            let link = &mut card.ports[port].link;
+            link.unplugged = !up;
+            if up {
+                (link.disabled, link.ready_at_ms) = (false, 0);
+            }
+        })
+    }
+
+    /// Unloads and loads the driver. Firmware keeps what the driver does not overwrite.
+    pub fn reload_driver(&self) -> io::Result<()> {
+        self.on_host(|world| (0..world.nics.len()).for_each(|nic| world.attach(nic)))
+    }
+
+    /// Resets all firmware, loads the driver, changes the boot id and empties /run.
+    pub fn reboot(&self) -> io::Result<()> {
+        let run = self.files().join("run");
+        if run.exists() {
+            fs::remove_dir_all(&run)?;
+            fs::create_dir(&run)?;
+        }
+        self.on_host(World::boot)
+    }
+
+    /// Has a running lldpad write its own configuration, which has no PFC, to every port.
+    pub fn lldpad_writes(&self) -> io::Result<()> {
+        self.on_host(|world| {
+            let ports = world.devs().filter_map(|dev| world.port_manager(dev).ok());
+            for at in ports.filter(|_| world.live.lldpad).collect::<Vec<_>>() {
+                let _ = Driver::new(world, at).set_pfc(0, 0);
+            }
+        })
+    }
+
+    /// Adds a new card of the layout's kind, and returns its address.
+    pub fn add_card(&self) -> io::Result<String> {
+        self.call(|world, _| {
+            world.free_bus().ok_or(ENOSPC)?;
+            let at = world.add_layout_card();
+            world.power_on(at.nic);
+            Ok(world.pci(at))
+        })
+    }
+
+    /// Takes a card out.
+    pub fn remove_card(&self, pci: &str) -> io::Result<()> {
+        self.on_port(pci, |world, at| {
+            world.reshape(at.nic).present = false;
+            Ok(())
+        })
+    }
+
+    /// Puts back the card that was taken from `pci`, in its factory state.
+    pub fn return_card(&self, pci: &str) -> io::Result<()> {
+        self.call(|world, _| {
+            let was_there = |&nic: &usize| {
+                let mut ports = 0..world.nics[nic].card.ports.len();
+                !world.nics[nic].present
+                    && ports.any(|function| world.pci(At { nic, function }) == pci)
+            };
+            let nic = (0..world.nics.len()).find(was_there).ok_or(ENODEV)?;
+            world.reshape(nic).present = true;
+            world.power_on(nic);
+            Ok(())
+        })
+    }
+
+    /// Puts another card into a slot. The names stay; the MAC addresses and GUIDs do not.
+    pub fn replace_card(&self, pci: &str, model: Model) -> io::Result<()> {
+        self.on_port(pci, |world, at| {
+            let card = world.make_card(model, world.card(at).ports.len());
+            let nic = world.reshape(at.nic);
+            for port in 0..card.ports.len() {
+                nic.functions[port].netdev.mac = card.base_mac + port as u64;
+            }
+            nic.card = card;
+            world.power_on(at.nic);
+            Ok(())
+        })
+    }
+
+    /// Gives a card another PCI address, which is returned. Its settings stay until a reboot.
+    pub fn move_card(&self, pci: &str) -> io::Result<String> {
+        self.on_port(pci, |world, at| {
+            world.reshape(at.nic).bus = world.free_bus().ok_or(ENOSPC)?;
+            Ok(world.pci(at))
+        })
+    }
+
+    /// Adds VFs to a port. They start with their own defaults, not with the port's.
+    pub fn add_vfs(&self, pci: &str, count: usize) -> io::Result<()> {
+        self.on_port(pci, |world, at| {
+            ensure(
+                count <= MAX_FUNCTIONS - world.count_functions(at, Role::Virtual),
+                ENOSPC,
+            )?;
+            world.add_functions(at, count, Role::Virtual);
+            Ok(())
+        })
+    }
+
+    /// Renames a netdev or an RDMA device, for good.
+    pub fn rename(&self, old: &str, new: &str) -> io::Result<()> {
+        self.call(|world, _| {
+            let index = world.index();
+            let (netdev, rdma) = (
+                index.netdevs.get(old).copied(),
+                index.rdma.get(old).copied(),
+            );
+            ensure(
+                !index.netdevs.contains_key(new) && !index.rdma.contains_key(new),
+                EEXIST,
+            )?;
+            ensure(is_name(new, if netdev.is_some() { 15 } else { 63 }), EINVAL)?;
+            *match netdev {
+                Some(dev) => &mut world.devices_mut(dev).0.name,
+                None => &mut world.rdma_mut(rdma.ok_or(ENODEV)?)?.name,
+            } = new.to_owned();
+            world.system_mut();
+            Ok(())
+        })
+    }
+
+    /// Hands the names of mlx5's RDMA devices out in reverse, and gives each netdev a new ifindex,
+    /// as another order of probing would. Settings stay with their hardware.
+    pub fn renumber(&self) -> io::Result<()> {
+        self.on_host(|world| {
+            let devs: Vec<_> = world.functions().map(Dev::Mlx5).collect();
+            let mut names: Vec<_> = devs
+                .iter()
+                .filter_map(|&dev| Some(world.rdma(dev)?.name.clone()))
+                .collect();
+            for dev in devs {
+                let ifindex = world.next_ifindex();
+                let (netdev, rdma) = world.devices_mut(dev);
+                netdev.ifindex = ifindex;
+                if let Some(rdma) = rdma {
+                    rdma.name = names.pop().unwrap_or_default();
+                }
+            }
+        })
+    }
+
+    /// Moves the RoCE v2 GID of an RDMA device's IPv4 address from index 3, as a link flap can.
+    pub fn move_gid(&self, rdma: &str, index: usize) -> io::Result<()> {
+        self.call(|world, _| {
+            ensure((3..GID_SLOTS).contains(&index), EINVAL)?;
+            let dev = *world.index().rdma.get(rdma).ok_or(ENODEV)?;
+            world.rdma_mut(dev)?.gid_slot = index - 1;
+            world.system_mut();
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,170 @@
+//! The simulated host, as a program on it sees it.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, fs, io};
+
+use mlxreg_sys::{Cause, Method, Route, RouteKind};
+
+use crate::fs::Tree;
+use crate::store::Store;
+use crate::world::World;
+use crate::{Kernel, Layout, ensure, ethtool, netlink};
+
+/// A host that is kept in a directory. Any number of threads and processes may use it at once.
+#[derive(Clone)]
+pub struct Host {
+    dir: Arc<Path>,
+    store: Arc<Mutex<Store>>,
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Host").field(&self.dir).finish()
+    }
+}
+
+impl Host {
+    /// Opens the host in `dir`, making it with the default layout if there is none.
+    pub fn open(dir: &Path) -> io::Result<Self> {
+        Self::start(dir, &Layout::default(), false)
+    }
+
+    /// Makes a new host in `dir`. It replaces one that is there, but keeps its [files](Self::files).
+    pub fn create(dir: &Path, layout: &Layout) -> io::Result<Self> {
+        Self::start(dir, layout, true)
+    }
+
+    fn start(dir: &Path, layout: &Layout, replace: bool) -> io::Result<Self> {
+        let dir = std::path::absolute(dir)?;
+        let state = dir.join("state");
+        if replace || !state.exists() {
+            fs::create_dir_all(dir.join("root/etc/ucx"))?;
+        }
+        let store = Arc::new(Mutex::new(Store::open(state, layout, replace)?));
+        Ok(Self {
+            dir: dir.into(),
+            store,
+        })
+    }
+
+    pub(crate) fn call<T>(
+        &self,
+        operation: impl FnOnce(&mut World, &Tree) -> Kernel<T>,
+    ) -> io::Result<T> {
+        let mut store = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        store
+            .transact(operation)?
+            .map_err(io::Error::from_raw_os_error)
+    }
+
+    /// The real directory that stands for `/`, for all but /sys, /proc and /dev.
+    pub fn files(&self) -> PathBuf {
+        self.dir.join("root")
+    }
+
+    /// Reads a file under /sys or /proc.
+    pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        self.call(|world, tree| tree.read(world, path))
+    }
+
+    /// Writes to an existing file, in one call.
+    pub fn write(&self, path: &Path, data: &[u8]) -> io::Result<()> {
+        self.call(|world, tree| tree.write(world, path, data))
+    }
+
+    /// The names in a directory.
+    pub fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        self.call(|world, tree| tree.list(world, path))
+    }
+
+    /// A symbolic link's target, which is relative.
+    pub fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
+        self.call(|world, tree| tree.read_link(world, path))
+    }
+
+    /// Makes a directory in configfs.
+    pub fn make_dir(&self, path: &Path) -> io::Result<()> {
+        self.call(|world, tree| tree.make_dir(world, path))
+    }
+
+    /// Removes a directory from configfs.
+    pub fn remove_dir(&self, path: &Path) -> io::Result<()> {
+        self.call(|world, tree| tree.remove_dir(world, path))
+    }
+
+    /// Whether the caller may write to a file or directory.
+    pub fn writable(&self, path: &Path) -> bool {
+        self.call(|world, tree| Ok(tree.writable(world, path)))
+            .unwrap_or(false)
+    }
+
+    /// Sends one `NETLINK_ROUTE` request, with its header, and returns all replies to it.
+    pub fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.call(|world, _| netlink::exchange(world, request))
+    }
+
+    /// Makes a `SIOCETHTOOL` call whose data is `buffer`.
+    pub fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {
+        self.call(|world, _| ethtool::call(world, netdev, buffer))
+    }
+
+    /// A route to the firmware of the physical function at `pci`, past the driver.
+    pub fn registers(&self, pci: &str) -> Result<Box<dyn Route>, Cause> {
+        let bar = self.call(|world, _| {
+            Ok(match world.pci_function(pci)? {
+                _ if !world.is_root() => Some(Cause::NeedsRoot),
+                at if !world.is_physical(at) => Some(Cause::NoRoute("a VF has no gateway".into())),
+                _ => world.system.layout.lockdown.then_some(Cause::Lockdown),
+            })
+        });
+        match bar.map_err(|error| Cause::io(pci, error))? {
+            Some(cause) => Err(cause),
+            None => Ok(Box::new(Registers {
+                host: self.clone(),
+                pci: pci.to_owned(),
+            })),
+        }
+    }
+
+    /// Runs a program and says whether it succeeded. The only one is `systemctl`, which can start
+    /// and stop lldpad.
+    pub fn run(&self, program: &str, args: &[&str]) -> io::Result<bool> {
+        self.call(|world, _| {
+            ensure(program == "systemctl", libc::ENOENT)?;
+            let [verb @ ("start" | "stop"), units @ ..] = args else {
+                return Ok(false);
+            };
+            let known = |unit: &&str| matches!(*unit, "lldpad.service" | "lldpad.socket");
+            let installed = world.system.layout.lldpad;
+            let allowed =
+                world.is_root() && installed && !units.is_empty() && units.iter().all(known);
+            if allowed && units.contains(&"lldpad.service") {
+                world.live_mut().lldpad = *verb == "start";
+            }
+            Ok(allowed)
+        })
+    }
+}
+
+struct Registers {
+    host: Host,
+    pci: String,
+}
+
+impl Route for Registers {
+    fn kind(&self) -> RouteKind {
+        RouteKind::Gateway
+    }
+
+    fn access(&mut self, method: Method, id: u16, data: &mut [u8]) -> Result<(), Cause> {
+        let sent = self.host.call(|world, _| {
+            let at = world.pci_function(&self.pci)?;
+            Ok(world.firmware(at, |card, port| {
+                card.access_register(port, method, id, data)
+            }))
+        });
+        let answer = sent.map_err(|error| Cause::io(&self.pci, error))?;
+        answer.map_err(|status| Cause::from_tlv_status(status.tlv()))
+    }
+}

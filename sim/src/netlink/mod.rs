@@ -1,0 +1,89 @@
+//! The kernel's side of `NETLINK_ROUTE`.
+
+mod dcb;
+mod route;
+mod wire;
+
+use libc::{EINVAL, ENODEV, EOPNOTSUPP, EPERM, ERANGE};
+
+use crate::world::World;
+use crate::{Kernel, ensure};
+use wire::find;
+pub use wire::u32_at;
+
+const HEADER: usize = 16;
+const NLMSG_ERROR: u16 = 2;
+const NLMSG_DONE: u16 = 3;
+const RTM_SETLINK: u16 = 19;
+const RTM_NEWROUTE: u16 = 24;
+const RTM_GETROUTE: u16 = 26;
+const RTM_GETDCB: u16 = 78;
+const RTM_SETDCB: u16 = 79;
+
+const NLM_F_REQUEST: u16 = 0x001;
+const NLM_F_MULTI: u16 = 0x002;
+const NLM_F_ACK: u16 = 0x004;
+const NLM_F_CAPPED: u16 = 0x100;
+const NLM_F_DUMP: u16 = 0x300;
+
+/// Answers one request with all of its replies.
+pub fn exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
+    // The kernel drops such a message without a word, and its sender would wait for ever.
+    let length = u32_at(request, 0).ok_or(EINVAL)? as usize;
+    let request = request
+        .get(..length)
+        .filter(|_| length >= HEADER)
+        .ok_or(EINVAL)?;
+    let (header, body) = request.split_at(HEADER);
+    let kind = u16::from_ne_bytes([header[4], header[5]]);
+    let flags = u16::from_ne_bytes([header[6], header[7]]);
+
+    let mut replies = Vec::new();
+    let mut reply = |kind: u16, flags: u16, body: &[u8]| {
+        replies.extend(((HEADER + body.len()) as u32).to_ne_bytes());
+        replies.extend(kind.to_ne_bytes());
+        replies.extend(flags.to_ne_bytes());
+        replies.extend(&header[8..]);
+        replies.extend(body);
+        wire::pad(&mut replies);
+    };
+    let outcome = match kind {
+        _ if flags & NLM_F_REQUEST == 0 => Ok(()),
+        RTM_SETLINK | RTM_SETDCB if !world.is_net_admin() => Err(EPERM),
+        RTM_SETLINK => set_link(world, body),
+        RTM_GETROUTE if flags & NLM_F_DUMP != 0 => {
+            for route in route::dump(world, body) {
+                reply(RTM_NEWROUTE, NLM_F_MULTI, &route);
+            }
+            reply(NLMSG_DONE, NLM_F_MULTI, &[0; 4]);
+            return Ok(replies);
+        }
+        RTM_GETROUTE => route::look_up(world, body).map(|route| reply(RTM_NEWROUTE, 0, &route)),
+        RTM_GETDCB | RTM_SETDCB => {
+            dcb::answer(world, body).map(|(kind, body)| reply(kind, flags, &body))
+        }
+        _ => Err(EOPNOTSUPP),
+    };
+    match outcome {
+        Err(errno) => reply(NLMSG_ERROR, 0, &[&(-errno).to_ne_bytes(), request].concat()),
+        Ok(()) if flags & NLM_F_ACK != 0 => {
+            reply(NLMSG_ERROR, NLM_F_CAPPED, &[&[0; 4], header].concat())
+        }
+        Ok(()) => {}
+    }
+    Ok(replies)
+}
+
+fn set_link(world: &mut World, body: &[u8]) -> Kernel {
+    const IFINFOMSG: usize = 16;
+    const IFLA_MTU: u16 = 4;
+
+    let attributes = body.get(IFINFOMSG..).ok_or(EINVAL)?;
+    let ifindex = u32_at(body, 4).ok_or(EINVAL)?;
+    ensure(ifindex != 0, EINVAL)?;
+    let dev = *world.index().ifindexes.get(&ifindex).ok_or(ENODEV)?;
+    match find(attributes, IFLA_MTU) {
+        Some(mtu) => world.set_mtu(dev, u32_at(mtu, 0).ok_or(ERANGE)?),
+        None => Ok(()),
+    }
+}
