@@ -1,14 +1,12 @@
-//! Making a host from its layout, and bringing its devices up.
+//! Making a host from its layout.
 
-use std::hash::{BuildHasher, RandomState};
 use std::net::Ipv4Addr;
 
-use super::{At, Dev, Function, Link, LinkKind, Live, Marking, Netdev, Nic, Rdma, Role, World};
+use super::boot::{DEFAULT_MTU, rdma};
+use super::{At, Dev, Function, Link, LinkKind, Netdev, Nic, Role, World};
 use crate::Layout;
-use crate::driver::{Dcb, Driver};
+use crate::driver::Dcb;
 use crate::firmware::{Card, Model, Rights, Statistics};
-
-const DEFAULT_MTU: u32 = 1500;
 
 impl World {
     pub fn new(layout: &Layout) -> Self {
@@ -270,62 +268,5 @@ impl World {
                 self.add_function(nic, port, role, name + "r", mac(self));
             }
         }
-    }
-
-    /// Starts the host afresh, on the hardware that it has now.
-    pub fn boot(&mut self) {
-        let random = RandomState::new();
-        let id = format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1));
-        let system = self.system_mut();
-        system.boot_id = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
-        system.booted_at_ms = crate::now_ms();
-        for link in &mut system.links {
-            if !matches!(link.kind, LinkKind::Loopback) {
-                link.netdev.mtu = DEFAULT_MTU;
-            }
-            link.rdma = link.rdma.take().map(|old| rdma(old.name));
-        }
-        let lldpad = system.layout.lldpad;
-        let faults = std::mem::take(&mut self.live.faults);
-        *self.live_mut() = Live {
-            lldpad,
-            tcp_ecn: 2,
-            faults,
-            ..Live::default()
-        };
-        for nic in 0..self.nics.len() {
-            self.power_on(nic);
-        }
-    }
-
-    pub fn power_on(&mut self, nic: usize) {
-        self.reshape(nic).card.reset();
-        self.attach(nic);
-    }
-
-    /// Binds the driver to a card, and brings its netdevs up as the network manager would.
-    pub fn attach(&mut self, nic: usize) {
-        for at in self.functions_of(nic) {
-            let dev = Dev::Mlx5(at);
-            let ifindex = self.next_ifindex();
-            let function = &mut self.reshape(nic).functions[at.function];
-            function.netdev.ifindex = ifindex;
-            function.netdev.mtu = DEFAULT_MTU;
-            function.rdma = function.rdma.take().map(|old| rdma(old.name));
-            if self.ethernet_port(dev).is_some() {
-                Driver::new(self, at).attach(DEFAULT_MTU);
-            }
-            if let Some(bond) = self.master(dev) {
-                let _ = self.set_mtu(dev, self.netdev(bond).mtu);
-            }
-        }
-    }
-}
-
-fn rdma(name: String) -> Rdma {
-    Rdma {
-        name,
-        gid_slot: 2,
-        marking: Marking::default(),
     }
 }
