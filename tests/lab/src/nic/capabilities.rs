@@ -77,6 +77,7 @@ const RDMA: &[Capability] = &[
     ("rc", 0x23f, 1, 1),
     ("uc", 0x23e, 1, 1),
     ("ud", 0x23d, 1, 1),
+    ("xrc", 0x23c, 1, 1),
     ("log_max_qp", 0x9b, 5, 17),
     ("log_max_qp_sz", 0x88, 8, 15),
     ("log_max_srq", 0xab, 5, 16),
