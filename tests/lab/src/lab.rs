@@ -9,10 +9,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use roce_sim::firmware::{Card, Gateway};
-use tempfile::{NamedTempFile, TempPath};
 
 use crate::image::Image;
-use crate::machine::Machine;
+use crate::machine::{Machine, Scratch};
 use crate::nic::SharedNic;
 use crate::{Kernel, Options, Statistics};
 
@@ -42,7 +41,7 @@ pub enum Shutdown {
 pub struct Lab {
     machine: Mutex<Machine>,
     nics: Vec<SharedNic>,
-    disk: TempPath,
+    disk: Scratch,
     image: Image,
     options: Options,
 }
@@ -56,13 +55,13 @@ impl Lab {
             ));
         }
         let image = Image::build(&options)?;
-        let disk = NamedTempFile::with_prefix("roce-lab-disk-")?.into_temp_path();
-        image.overlay(&disk)?;
+        let disk = Scratch::new()?;
+        image.overlay(&disk.path())?;
         let card = |n: u64| Card::new(options.model, options.ports(), FIRST_MAC + 0x100 * n);
         let cards = (0..options.nics.into()).map(card);
         let nics: Vec<_> = cards.map(SharedNic::new).collect();
         let lab = Self {
-            machine: Mutex::new(Machine::start(&image, &options, &disk, &nics)?),
+            machine: Mutex::new(Machine::start(&image, &options, &disk.path(), &nics)?),
             nics,
             disk,
             image,
@@ -226,7 +225,7 @@ impl Lab {
         }
         machine.cut_power();
         self.nics.iter().for_each(|nic| nic.lock().power_cycle());
-        *machine = Machine::start(&self.image, &self.options, &self.disk, &self.nics)?;
+        *machine = Machine::start(&self.image, &self.options, &self.disk.path(), &self.nics)?;
         self.load_drivers()
     }
 }

@@ -14,6 +14,7 @@ mod lab;
 mod machine;
 mod nic;
 mod options;
+mod qemu;
 mod wire;
 
 pub use lab::{Lab, Output, Shutdown, quote};

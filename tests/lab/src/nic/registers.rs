@@ -36,7 +36,7 @@ impl Registers {
         reply: &mut [u8],
     ) -> bool {
         match (id, write) {
-            (HOST_ENDIANNESS, true) | (SBCM, _) => {}
+            (HOST_ENDIANNESS | NODE_DESC, true) | (SBCM, _) => {}
             (NODE_DESC, false) => put(reply, 0, b"Emulated ConnectX"),
             (PTYS, false) => {
                 // 400GBASE-CR4 or 100GBASE-CR2, as supported, advertised and in use.
