@@ -1,1 +1,61 @@
-//! Set up NVIDIA ConnectX and BlueField (mlx5) NICs for RoCE, with exact undo.
+//! Sets up NVIDIA ConnectX and BlueField NICs for RoCE, and undoes any change exactly.
+//!
+//! A [`Snapshot`] is a host's state, a [`Profile`] is a partial one written by a person, and a
+//! [`Plan`] is the difference between two. [`Host::apply`] journals a plan, writes it, reads it
+//! back, and undoes it on any failure.
+//!
+//! ```
+//! use roce_host::{Host, Options, Profile, Selection};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! let host = Host::simulated(&directory)?; // Or Host::linux(), as root.
+//! let ports = Selection::all();
+//! let before = host.snapshot(&ports)?;
+//!
+//! let profile = Profile::preset("lossless")?.set("mtu", 9000u32)?;
+//! for step in host.plan(&profile, &ports)?.steps {
+//!     println!("{}: {} {} -> {}", step.device, step.key, step.old, step.new);
+//! }
+//! host.apply(&profile, &ports, &Options::default())?;
+//! assert!(host.diff(&profile, &ports)?.is_empty());
+//!
+//! host.restore(&before, &ports, &Options::default())?;
+//! assert!(host.diff(&before, &ports)?.is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod change;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod error;
+mod host;
+mod inspect;
+mod kernel;
+pub mod machine;
+mod plan;
+mod profile;
+mod session;
+pub mod settings;
+mod snapshot;
+mod text;
+mod topology;
+mod value;
+
+pub use change::{
+    Change, ChangeKind, ChangeState, HistoryEntry, ORIGINAL, Options, Outcome, Progress, Timer,
+    Unfinished, Verify,
+};
+pub use error::{Error, Leftover, Result};
+pub use host::Host;
+pub use inspect::{Inspection, PortFacts};
+pub use kernel::gid::Gid;
+pub use mlxreg_sys::RouteKind;
+pub use plan::{Goal, Note, NoteKind, Plan, Step};
+pub use profile::{PRESETS, Profile};
+pub use snapshot::{FORMAT, Reading, Record, Snapshot};
+pub use text::printable;
+pub use topology::{Caller, Device, Scope, Selection, Skipped, Topology};
+pub use value::{Kind, Value, Values};

@@ -52,6 +52,7 @@ pub mod qpdpm;
 pub mod qpts;
 pub mod qtct;
 pub mod roce_accl;
+pub mod sbcam;
 
 /// Every register known here, by id.
 pub const ALL: &[&Layout] = &[
@@ -71,4 +72,5 @@ pub const ALL: &[&Layout] = &[
     &ppcc::LAYOUT,
     &pcam::LAYOUT,
     &mgir::LAYOUT,
+    &sbcam::LAYOUT,
 ];

@@ -1,0 +1,268 @@
+//! The one path that every change takes.
+
+use std::collections::HashMap;
+
+use super::execute::{Executor, Links};
+use super::journal::SavedChange;
+use super::{Change, ChangeKind, ChangeState, Options, Outcome, Progress};
+use crate::plan::{self, Targets, Work};
+use crate::session::Session;
+use crate::settings::Need;
+use crate::{Error, FORMAT, Goal, Host, Record, Result, Scope, Selection, Snapshot};
+
+impl Host {
+    /// Brings the host to a goal, or leaves it as it was.
+    ///
+    /// The change is journalled before its first write and each write is read back. An earlier
+    /// change that was interrupted is undone first.
+    pub fn apply<'g>(
+        &self,
+        goal: impl Into<Goal<'g>>,
+        selection: &Selection,
+        options: &Options,
+    ) -> Result<Outcome> {
+        let goal = goal.into();
+        let _lock = self.store().lock(options)?;
+        if let Some(change) = self.settle_locked(options)? {
+            (options.progress)(Progress::Recovered(&change));
+        }
+        if let Some(pending) = self.open_change()? {
+            return Err(Error::Busy(format!(
+                "busy: {} waits for `roce-host confirm` or `roce-host rollback`",
+                pending.title()
+            )));
+        }
+        let mut session = self.session();
+        let (targets, mut work) = self.work(&mut session, goal, selection, true)?;
+        let plan = work.summary();
+        if work
+            .tasks
+            .iter()
+            .any(|task| task.group.scope == Scope::Port)
+            && !self.machine().has_net_admin()?
+        {
+            return Err(Error::Denied(
+                "changing a port needs root, or CAP_NET_ADMIN".into(),
+            ));
+        }
+        let saved = if options.once || matches!(goal, Goal::Saved) {
+            None
+        } else {
+            self.saved_change(&targets, &work)?
+        };
+        let mut outcome = Outcome {
+            changed: !plan.is_empty(),
+            saved: saved.is_some(),
+            id: None,
+            confirm_within_s: None,
+            plan,
+        };
+        if !outcome.changed && !outcome.saved {
+            (options.progress)(Progress::Planned(&outcome.plan));
+            return options
+                .verify
+                .map_or(Ok(()), |verify| verify())
+                .map(|()| outcome)
+                .map_err(|cause| Error::Invalid(format!("{cause}, with nothing to change")));
+        }
+
+        let (kind, source) = match goal {
+            Goal::Profile(profile) => (ChangeKind::Apply, profile.name().to_owned()),
+            Goal::Snapshot(snapshot) => (ChangeKind::Restore, snapshot.origin.clone()),
+            Goal::Saved => (ChangeKind::Reapply, String::new()),
+        };
+        let mut change = Change {
+            format: FORMAT,
+            id: self.next_change_id()?,
+            time: crate::host::now(),
+            kind,
+            source,
+            who: options.who.clone(),
+            state: ChangeState::Running,
+            cause: None,
+            steps: outcome.plan.steps.clone(),
+            left: Vec::new(),
+            boot_id: self.boot_id()?,
+            deadline_ms: None,
+            before: work.before(),
+            saved,
+        };
+        self.keep_original(&mut session, &work, &change.before)?;
+        self.record(&mut change, ChangeState::Running)?;
+        // Before the first write, which may cut off the caller.
+        if let Some(Err(error)) = options.confirm.map(|_| self.start_timer(change.id)) {
+            change.cause = Some(error.to_string());
+            self.record(&mut change, ChangeState::Undone)?;
+            return Err(error);
+        }
+
+        (options.progress)(Progress::Planned(&outcome.plan));
+        let mut links = Links::default();
+        let written = Executor {
+            session: &mut session,
+            options,
+            links: &mut links,
+            is_undo: false,
+        }
+        .run(&mut work);
+        drop(session);
+        let verified = written.and_then(|()| options.verify.map_or(Ok(()), |verify| verify()));
+        if let Err(cause) = verified.and_then(|()| {
+            self.finish(&mut change, options)
+                .map_err(|error| error.to_string())
+        }) {
+            self.undo(&mut change, &cause, options, links)?;
+            return Err(Error::Undone { cause });
+        }
+        tracing::info!(
+            who = change.who,
+            steps = change.steps.len(),
+            "{} is in force",
+            change.title()
+        );
+        if let Err(error) = self.prune() {
+            tracing::warn!("the history was not pruned: {error}");
+        }
+        outcome.id = Some(change.id);
+        outcome.confirm_within_s = options.confirm.map(|within| within.as_secs());
+        outcome.saved &= options.confirm.is_none();
+        Ok(outcome)
+    }
+
+    /// Returns the selected devices, or all that the snapshot has, to the state in a snapshot.
+    pub fn restore(
+        &self,
+        snapshot: &Snapshot,
+        selection: &Selection,
+        options: &Options,
+    ) -> Result<Outcome> {
+        self.apply(snapshot, selection, options)
+    }
+
+    /// Brings back the saved settings, and writes nothing where they hold.
+    pub fn reapply(&self, options: &Options) -> Result<Outcome> {
+        self.apply(Goal::Saved, &Selection::all(), options)
+    }
+
+    /// Keeps and saves the change that waits for confirmation. `None` if the latest needs none.
+    pub fn confirm(&self, options: &Options) -> Result<Option<Change>> {
+        let _lock = self.store().lock(options)?;
+        self.settle_locked(options)?;
+        match self.find_change(|_| true)? {
+            Some(mut change) if change.state == ChangeState::Pending => {
+                self.commit(&mut change)?;
+                tracing::info!(who = options.who, "{} is confirmed", change.title());
+                Ok(Some(change))
+            }
+            Some(change) if change.state == ChangeState::Done => Ok(None),
+            Some(change) => Err(Error::Invalid(format!(
+                "too late: {} was undone ({})",
+                change.title(),
+                change.cause.unwrap_or_default()
+            ))),
+            None => Err(Error::Invalid("there is no change to confirm".into())),
+        }
+    }
+
+    fn finish(&self, change: &mut Change, options: &Options) -> Result<()> {
+        if options.is_cancelled() {
+            return Err(Error::Busy("interrupted".into()));
+        }
+        let Some(within) = options.confirm else {
+            return self.commit(change);
+        };
+        change.deadline_ms = Some(
+            self.uptime_ms()?
+                .saturating_add(u64::try_from(within.as_millis()).unwrap_or(u64::MAX)),
+        );
+        self.record(change, ChangeState::Pending)
+    }
+
+    /// If this stops half way, the journal still has the change as unfinished, and its undo puts
+    /// the saved settings back.
+    fn commit(&self, change: &mut Change) -> Result<()> {
+        if let Some(saved) = &change.saved {
+            self.set_saved(&saved.after)?;
+        }
+        self.record(change, ChangeState::Done)
+    }
+
+    /// What is wanted joins what was saved, whether or not it had to be written.
+    fn saved_change(&self, targets: &Targets, work: &Work) -> Result<Option<SavedChange>> {
+        let before = self.saved()?;
+        let mut after = before.clone();
+        let mut places: HashMap<String, usize> = after
+            .iter()
+            .enumerate()
+            .map(|(place, record)| (record.device.id.clone(), place))
+            .collect();
+        let wanted = work
+            .parts
+            .iter()
+            .map(|part| (&part.current.device, part.wanted.clone()));
+        let future = targets
+            .future
+            .iter()
+            .map(|record| (&record.device, record.settings.clone()));
+        for (device, values) in wanted.chain(future) {
+            let place = *places.entry(device.id.clone()).or_insert(after.len());
+            if place == after.len() {
+                after.push(Record::default());
+            }
+            let mut merged = after[place].settings.clone();
+            merged.extend(values);
+            let merged = plan::savable(merged);
+            if merged != after[place].settings {
+                after[place] = Record::new(device, merged);
+            }
+        }
+        after.retain(|record| {
+            !record.settings.is_empty() && !targets.dropped.contains(&record.device.id)
+        });
+        Ok((after != before).then_some(SavedChange { before, after }))
+    }
+
+    /// Adds to the baseline `original` each device that it lacks, and each value about to change
+    /// that could not be read when the device was added.
+    fn keep_original(&self, session: &mut Session, work: &Work, before: &[Record]) -> Result<()> {
+        if before.is_empty() {
+            return Ok(());
+        }
+        let kept = self.original()?;
+        let mut original = match kept.clone() {
+            Some(original) => original,
+            None => self.describe(Vec::new())?,
+        };
+        let mut places: HashMap<String, usize> = original
+            .devices
+            .iter()
+            .enumerate()
+            .map(|(place, record)| (record.device.id.clone(), place))
+            .collect();
+        for device in work.parts.iter().map(|part| &part.current.device) {
+            places.entry(device.id.clone()).or_insert_with(|| {
+                original
+                    .devices
+                    .push(session.io(device).read(&Need::All, |_| true));
+                original.devices.len() - 1
+            });
+        }
+        for record in before {
+            let kept = &mut original.devices[places[&record.device.id]];
+            for (key, value) in record
+                .settings
+                .iter()
+                .filter(|(key, _)| plan::is_compared(key))
+            {
+                kept.settings
+                    .entry(key.clone())
+                    .or_insert_with(|| value.clone());
+            }
+        }
+        if kept.as_ref() == Some(&original) {
+            Ok(())
+        } else {
+            self.save_original(&original)
+        }
+    }
+}

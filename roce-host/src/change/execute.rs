@@ -1,0 +1,282 @@
+//! Carries out a plan's writes in order, and reads each one back.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use super::{Options, Progress};
+use crate::kernel::link::{Link, Readiness};
+use crate::plan::{Part, Task, Work};
+use crate::session::Session;
+use crate::settings::{self, Rivals, Stage};
+use crate::{Device, Leftover};
+
+const POLL: Duration = Duration::from_millis(20);
+/// The kernel learns of a bounce from an event, so for this long its carrier may be old news.
+const SETTLE: Duration = Duration::from_millis(300);
+
+/// The links that a change has bounced. It outlasts the change, so that its undo knows them too.
+#[derive(Default)]
+pub(super) struct Links {
+    /// How ready each was before it was first bounced, by name.
+    before: BTreeMap<String, Readiness>,
+    /// The bonds that have lost a member. Bouncing another could cut the host off.
+    weakened: HashSet<String>,
+}
+
+impl Links {
+    /// The links that were up and are not.
+    pub fn lost(&self, session: &Session) -> Vec<Leftover> {
+        let is_lost = |(netdev, before): &(&String, &Readiness)| {
+            !Link {
+                machine: session.machine,
+                netdev,
+            }
+            .readiness()
+            .is_ok_and(|now| now >= **before)
+        };
+        let leftover = |(name, _): (&String, _)| Leftover {
+            device: name.clone(),
+            key: "link".into(),
+            wanted: "up".into(),
+            found: "down".into(),
+        };
+        self.before.iter().filter(is_lost).map(leftover).collect()
+    }
+}
+
+/// A link that was told to bounce.
+struct Bounce {
+    device: Device,
+    drops_seen: Option<u64>,
+    since: Instant,
+}
+
+pub(super) struct Executor<'a, 's> {
+    pub session: &'a mut Session<'s>,
+    pub options: &'a Options<'a>,
+    pub links: &'a mut Links,
+    /// An undo goes on after a failure, and cannot be cancelled.
+    pub is_undo: bool,
+}
+
+impl Executor<'_, '_> {
+    pub fn run(&mut self, work: &mut Work) -> Result<(), String> {
+        let Work { parts, tasks, .. } = work;
+        for stage in tasks.chunk_by(|a, b| a.stage == b.stage) {
+            for wave in waves(stage, parts) {
+                let mut bounces = Vec::new();
+                for task in &wave {
+                    let later = tasks.iter().filter(|other| {
+                        other.part == task.part
+                            && task.stage == Stage::Flow
+                            && other.stage > task.stage
+                    });
+                    let outcome = self.write(&mut parts[task.part], task, later, &mut bounces);
+                    self.tolerate(outcome)?;
+                }
+                let outcome = self.wait_for(bounces);
+                self.tolerate(outcome)?;
+                for task in wave.iter().filter(|task| task.drops_link) {
+                    let outcome = self.read_back(&mut parts[task.part], task);
+                    self.tolerate(outcome)?;
+                }
+            }
+        }
+        // A later write can spoil an earlier one.
+        let is_spoilable = |task: &&Task| {
+            !self.is_undo && task.stage < Stage::Transport && task.stage != Stage::Unmark
+        };
+        for task in tasks.iter().filter(is_spoilable).collect::<Vec<_>>() {
+            self.read_back(&mut parts[task.part], task)?;
+        }
+        Ok(())
+    }
+
+    fn tolerate(&self, outcome: Result<(), String>) -> Result<(), String> {
+        match outcome {
+            Err(why) if self.is_undo => {
+                tracing::warn!("while undoing: {why}");
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn check_cancel(&self) -> Result<(), String> {
+        if self.options.is_cancelled() && !self.is_undo {
+            Err("interrupted".into())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn write<'t>(
+        &mut self,
+        part: &mut Part,
+        task: &Task,
+        later: impl Iterator<Item = &'t Task>,
+        bounces: &mut Vec<Bounce>,
+    ) -> Result<(), String> {
+        self.check_cancel()?;
+        let device = part.current.device.clone();
+        let failed = |why: &dyn std::fmt::Display| format!("{}: {why}", device.name);
+        let mut io = self.session.io(&device);
+        if task.group.scope == crate::Scope::Card {
+            // A write through the card's other port may have done the work already.
+            io.forget_registers();
+        }
+        part.refresh(&mut io, task.group);
+        if !part.differences().any(|key| task.group.has(key)) {
+            return Ok(());
+        }
+        if let Some(key) = task
+            .group
+            .settings
+            .iter()
+            .map(|setting| setting.key)
+            .find(|key| part.current.is_faulty(key))
+        {
+            return Err(failed(&format_args!("{key} is {}", part.current.get(key))));
+        }
+        if task.drops_link {
+            if device
+                .bond
+                .as_ref()
+                .is_some_and(|bond| self.links.weakened.contains(bond))
+            {
+                return Err(failed(
+                    &"not bounced, because another member of its bond is down",
+                ));
+            }
+            let readiness = io.link().readiness().map_err(|failure| failed(&failure))?;
+            self.links
+                .before
+                .entry(device.name.clone())
+                .or_insert(readiness);
+            bounces.push(Bounce {
+                device: device.clone(),
+                drops_seen: io.link().drops_seen(),
+                since: Instant::now(),
+            });
+        }
+        tracing::debug!(
+            device = device.name,
+            group = task.group.settings[0].key,
+            "writing"
+        );
+        part.with_edit(|edit| {
+            let mut later = later;
+            later
+                .try_for_each(|other| (other.group.prepare)(&mut io, edit))
+                .and_then(|()| (task.group.write)(&mut io, edit))
+        })
+        .map_err(|failure| failed(&failure))?;
+        match bounces.last_mut().filter(|_| task.drops_link) {
+            Some(bounce) => {
+                bounce.since = Instant::now();
+                Ok(())
+            }
+            None => self.read_back(part, task),
+        }
+    }
+
+    fn read_back(&mut self, part: &mut Part, task: &Task) -> Result<(), String> {
+        let device = part.current.device.clone();
+        part.refresh(&mut self.session.io(&device), task.group);
+        // Once firmware negotiates, the switch's values may replace ours.
+        let is_handed_over = part
+            .current
+            .settings
+            .get("dcbx")
+            .is_some_and(|owner| owner.text() == Some("firmware"));
+        let is_ours = |key: &str| {
+            !(is_handed_over
+                && settings::find(key)
+                    .is_some_and(|setting| setting.rivals == Rivals::LldpadAndFirmware))
+        };
+        match part
+            .differences()
+            .find(|key| task.group.has(key) && is_ours(key))
+        {
+            Some(key) => Err(format!(
+                "{}: {key} was set to {} but reads back as {}",
+                device.name,
+                part.wanted[key],
+                part.current.get(key)
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Waits for all of a wave's links together.
+    fn wait_for(&mut self, mut bounces: Vec<Bounce>) -> Result<(), String> {
+        let start = Instant::now();
+        let mut reports = 0;
+        bounces.retain(|bounce| self.links.before[&bounce.device.name] > Readiness::Down);
+        loop {
+            bounces.retain(|bounce| {
+                let link = Link {
+                    machine: self.session.machine,
+                    netdev: &bounce.device.name,
+                };
+                let is_news = bounce.drops_seen.is_none()
+                    || bounce.since.elapsed() >= SETTLE
+                    || link.drops_seen() != bounce.drops_seen;
+                !(is_news
+                    && link
+                        .readiness()
+                        .is_ok_and(|now| now >= self.links.before[&bounce.device.name]))
+            });
+            if bounces.is_empty() {
+                return Ok(());
+            }
+            self.check_cancel()?;
+            let names: Vec<String> = bounces
+                .iter()
+                .map(|bounce| bounce.device.name.clone())
+                .collect();
+            if start.elapsed() >= self.options.link_timeout.max(SETTLE) {
+                if self.is_undo {
+                    self.links.weakened.extend(
+                        bounces
+                            .iter()
+                            .filter_map(|bounce| bounce.device.bond.clone()),
+                    );
+                }
+                return Err(format!(
+                    "{}: the link did not come back within {:?}",
+                    names.join(", "),
+                    self.options.link_timeout
+                ));
+            }
+            if start.elapsed().as_secs() > reports {
+                reports += 1;
+                (self.options.progress)(Progress::Waiting(&names, start.elapsed()));
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}
+
+/// Splits a stage so that no two members of a bond are down together.
+fn waves(stage: &[Task], parts: &[Part]) -> Vec<Vec<Task>> {
+    let mut members: HashMap<&String, usize> = HashMap::new();
+    let mut waves: Vec<Vec<Task>> = Vec::new();
+    for &task in stage {
+        let bond = parts[task.part]
+            .current
+            .device
+            .bond
+            .as_ref()
+            .filter(|_| task.drops_link);
+        let wave = bond.map_or(0, |bond| {
+            *members
+                .entry(bond)
+                .and_modify(|count| *count += 1)
+                .or_insert(0)
+        });
+        waves.resize_with(waves.len().max(wave + 1), Vec::new);
+        waves[wave].push(task);
+    }
+    waves
+}

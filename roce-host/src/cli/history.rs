@@ -1,0 +1,141 @@
+//! `history`, and the warning about a change that has not come to rest.
+
+use clap::Args;
+use serde_json::json;
+
+use super::change::show_duration;
+use super::output::{BAD, DIM, GOOD, PLAIN, WARN, paint, warn};
+use super::table::{Table, cell, styled};
+use super::{Context, Status, plan};
+use crate::{Change, ChangeState, Error, Host, Result, Unfinished};
+
+#[derive(Args)]
+pub struct History {
+    /// Show what this change wrote
+    id: Option<u64>,
+}
+
+impl History {
+    pub(super) fn run(&self, context: &Context) -> Result<Status> {
+        let host = context.host()?;
+        let (mut changes, mut damaged) = (Vec::new(), Vec::new());
+        for entry in host.history()? {
+            match entry {
+                Ok(change) => changes.push(change),
+                Err(error) => damaged.push(error.to_string()),
+            }
+        }
+        damaged.iter().for_each(warn);
+        if let Some(id) = self.id {
+            changes.retain(|change| change.id == id);
+            if changes.is_empty() {
+                return Err(Error::Invalid(format!("the history has no change {id}")));
+            }
+        }
+        let unfinished = host.unfinished().unwrap_or_default();
+        let baselines = host.baselines()?;
+        let pending = match &unfinished {
+            Some(Unfinished::Pending(change, left)) => {
+                json!({ "id": change.id, "seconds_left": left.as_secs() })
+            }
+            _ => json!(null),
+        };
+        let report = json!({ "changes": changes.iter().map(summary).collect::<Vec<_>>(), "pending": pending, "baselines": baselines, "damaged": damaged });
+        context.out.result(&report, || {
+            let table = if changes.is_empty() {
+                "No changes yet.\n".into()
+            } else {
+                table(&changes, unfinished.as_ref())
+            };
+            match self.id {
+                Some(_) => {
+                    table
+                        + &plan::render_steps(&changes[0].steps, false)
+                        + &changes[0]
+                            .left
+                            .iter()
+                            .map(|left| paint(BAD, left) + "\n")
+                            .collect::<String>()
+                }
+                None if baselines.is_empty() => table,
+                None => format!("{table}Baselines: {}\n", paint(PLAIN, baselines.join(", "))),
+            }
+        })?;
+        Ok(if damaged.is_empty() {
+            Status::Fine
+        } else {
+            Status::CouldNotTell
+        })
+    }
+}
+
+fn summary(change: &Change) -> serde_json::Value {
+    let Change {
+        id,
+        time,
+        kind,
+        source,
+        who,
+        state,
+        cause,
+        steps,
+        left,
+        ..
+    } = change;
+    json!({ "id": id, "time": time, "kind": kind, "source": source, "who": who, "state": state, "cause": cause, "steps": steps, "left": left })
+}
+
+fn table(changes: &[Change], unfinished: Option<&Unfinished>) -> String {
+    let mut table = Table::with_header(&["ID", "TIME", "WHO", "CHANGE", "STATE"]);
+    for change in changes {
+        let cause = change.cause.as_deref().unwrap_or_default();
+        let state = match (change.state, unfinished) {
+            (ChangeState::Done, _) => styled(GOOD, "done"),
+            (ChangeState::Undone, _) => styled(DIM, format_args!("undone: {cause}")),
+            (ChangeState::Incomplete, _) => styled(BAD, format_args!("not fully undone: {cause}")),
+            (_, Some(Unfinished::Pending(_, left))) => styled(
+                WARN,
+                format_args!("unconfirmed, {} left", show_duration(*left)),
+            ),
+            (_, Some(Unfinished::Running(_))) => styled(WARN, "running"),
+            (ChangeState::Pending, _) => styled(BAD, "not confirmed in time"),
+            _ => styled(BAD, "interrupted"),
+        };
+        table.row([
+            cell(change.id),
+            cell(change.time),
+            cell(&change.who),
+            cell(change.description()),
+            state,
+        ]);
+    }
+    table.render("")
+}
+
+pub fn report_unfinished(host: &Host) {
+    match host.unfinished() {
+        Ok(None) => {}
+        Ok(Some(Unfinished::Running(change))) => {
+            warn(format_args!("{} is running", change.title()))
+        }
+        Ok(Some(Unfinished::Pending(change, left))) => {
+            warn(format_args!(
+                "{} is undone in {} unless you run `roce-host confirm`",
+                change.title(),
+                show_duration(left)
+            ));
+        }
+        Ok(Some(Unfinished::Abandoned(change))) => {
+            let what = if change.state == ChangeState::Pending {
+                "was not confirmed"
+            } else {
+                "was interrupted"
+            };
+            warn(format_args!(
+                "{} {what}; `roce-host rollback`, or the next change, undoes it",
+                change.title()
+            ));
+        }
+        Err(error) => warn(error),
+    }
+}

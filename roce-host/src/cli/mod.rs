@@ -1,0 +1,182 @@
+//! The command line. Each command is a file with its arguments and its output.
+
+mod change;
+mod history;
+mod output;
+mod plan;
+mod profile;
+mod show;
+mod sim;
+mod snapshot;
+mod source;
+mod table;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use output::Output;
+
+use crate::{Host, Result, RouteKind, Selection, Timer};
+
+const EXIT_CODES: &str = "\
+Exit status:
+  0  done, or everything matches
+  1  differences or faults found
+  2  refused, or could not tell; nothing was changed
+  3  the change failed and was undone
+  4  the change failed and something could not be undone; it is listed";
+
+/// Set up NVIDIA ConnectX and BlueField NICs for RoCE, check them, and undo any change exactly.
+#[derive(Parser)]
+#[command(name = "roce-host", version, after_help = EXIT_CODES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// Print results as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Work on a simulated host kept in DIR, made on first use
+    #[arg(long, global = true, value_name = "DIR", env = "ROCE_HOST_SIM")]
+    sim: Option<PathBuf>,
+    /// Keep baselines and the journal in DIR [default: /var/lib/roce-host]
+    #[arg(long, global = true, value_name = "DIR", env = "ROCE_HOST_STATE_DIR")]
+    state_dir: Option<PathBuf>,
+    /// Reach registers only by this route: fwctl, module, gateway or tool
+    #[arg(long, global = true, env = "ROCE_HOST_ROUTE")]
+    route: Option<RouteKind>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show every port and its settings
+    Show(show::Show),
+    /// Record the present settings as a named baseline or a file
+    Snapshot(snapshot::Snapshot),
+    /// Compare the host with a profile, a snapshot or what is saved
+    Diff(plan::Diff),
+    /// Bring the host to a preset or profile, or leave it as it was
+    Apply(change::Apply),
+    /// Return to a baseline or a snapshot file
+    Restore(change::Restore),
+    /// Keep the change that waits for confirmation
+    Confirm,
+    /// Undo the latest change, confirmed or not
+    Rollback(change::Patience),
+    /// Bring back the saved settings, as after a reboot
+    Reapply(change::Reapply),
+    /// List past changes and the baselines
+    History(history::History),
+    /// Print, validate or export profiles, and list their keys
+    #[command(subcommand)]
+    Profile(profile::ProfileCommand),
+    /// Free a card's semaphores after another tool died holding them
+    Unlock(change::Unlock),
+    /// Make a simulated host, or make things happen to it
+    #[command(subcommand)]
+    Sim(sim::Sim),
+    /// Undo a change unless it is confirmed in time
+    #[command(hide = true)]
+    Timer { id: u64 },
+}
+
+/// The `-d` and `--vfs` options.
+#[derive(Args)]
+struct Devices {
+    /// An RDMA device, netdev, bond, PCI address or /dev/mst node; may repeat [default: every port]
+    #[arg(
+        short = 'd',
+        long = "device",
+        value_name = "DEV",
+        value_delimiter = ','
+    )]
+    devices: Vec<String>,
+    /// Include the marking of the ports' VFs and SFs
+    #[arg(long)]
+    vfs: bool,
+}
+
+impl Devices {
+    fn selection(&self) -> Selection {
+        Selection {
+            devices: self.devices.clone(),
+            vfs: self.vfs,
+        }
+    }
+}
+
+/// The exit status of a command that ran to its end.
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    Fine = 0,
+    Found = 1,
+    CouldNotTell = 2,
+}
+
+/// What every command gets.
+struct Context {
+    global: Global,
+    out: Output,
+}
+
+impl Context {
+    fn host(&self) -> Result<Host> {
+        let Global {
+            sim,
+            state_dir,
+            route,
+            ..
+        } = &self.global;
+        let mut host = sim
+            .as_ref()
+            .map_or_else(|| Ok(Host::linux()), Host::simulated)?
+            .with_route(*route);
+        if let Some(directory) = state_dir {
+            host = host.with_state_directory(directory);
+        }
+        Ok(host.with_timer(
+            std::env::current_exe()
+                .map(Timer::Program)
+                .unwrap_or_default(),
+        ))
+    }
+
+    /// The host, for a command that only reads: it first hears of any unfinished change.
+    fn host_to_read(&self) -> Result<Host> {
+        let host = self.host()?;
+        history::report_unfinished(&host);
+        Ok(host)
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let context = Context {
+        out: Output::new(global.json, global.sim.is_some()),
+        global,
+    };
+    let status = match command {
+        Command::Show(show) => show.run(&context),
+        Command::Snapshot(snapshot) => snapshot.run(&context),
+        Command::Diff(diff) => diff.run(&context),
+        Command::Apply(apply) => apply.run(&context),
+        Command::Restore(restore) => restore.run(&context),
+        Command::Confirm => change::confirm(&context),
+        Command::Rollback(patience) => change::rollback(&patience, &context),
+        Command::Reapply(reapply) => reapply.run(&context),
+        Command::History(history) => history.run(&context),
+        Command::Profile(profile) => profile.run(&context),
+        Command::Unlock(unlock) => unlock.run(&context),
+        Command::Sim(sim) => sim.run(&context),
+        Command::Timer { id } => change::timer(id, &context),
+    };
+    ExitCode::from(status.map_or_else(|error| context.out.fail(&error), |status| status as u8))
+}

@@ -1,0 +1,124 @@
+//! Results go to stdout, as text or JSON; progress and errors go to stderr.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{Error, Result, printable};
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WARN: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// Text in a style. Outside text must pass through here or through a table, which escape it.
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{}{style:#}", printable(&text.to_string()))
+}
+
+/// Never fails: a terminal that has gone away must not stop a change.
+pub fn progress(line: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{line}");
+}
+
+pub fn warn(message: impl Display) {
+    progress(format_args!(
+        "{} {}",
+        paint(WARN, "warning:"),
+        paint(PLAIN, message)
+    ));
+}
+
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub struct Output {
+    pub json: bool,
+    simulated: bool,
+    has_banner: Cell<bool>,
+}
+
+impl Output {
+    pub fn new(json: bool, simulated: bool) -> Self {
+        Self {
+            json,
+            simulated,
+            has_banner: Cell::new(false),
+        }
+    }
+
+    /// Prints a result in the form that was asked for. `value` must be a JSON object.
+    pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        #[derive(Serialize)]
+        struct Marked<'a, T> {
+            #[serde(flatten)]
+            value: &'a T,
+            simulated: bool,
+        }
+        if self.json {
+            self.raw(&crate::snapshot::to_json(&Marked {
+                value,
+                simulated: self.simulated,
+            }))
+        } else {
+            self.text(&text())
+        }
+    }
+
+    /// Prints for a person, unless JSON was asked for.
+    pub fn text(&self, text: &str) -> Result<()> {
+        if self.json {
+            return Ok(());
+        }
+        let is_due = self.simulated && !self.has_banner.replace(true);
+        let banner = if is_due {
+            paint(DIM, "Simulated host: no real NIC is involved.") + "\n"
+        } else {
+            String::new()
+        };
+        write_all(anstream::stdout(), &(banner + text))
+    }
+
+    /// Prints a document for a program, as it is.
+    pub fn raw(&self, document: &str) -> Result<()> {
+        write_all(std::io::stdout(), document)
+    }
+
+    /// Reports an error, and returns the exit status.
+    pub fn fail(&self, error: &Error) -> u8 {
+        progress(format_args!(
+            "{} {}",
+            paint(BAD, "error:"),
+            paint(PLAIN, error)
+        ));
+        let left = if let Error::Incomplete { left, .. } = error {
+            left.as_slice()
+        } else {
+            &[]
+        };
+        if self.json {
+            let report = json!({ "changed": !left.is_empty(), "error": error.to_string(), "exit": error.exit_code(), "left": left });
+            let _ = self.result(&report, String::new);
+        }
+        error.exit_code()
+    }
+}
+
+fn write_all(mut stream: impl Write, text: &str) -> Result<()> {
+    match stream
+        .write_all(text.as_bytes())
+        .and_then(|()| stream.flush())
+    {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::Io(format!("writing the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,156 @@
+//! `diff`, and how a plan is shown.
+
+use clap::Args;
+use serde::Serialize;
+
+use super::output::{BOLD, DIM, GOOD, WARN, paint, plural};
+use super::source::{self, Source};
+use super::table::{Table, cell, group_alike, styled};
+use super::{Context, Devices, Status};
+use crate::{Goal, Note, NoteKind, Plan, Result, Step, settings, text};
+
+#[derive(Args)]
+pub struct Diff {
+    /// A preset, profile, baseline or snapshot [default: what is saved]
+    source: Option<String>,
+    /// Compare with this value, whatever SOURCE says; may repeat
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    #[command(flatten)]
+    devices: Devices,
+}
+
+impl Diff {
+    pub(super) fn run(&self, context: &Context) -> Result<Status> {
+        #[derive(Serialize)]
+        struct Report<'a> {
+            matches: Option<bool>,
+            #[serde(flatten)]
+            plan: &'a Plan,
+        }
+        let host = context.host_to_read()?;
+        let mut source = self
+            .source
+            .as_ref()
+            .map(|name| Source::find(name, Some(&host)))
+            .transpose()?;
+        if !self.set.is_empty() {
+            source = Some(Source::Profile(source::with_assignments(
+                source.map(Source::into_profile).transpose()?,
+                &self.set,
+            )?));
+        }
+        let plan = host.diff(
+            source.as_ref().map_or(Goal::Saved, Source::goal),
+            &self.devices.selection(),
+        )?;
+        let (status, verdict) = if !plan.is_empty() {
+            (
+                Status::Found,
+                paint(
+                    WARN,
+                    format_args!("{}.", plural(count(&plan.steps), "difference")),
+                ),
+            )
+        } else if plan.has_unknowns() {
+            (
+                Status::CouldNotTell,
+                paint(
+                    WARN,
+                    "No difference was found, but not everything could be read.",
+                ),
+            )
+        } else if plan.devices.is_empty() && source.is_none() {
+            (
+                Status::Fine,
+                "Nothing is saved, so nothing has drifted.".into(),
+            )
+        } else if plan.devices.is_empty() {
+            (
+                Status::CouldNotTell,
+                paint(WARN, "Nothing could be compared."),
+            )
+        } else {
+            (Status::Fine, paint(GOOD, "No differences."))
+        };
+        let matches = (status != Status::CouldNotTell).then_some(status == Status::Fine);
+        context.out.result(
+            &Report {
+                matches,
+                plan: &plan,
+            },
+            || format!("{}{verdict}\n", render(&plan)),
+        )?;
+        Ok(status)
+    }
+}
+
+pub fn render(plan: &Plan) -> String {
+    render_steps(&plan.steps, false) + &render_notes(&plan.notes)
+}
+
+/// A device's steps that are worth showing: its bookkeeping only if there is nothing else.
+fn shown(steps: &[Step]) -> Vec<(String, (String, String, bool))> {
+    let follows_pfc = |step: &Step| {
+        step.key == "pfc_rx"
+            && steps
+                .iter()
+                .any(|pfc| pfc.key == "pfc" && (&pfc.old, &pfc.new) == (&step.old, &step.new))
+    };
+    let has_public = steps.iter().any(Step::is_public);
+    let steps = steps
+        .iter()
+        .filter(|step| (step.is_public() || !has_public) && !follows_pfc(step));
+    settings::arrange(steps.map(|step| {
+        (
+            step.key.as_str(),
+            (step.old.to_string(), step.new.to_string(), step.drops_link),
+        )
+    }))
+}
+
+fn by_device(steps: &[Step]) -> impl Iterator<Item = &[Step]> {
+    steps.chunk_by(|a, b| a.device == b.device)
+}
+
+/// The number of lines that the steps stand for, over all devices.
+pub fn count(steps: &[Step]) -> usize {
+    by_device(steps).map(|steps| shown(steps).len()).sum()
+}
+
+/// Devices with the same steps are shown once. `reversed` shows their undo.
+pub fn render_steps(steps: &[Step], reversed: bool) -> String {
+    let mut table = Table::default();
+    for (names, lines) in
+        group_alike(by_device(steps).map(|steps| (steps[0].device.clone(), shown(steps))))
+    {
+        table.row([styled(BOLD, text::some_of(&names))]);
+        for (key, (old, new, drops_link)) in lines {
+            let (old, new) = if reversed { (new, old) } else { (old, new) };
+            let warning = drops_link.then(|| styled(WARN, "drops the link"));
+            table.row(
+                [
+                    cell(format_args!("  {key}")),
+                    cell(old),
+                    styled(DIM, "->"),
+                    styled(GOOD, new),
+                ]
+                .into_iter()
+                .chain(warning),
+            );
+        }
+    }
+    table.render("")
+}
+
+pub fn render_notes(notes: &[Note]) -> String {
+    let line = |note: &Note| {
+        let label = match note.kind {
+            NoteKind::Skipped => paint(DIM, "skipped:"),
+            NoteKind::Unknown => paint(WARN, "not covered:"),
+            NoteKind::Advice => paint(DIM, "note:"),
+        };
+        format!("{label} {}\n", crate::printable(&note.to_string()))
+    };
+    notes.iter().map(line).collect()
+}

@@ -1,0 +1,58 @@
+//! `sim`: makes a simulated host, and makes things happen to it.
+
+use clap::Subcommand;
+use roce_sim::{Fault, Layout};
+
+use super::{Context, Status};
+use crate::{Error, Result};
+
+#[derive(Subcommand)]
+pub enum Sim {
+    /// Make a simulated host of a chosen layout
+    #[command(after_help = Layout::help())]
+    Create {
+        /// Words joined by commas, such as ofed,dual-port,vfs=4
+        layout: Option<Layout>,
+    },
+    /// Make the cards misbehave
+    #[command(after_help = Fault::HELP)]
+    Fault { fault: Fault },
+    /// End all faults
+    Heal,
+    /// Reload the driver
+    Reload,
+    /// Reboot: firmware and driver start afresh, and files stay
+    Reboot,
+}
+
+impl Sim {
+    pub(super) fn run(&self, context: &Context) -> Result<Status> {
+        let directory = context
+            .global
+            .sim
+            .as_ref()
+            .ok_or_else(|| Error::Invalid("name the simulated host with --sim DIR".into()))?;
+        let open = || roce_sim::Host::open(directory);
+        let done = match self {
+            Self::Create { layout } => {
+                roce_sim::Host::create(directory, &layout.clone().unwrap_or_default())
+                    .map(|_| "Created.")
+            }
+            Self::Fault { fault } => open()
+                .and_then(|host| host.inject(*fault))
+                .map(|()| "The fault is in force."),
+            Self::Heal => open()
+                .and_then(|host| host.clear_faults())
+                .map(|()| "No fault is in force."),
+            Self::Reload => open()
+                .and_then(|host| host.reload_driver())
+                .map(|()| "The driver was reloaded."),
+            Self::Reboot => open().and_then(|host| host.reboot()).map(|()| "Rebooted."),
+        };
+        let done = done.map_err(|error| Error::Io(format!("{}: {error}", directory.display())))?;
+        context
+            .out
+            .result(&serde_json::json!({ "done": done }), || format!("{done}\n"))?;
+        Ok(Status::Fine)
+    }
+}

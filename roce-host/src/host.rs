@@ -1,0 +1,272 @@
+//! A host: the library's entry point, and everything that only reads.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use mlxreg_sys::RouteKind;
+
+use crate::change::Store;
+use crate::machine::{Linux, Machine, Simulated};
+use crate::plan::{Mode, Targets, Work};
+use crate::session::Session;
+use crate::settings::Need;
+use crate::topology::management_ports;
+use crate::{
+    Caller, Device, Error, FORMAT, Goal, Note, NoteKind, Plan, Record, Result, Scope, Selection,
+    Snapshot, Timer, Topology,
+};
+
+const STATE_DIRECTORY: &str = "/var/lib/roce-host";
+
+/// A host with its NICs, and the directory where its baselines and journal are kept.
+#[derive(Clone)]
+pub struct Host {
+    machine: Arc<dyn Machine>,
+    simulation: Option<(PathBuf, roce_sim::Host)>,
+    state_directory: PathBuf,
+    route: Option<RouteKind>,
+    /// `None` until it is set: then this process's own is looked up.
+    caller: Option<Option<Caller>>,
+    pub(crate) timer: Timer,
+}
+
+impl Host {
+    /// The Linux host that this process runs on.
+    pub fn linux() -> Self {
+        Self::on(Linux)
+    }
+
+    /// The simulated host that is kept in `directory`, made there on first use.
+    pub fn simulated(directory: impl AsRef<Path>) -> Result<Self> {
+        let directory = directory.as_ref();
+        let failure = |error| {
+            Error::Io(format!(
+                "the simulated host in {}: {error}",
+                directory.display()
+            ))
+        };
+        let directory = std::path::absolute(directory).map_err(failure)?;
+        let simulation = roce_sim::Host::open(&directory).map_err(failure)?;
+        Ok(Self {
+            simulation: Some((directory, simulation.clone())),
+            ..Self::on(Simulated(simulation))
+        })
+    }
+
+    /// A host behind a [`Machine`] of your own.
+    pub fn on(machine: impl Machine + 'static) -> Self {
+        Self {
+            machine: Arc::new(machine),
+            simulation: None,
+            state_directory: STATE_DIRECTORY.into(),
+            route: None,
+            caller: None,
+            timer: Timer::default(),
+        }
+    }
+
+    /// Keeps state somewhere other than `/var/lib/roce-host`.
+    pub fn with_state_directory(self, directory: impl Into<PathBuf>) -> Self {
+        let directory = directory.into();
+        Self {
+            state_directory: std::path::absolute(&directory).unwrap_or(directory),
+            ..self
+        }
+    }
+
+    /// Reaches registers by this route only, instead of the best one.
+    pub fn with_route(self, route: Option<RouteKind>) -> Self {
+        Self { route, ..self }
+    }
+
+    /// Protects this SSH connection's ports, instead of those of this process's own connection.
+    pub fn with_caller(self, caller: Option<Caller>) -> Self {
+        Self {
+            caller: Some(caller),
+            ..self
+        }
+    }
+
+    /// Chooses who undoes a change that is not confirmed in time.
+    pub fn with_timer(self, timer: Timer) -> Self {
+        Self { timer, ..self }
+    }
+
+    /// Whether this came from [`Host::simulated`].
+    pub fn is_simulated(&self) -> bool {
+        self.simulation.is_some()
+    }
+
+    /// The simulator behind a simulated host, for injecting faults and events.
+    pub fn simulation(&self) -> Option<&roce_sim::Host> {
+        self.simulation.as_ref().map(|(_, simulation)| simulation)
+    }
+
+    /// The host's devices. This sends nothing to firmware.
+    pub fn topology(&self) -> Result<Topology> {
+        Ok(Topology::discover(self.machine())?)
+    }
+
+    /// Reads every setting of the host and of the selected devices. It writes no register.
+    pub fn snapshot(&self, selection: &Selection) -> Result<Snapshot> {
+        self.read(
+            &mut self.session(),
+            &self.topology()?,
+            selection,
+            &Need::All,
+        )
+    }
+
+    /// Finds how the host differs from a goal. It needs no privilege beyond reading.
+    pub fn diff<'g>(&self, goal: impl Into<Goal<'g>>, selection: &Selection) -> Result<Plan> {
+        Ok(self
+            .work(&mut self.session(), goal.into(), selection, false)?
+            .1
+            .summary())
+    }
+
+    /// Finds what [`Host::apply`] would write, or why it would refuse.
+    pub fn plan<'g>(&self, goal: impl Into<Goal<'g>>, selection: &Selection) -> Result<Plan> {
+        Ok(self
+            .work(&mut self.session(), goal.into(), selection, true)?
+            .1
+            .summary())
+    }
+
+    pub(crate) fn read(
+        &self,
+        session: &mut Session,
+        topology: &Topology,
+        selection: &Selection,
+        need: &Need,
+    ) -> Result<Snapshot> {
+        let chosen = topology.select(selection)?;
+        let host = Device::host();
+        let mut records: Vec<_> = [&host]
+            .into_iter()
+            .chain(&chosen.ports)
+            .map(|device| session.io(device).read(need, |_| true))
+            .collect();
+        for sibling in topology.siblings(&chosen.ports) {
+            records.push(
+                session
+                    .io(sibling)
+                    .read(need, |group| group.scope == Scope::Card),
+            );
+        }
+        records.extend(
+            chosen
+                .rdma
+                .iter()
+                .map(|device| session.io(device).read(need, |_| true)),
+        );
+        Ok(Snapshot {
+            skipped: chosen.skipped,
+            ..self.describe(records)?
+        })
+    }
+
+    pub(crate) fn work(
+        &self,
+        session: &mut Session,
+        goal: Goal,
+        selection: &Selection,
+        will_write: bool,
+    ) -> Result<(Targets, Work)> {
+        let topology = self.topology()?;
+        let everything = selection.devices.is_empty();
+        let (mut targets, mode) = match goal {
+            Goal::Profile(profile) => {
+                profile.validate()?;
+                let caller = || {
+                    self.caller
+                        .unwrap_or_else(|| Caller::of_process(std::process::id()))
+                };
+                let management = if everything {
+                    management_ports(self.machine(), &topology, caller())?
+                } else {
+                    Default::default()
+                };
+                (
+                    Targets::from_profile(profile, &topology, selection, &management)?,
+                    Mode::Apply,
+                )
+            }
+            Goal::Snapshot(snapshot) => (
+                Targets::from_snapshot(snapshot, &topology, selection)?,
+                Mode::Restore,
+            ),
+            Goal::Saved => (
+                Targets::from_records(&self.saved()?, &topology, selection)?,
+                Mode::Restore,
+            ),
+        };
+        targets.notes.extend(
+            targets.missing.iter().map(|(record, why)| {
+                Note::about(NoteKind::Unknown, &record.device.name, None, why)
+            }),
+        );
+        let skips_dead = everything && !matches!(goal, Goal::Snapshot(_));
+        let work = Work::plan(
+            session,
+            &targets,
+            if will_write { mode } else { Mode::Compare },
+            skips_dead,
+        )?;
+        if matches!(goal, Goal::Profile(_)) && will_write {
+            work.refuse_if_void(&targets)?;
+        }
+        Ok((targets, work))
+    }
+
+    /// A snapshot of this host, now, with these records.
+    pub(crate) fn describe(&self, devices: Vec<Record>) -> Result<Snapshot> {
+        Ok(Snapshot {
+            format: FORMAT,
+            hostname: self.machine().text("/proc/sys/kernel/hostname")?,
+            taken: now(),
+            simulated: self.is_simulated(),
+            devices,
+            skipped: Vec::new(),
+            origin: "a snapshot".into(),
+        })
+    }
+
+    /// The command-line options that name this host.
+    pub(crate) fn arguments(&self) -> Vec<OsString> {
+        let mut args = vec!["--state-dir".into(), self.state_directory.clone().into()];
+        args.extend(
+            self.simulation
+                .iter()
+                .flat_map(|(directory, _)| ["--sim".into(), directory.into()]),
+        );
+        args.extend(
+            self.route
+                .iter()
+                .flat_map(|route| ["--route".into(), route.to_string().into()]),
+        );
+        args
+    }
+
+    pub(crate) fn machine(&self) -> &dyn Machine {
+        &*self.machine
+    }
+
+    pub(crate) fn session(&self) -> Session<'_> {
+        Session::new(self.machine(), self.route)
+    }
+
+    pub(crate) fn store(&self) -> Store<'_> {
+        Store {
+            machine: self.machine(),
+            directory: &self.state_directory,
+        }
+    }
+}
+
+/// The time, to the second.
+pub(crate) fn now() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+}

@@ -1,0 +1,160 @@
+//! A host's settings, with the facts about its ports that are not settings.
+
+use mlxreg_sys::RouteKind;
+
+use crate::kernel::gid::{self, Gid};
+use crate::kernel::link::Readiness;
+use crate::settings::{self, Need};
+use crate::{Host, Note, NoteKind, Record, Result, Scope, Selection, Snapshot, Value, text};
+
+/// All that `show` shows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// The settings.
+    pub snapshot: Snapshot,
+    /// The selected ports.
+    pub ports: Vec<PortFacts>,
+}
+
+/// What is true of a port just now, and cannot be set.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PortFacts {
+    /// The port's [`crate::Device::id`].
+    pub id: String,
+    /// Whether it has carrier, if that could be read.
+    pub link_up: Option<bool>,
+    /// Mbit/s, while the link is up.
+    pub speed_mbps: Option<u32>,
+    /// Its RoCE v2 GIDs: IPv4 first, link-local last.
+    pub gids: Vec<Gid>,
+    /// The route to its registers, or why there is none.
+    pub route: Result<RouteKind, String>,
+    /// How many VFs and SFs with an RDMA device it has.
+    pub virtual_functions: usize,
+}
+
+impl Host {
+    /// Reads the selected ports. `describe` adds the names and limits of congestion-control
+    /// parameters, which cost a firmware command each.
+    pub fn inspect(&self, selection: &Selection, describe: bool) -> Result<Inspection> {
+        let topology = self.topology()?;
+        let mut session = self.session();
+        let snapshot = self.read(
+            &mut session,
+            &topology,
+            selection,
+            if describe {
+                &Need::Described
+            } else {
+                &Need::Named
+            },
+        )?;
+        let mut ports = Vec::new();
+        for port in topology.select(selection)?.ports {
+            let mut io = session.io(&port);
+            let gids = topology
+                .rdma_of(&port)
+                .map(|rdma| gid::roce_v2(io.machine, &rdma.name, rdma.rdma_port.unwrap_or(1)));
+            ports.push(PortFacts {
+                id: port.id.clone(),
+                link_up: io
+                    .link()
+                    .readiness()
+                    .ok()
+                    .map(|readiness| readiness > Readiness::Down),
+                speed_mbps: io.link().speed(),
+                gids: gids.and_then(Result::ok).unwrap_or_default(),
+                route: io
+                    .registers()
+                    .map(|registers| registers.kind())
+                    .map_err(|failure| failure.to_string()),
+                virtual_functions: topology
+                    .rdma
+                    .iter()
+                    .filter(|rdma| rdma.is_virtual() && rdma.uses(&port))
+                    .count(),
+            });
+        }
+        Ok(Inspection { snapshot, ports })
+    }
+}
+
+impl Inspection {
+    /// Each selected port's settings and facts.
+    pub fn each_port(&self) -> impl Iterator<Item = (&Record, &PortFacts)> {
+        // The selected ports come first, and in the same order.
+        self.snapshot.of(Scope::Port).zip(&self.ports)
+    }
+
+    /// What is wrong with the host in itself, whatever the switch does.
+    pub fn warnings(&self) -> Vec<Note> {
+        let snapshot = &self.snapshot;
+        let host = |key| {
+            snapshot
+                .of(Scope::Host)
+                .next()
+                .and_then(|host| host.settings.get(key))
+                .and_then(Value::int)
+        };
+        let mut notes = Vec::new();
+        for (port, facts) in self.each_port() {
+            let mut warn = |message: String| {
+                notes.push(Note::about(
+                    NoteKind::Advice,
+                    &port.device.name,
+                    None,
+                    message,
+                ))
+            };
+            if let Some(how) = settings::stale_driver(&port.settings) {
+                warn(format!("{how}; applying `trust` repairs this"));
+            }
+            if let Some(mtu @ 4096..4192) = port.settings.get("mtu").and_then(Value::int) {
+                warn(format!(
+                    "MTU {mtu} has no room for the headers of a 4096-byte RoCE packet; use 4200"
+                ));
+            }
+            if let Some(index) = host("nccl.gid_index").filter(|&index| {
+                !facts.gids.is_empty() && facts.gids.iter().all(|gid| gid.index != index)
+            }) {
+                warn(format!(
+                    "nccl.gid_index is {index}, but the RoCE v2 GID is at {}; unset it",
+                    facts.gids[0].index
+                ));
+            }
+            let partner = self
+                .each_port()
+                .map(|(other, _)| other)
+                .find(|other| port.device.bond.is_some() && other.device.bond == port.device.bond);
+            let differs = |key: &&String| {
+                partner
+                    .and_then(|other| other.settings.get(*key))
+                    .is_some_and(|value| *value != port.settings[*key])
+            };
+            let keys: Vec<String> = port
+                .public()
+                .map(|(key, _)| key)
+                .filter(differs)
+                .cloned()
+                .collect();
+            if let Some(partner) = partner.filter(|_| !keys.is_empty()) {
+                warn(format!(
+                    "it differs from {}, in the same bond, in {}",
+                    partner.device.name,
+                    text::some_of(&keys)
+                ));
+            }
+        }
+        if host("lldpad") == Some(1) {
+            notes.push(Note::about(
+                NoteKind::Advice,
+                "host",
+                None,
+                "lldpad is running, and may rewrite PFC, ETS and the DSCP map",
+            ));
+        }
+        Note::join(notes)
+    }
+}

@@ -1,0 +1,217 @@
+//! DCB netlink (`linux/dcbnl.h`). Each get, and the notification after each set, costs the driver
+//! 28 register reads, so callers keep what they read.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use super::netlink::{self, attribute, field, value};
+use crate::error::{Attempt, Failure};
+use crate::machine::Machine;
+
+const IEEE_SET: u8 = 20;
+const IEEE_GET: u8 = 21;
+const SET_DCBX: u8 = 23;
+const IEEE_DELETE: u8 = 27;
+
+const ATTR_IFNAME: u16 = 1;
+const ATTR_IEEE: u16 = 13;
+const ATTR_DCBX: u16 = 14;
+
+const ETS: u16 = 1;
+const PFC: u16 = 2;
+const APP_TABLE: u16 = 3;
+const MAXRATE: u16 = 7;
+const BUFFER: u16 = 10;
+const APP: u16 = 1;
+const SELECTOR_DSCP: u8 = 5;
+
+const ETS_SIZE: usize = 59;
+const PFC_SIZE: usize = 136;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub struct DcbxMode: u8 {
+        const HOST = 0x01;
+        const CEE = 0x04;
+        const IEEE = 0x08;
+    }
+}
+
+/// The priority of each DSCP that the driver lists.
+pub type DscpTable = BTreeMap<u8, u8>;
+
+/// A port's DCB state. The kernel leaves out any part whose query failed.
+#[derive(Clone, Debug)]
+pub struct State {
+    pub mode: Option<DcbxMode>,
+    pub pfc: Option<Pfc>,
+    pub ets: Option<Ets>,
+    pub maxrate_kbps: Option<[u64; 8]>,
+    pub buffers: Option<Buffers>,
+    pub dscp: DscpTable,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pfc {
+    pub enabled: u8,
+    /// `delay`, which mlx5 takes as metres. It reads 0 where buffers cannot be managed.
+    pub cable_length: u16,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ets {
+    pub weights: [u8; 8],
+    pub algorithms: [u8; 8],
+    pub classes: [u8; 8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Buffers {
+    pub map: [u8; 8],
+    pub sizes: [u32; 8],
+    pub total: u32,
+}
+
+/// The DCB interface of one netdev.
+pub struct Dcb<'a> {
+    pub machine: &'a dyn Machine,
+    pub netdev: &'a str,
+}
+
+impl Dcb<'_> {
+    pub fn get(&self) -> Attempt<State> {
+        let reply = self
+            .call(IEEE_GET, &[])
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::Unsupported => Failure::Unsupported(
+                    "this function may not configure its port: it has no DCB".into(),
+                ),
+                _ => Failure::io("reading DCB", &error),
+            })?;
+        let ieee = value(&reply, ATTR_IEEE).unwrap_or_default();
+        let part = |kind, size| value(ieee, kind).filter(|bytes| bytes.len() >= size);
+        let apps = netlink::values(value(ieee, APP_TABLE).unwrap_or_default(), APP);
+        Ok(State {
+            mode: value(&reply, ATTR_DCBX)
+                .and_then(<[u8]>::first)
+                .map(|&bits| DcbxMode::from_bits_retain(bits)),
+            pfc: part(PFC, 6).map(|pfc| Pfc {
+                enabled: pfc[1],
+                cable_length: u16::from_ne_bytes(field(pfc, 4)),
+            }),
+            ets: part(ETS, ETS_SIZE).map(|ets| Ets {
+                weights: field(ets, 3),
+                algorithms: field(ets, 19),
+                classes: field(ets, 27),
+            }),
+            maxrate_kbps: part(MAXRATE, 64)
+                .map(|rates| std::array::from_fn(|i| u64::from_ne_bytes(field(rates, 8 * i)))),
+            buffers: part(BUFFER, 44).map(|buffers| Buffers {
+                map: field(buffers, 0),
+                sizes: std::array::from_fn(|i| u32::from_ne_bytes(field(buffers, 8 + 4 * i))),
+                total: u32::from_ne_bytes(field(buffers, 40)),
+            }),
+            dscp: apps
+                .filter(|app| app.len() >= 4 && app[0] == SELECTOR_DSCP)
+                .map(|app| (u16::from_ne_bytes(field(app, 2)) as u8, app[1]))
+                .collect(),
+        })
+    }
+
+    pub fn set_pfc(&self, pfc: Pfc) -> Attempt {
+        let mut bytes = [0; PFC_SIZE];
+        bytes[1] = pfc.enabled;
+        bytes[4..6].copy_from_slice(&pfc.cable_length.to_ne_bytes());
+        self.change("setting PFC", IEEE_SET, PFC, &bytes)
+    }
+
+    pub fn set_ets(&self, ets: Ets) -> Attempt {
+        let mut bytes = [0; ETS_SIZE];
+        bytes[3..11].copy_from_slice(&ets.weights);
+        bytes[19..27].copy_from_slice(&ets.algorithms);
+        bytes[27..35].copy_from_slice(&ets.classes);
+        self.change("setting ETS", IEEE_SET, ETS, &bytes)
+    }
+
+    pub fn set_maxrate(&self, kbps: [u64; 8]) -> Attempt {
+        self.change(
+            "setting rate limits",
+            IEEE_SET,
+            MAXRATE,
+            kbps.map(u64::to_ne_bytes).as_flattened(),
+        )
+    }
+
+    pub fn set_buffers(&self, buffers: Buffers) -> Attempt {
+        let sizes = buffers.sizes.map(u32::to_ne_bytes);
+        let bytes = [&buffers.map[..], sizes.as_flattened(), &[0; 4]].concat();
+        self.change("setting buffers", IEEE_SET, BUFFER, &bytes)
+    }
+
+    pub fn add_dscp(&self, entries: &DscpTable) -> Attempt {
+        self.change(
+            "adding DSCP entries",
+            IEEE_SET,
+            APP_TABLE,
+            &app_table(entries),
+        )
+    }
+
+    pub fn delete_dscp(&self, entries: &DscpTable) -> Attempt {
+        self.change(
+            "deleting DSCP entries",
+            IEEE_DELETE,
+            APP_TABLE,
+            &app_table(entries),
+        )
+    }
+
+    pub fn set_mode(&self, mode: DcbxMode) -> Attempt {
+        let reply = (self.call(SET_DCBX, &attribute(ATTR_DCBX, &[mode.bits()])))
+            .map_err(|error| Failure::io("setting the DCBX mode", &error))?;
+        match value(&reply, ATTR_DCBX) {
+            Some([0]) => Ok(()),
+            _ => Err(Failure::Fault("the driver refused the DCBX mode".into())),
+        }
+    }
+
+    /// One object a message: the kernel does not say which of several failed.
+    fn change(&self, what: &str, command: u8, kind: u16, bytes: &[u8]) -> Attempt {
+        let reply = self.call(command, &attribute(ATTR_IEEE, &attribute(kind, bytes)));
+        // The driver's errno comes negated and cut to a byte, in a reply that is then acknowledged.
+        let outcome = reply.and_then(|reply| match value(&reply, ATTR_IEEE) {
+            Some([0]) => Ok(()),
+            Some(&[status]) => Err(io::Error::from_raw_os_error(status.wrapping_neg().into())),
+            _ => Err(io::Error::other("the reply has no status")),
+        });
+        outcome.map_err(|error| Failure::io(what, &error))
+    }
+
+    /// Returns the reply's attributes.
+    fn call(&self, command: u8, attributes: &[u8]) -> io::Result<Vec<u8>> {
+        let kind = if command == IEEE_GET {
+            libc::RTM_GETDCB
+        } else {
+            libc::RTM_SETDCB
+        };
+        let name = attribute(ATTR_IFNAME, &[self.netdev.as_bytes(), &[0]].concat());
+        let replies = netlink::exchange(
+            self.machine,
+            kind,
+            0,
+            &[&[0, command, 0, 0][..], &name, attributes].concat(),
+        )?;
+        let reply = replies.first().and_then(|reply| reply.get(4..));
+        reply
+            .map(<[u8]>::to_vec)
+            .ok_or_else(|| io::Error::other("the kernel sent no reply"))
+    }
+}
+
+fn app_table(entries: &DscpTable) -> Vec<u8> {
+    let entry = |(&dscp, &priority): (&u8, &u8)| {
+        let [a, b] = u16::from(dscp).to_ne_bytes();
+        attribute(APP, &[SELECTOR_DSCP, priority, a, b])
+    };
+    entries.iter().flat_map(entry).collect()
+}

@@ -1,0 +1,78 @@
+//! A netdev's MTU and link state. Reads use sysfs: `RTM_GETLINK` makes mlx5 refresh its counters.
+
+use super::netlink;
+use crate::error::{Attempt, Failure, if_present};
+use crate::machine::Machine;
+
+/// How far a link has come towards carrying traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Readiness {
+    Down,
+    /// It has carrier, but its bond does not use it yet.
+    Carrier,
+    Ready,
+}
+
+pub struct Link<'a> {
+    pub machine: &'a dyn Machine,
+    pub netdev: &'a str,
+}
+
+impl Link<'_> {
+    pub fn mtu(&self) -> Attempt<u32> {
+        self.machine.number(&self.path("mtu"))
+    }
+
+    pub fn set_mtu(&self, mtu: u32) -> Attempt {
+        let index: u32 = self.machine.number(&self.path("ifindex"))?;
+        let mtu = netlink::attribute(libc::IFLA_MTU, &mtu.to_ne_bytes());
+        let request = [&[0; 4][..], &index.to_ne_bytes(), &[0; 8], &mtu].concat();
+        (netlink::exchange(self.machine, libc::RTM_SETLINK, 0, &request).map(drop)).map_err(
+            |error| Failure::io(format_args!("setting the MTU of {}", self.netdev), &error),
+        )
+    }
+
+    /// Mbit/s, while the link is up.
+    pub fn speed(&self) -> Option<u32> {
+        self.machine.number(&self.path("speed")).ok()
+    }
+
+    pub fn readiness(&self) -> Attempt<Readiness> {
+        const COLLECTING_AND_DISTRIBUTING: u8 = 0x30;
+        let path = self.path("carrier");
+        match self.machine.read(path.as_ref()) {
+            Ok(carrier) if carrier.starts_with(b"1") => {}
+            // An interface that is administratively down has no carrier to read.
+            Err(error) if error.raw_os_error() != Some(libc::EINVAL) => {
+                return Err(Failure::io(path, &error));
+            }
+            _ => return Ok(Readiness::Down),
+        }
+        let member = |name| {
+            if_present(
+                self.machine
+                    .text(&self.path(&format!("bonding_slave/{name}"))),
+            )
+        };
+        let Some(status) = member("mii_status")? else {
+            return Ok(Readiness::Ready);
+        };
+        let lacp = member("ad_actor_oper_port_state")?.and_then(|state| state.parse::<u8>().ok());
+        let in_use = lacp
+            .is_none_or(|state| state & COLLECTING_AND_DISTRIBUTING == COLLECTING_AND_DISTRIBUTING);
+        Ok(if status == "up" && in_use {
+            Readiness::Ready
+        } else {
+            Readiness::Carrier
+        })
+    }
+
+    /// How often the kernel has seen the carrier go.
+    pub fn drops_seen(&self) -> Option<u64> {
+        self.machine.number(&self.path("carrier_down_count")).ok()
+    }
+
+    fn path(&self, attribute: &str) -> String {
+        format!("/sys/class/net/{}/{attribute}", self.netdev)
+    }
+}

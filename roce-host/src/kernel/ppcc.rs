@@ -1,0 +1,111 @@
+//! PPCC, the command register of programmable congestion control.
+
+use mlxreg_sys::Register;
+use mlxreg_sys::reg::ppcc::{self, command};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Attempt, Failure};
+use crate::session::Io;
+
+/// The slot of the built-in DCQCN, which the slot table may omit and which has no parameters here.
+pub const DCQCN_SLOT: u32 = 15;
+const MOST_PARAMETERS: u32 = 1024;
+
+/// A congestion-control algorithm that a card has loaded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Algorithm {
+    /// Its slot.
+    pub slot: u32,
+    /// The name that firmware gives it.
+    pub name: String,
+    /// Its parameters, by index, where they were asked for.
+    pub parameters: Vec<Parameter>,
+}
+
+/// What firmware says of one parameter of an algorithm.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parameter {
+    /// The name that firmware gives it.
+    pub name: String,
+    /// The value that it starts with.
+    pub default: u32,
+    /// Its lowest value.
+    pub min: u32,
+    /// Its highest value.
+    pub max: u32,
+    /// Whether it can be set.
+    pub writable: bool,
+}
+
+pub fn request(command: u32, slot: u32, index: u32) -> Register {
+    Register::new(&ppcc::LAYOUT)
+        .with(ppcc::CMD_TYPE, command)
+        .with(ppcc::ALGO_SLOT, slot)
+        .with(ppcc::ALGO_PARAM_INDEX, index)
+}
+
+/// The slots in use, each with its algorithm's id and version.
+pub fn slots(io: &mut Io) -> Attempt<Vec<(u32, u32)>> {
+    let table = match io.get_or_unsupported(request(command::SLOT_TABLE, 0, 0)) {
+        Err(Failure::Unsupported(_)) => Err(Failure::Unsupported(
+            "this card has no programmable congestion control".into(),
+        )),
+        table => table,
+    }?;
+    let slots = (0..16).map(|slot| (slot, table.get(ppcc::TEXT.at(slot as usize))));
+    Ok(slots
+        .filter(|&(slot, id)| id != 0 || slot == DCQCN_SLOT)
+        .collect())
+}
+
+/// A reply's text is "name,description".
+pub fn name(reply: &Register) -> String {
+    ppcc::text(reply)
+        .split(',')
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
+}
+
+pub fn algorithm_name(io: &mut Io, slot: u32) -> Attempt<String> {
+    if slot == DCQCN_SLOT {
+        Ok("DCQCN".into())
+    } else {
+        Ok(name(&io.get(request(command::ALGORITHM_INFO, slot, 0))?))
+    }
+}
+
+pub fn parameter_values(io: &mut Io, slot: u32) -> Attempt<Vec<u32>> {
+    let count = io
+        .get_or_unsupported(request(command::PARAMETER_COUNT, slot, 0))?
+        .get(ppcc::VALUE)
+        .min(MOST_PARAMETERS);
+    // Some firmware refuses the bulk read, and a reply holds only so many.
+    let mut values: Vec<u32> =
+        match io.get_or_unsupported(request(command::GET_PARAMETERS, slot, 0)) {
+            Ok(reply) => (0..(reply.get(ppcc::TEXT_LENGTH) / 4).min(count).min(55))
+                .map(|i| reply.get(ppcc::TEXT.at(i as usize)))
+                .collect(),
+            Err(Failure::Unsupported(_)) => Vec::new(),
+            Err(failure) => return Err(failure),
+        };
+    for index in values.len() as u32..count {
+        values.push(
+            io.get_or_unsupported(request(command::GET_PARAMETER, slot, index))?
+                .get(ppcc::VALUE),
+        );
+    }
+    Ok(values)
+}
+
+pub fn parameter(io: &mut Io, slot: u32, index: u32) -> Attempt<Parameter> {
+    let reply = io.get(request(command::PARAMETER_INFO, slot, index))?;
+    Ok(Parameter {
+        name: name(&reply),
+        default: reply.get(ppcc::PARAM_VALUE1),
+        min: reply.get(ppcc::PARAM_VALUE2),
+        max: reply.get(ppcc::PARAM_VALUE3),
+        writable: reply.get(ppcc::PRM) == 1,
+    })
+}

@@ -1,0 +1,92 @@
+//! Which interfaces the routing tables lead to (`linux/rtnetlink.h`).
+
+use std::net::IpAddr;
+
+use netlink_packet_core::NLM_F_DUMP;
+
+use super::netlink::{self, attribute, field};
+use crate::error::{Attempt, Failure};
+use crate::machine::Machine;
+
+const RTMSG_SIZE: usize = 12;
+
+/// The interface indexes of the best default route of each address family.
+pub fn default_interfaces(machine: &dyn Machine) -> Attempt<Vec<u32>> {
+    let routes = netlink::exchange(machine, libc::RTM_GETROUTE, NLM_F_DUMP, &[0; RTMSG_SIZE])
+        .map_err(|error| Failure::io("reading the routes", &error))?;
+    let metric = |route: &[u8]| number(route, libc::RTA_PRIORITY).unwrap_or(0);
+    let mut interfaces = Vec::new();
+    for family in [libc::AF_INET as u8, libc::AF_INET6 as u8] {
+        // `rtmsg` has the family at 0, the prefix length at 1, the table at 4 and the type at 7.
+        let defaults = routes.iter().filter(|route| {
+            route.len() >= RTMSG_SIZE
+                && [route[0], route[1], route[4], route[7]]
+                    == [family, 0, libc::RT_TABLE_MAIN, libc::RTN_UNICAST]
+        });
+        let best = defaults.clone().map(|route| metric(route)).min();
+        interfaces.extend(
+            defaults
+                .filter(|route| Some(metric(route)) == best)
+                .flat_map(|route| next_hops(route)),
+        );
+    }
+    Ok(interfaces)
+}
+
+/// The interface indexes through which `local` answers `peer`; none if it has no route there.
+pub fn interfaces_towards(machine: &dyn Machine, peer: IpAddr, local: IpAddr) -> Attempt<Vec<u32>> {
+    // Asks for the whole route, with all of its paths, and not only for the path of one flow.
+    const RTM_F_FIB_MATCH: u32 = 0x2000;
+    let octets = |address: IpAddr| match address.to_canonical() {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    };
+    let (peer, local) = (octets(peer), octets(local));
+    let family = if peer.len() == 4 {
+        libc::AF_INET
+    } else {
+        libc::AF_INET6
+    };
+    let bits = peer.len() as u8 * 8;
+    let header = [family as u8, bits, bits, 0, 0, 0, 0, 0];
+    let addresses = [
+        attribute(libc::RTA_DST, &peer),
+        attribute(libc::RTA_SRC, &local),
+    ]
+    .concat();
+    let request = [&header[..], &RTM_F_FIB_MATCH.to_ne_bytes(), &addresses].concat();
+    match netlink::exchange(machine, libc::RTM_GETROUTE, 0, &request) {
+        Ok(routes) => Ok(routes.iter().flat_map(|route| next_hops(route)).collect()),
+        Err(error)
+            if matches!(
+                error.raw_os_error(),
+                Some(libc::ENETUNREACH | libc::EHOSTUNREACH | libc::EINVAL)
+            ) =>
+        {
+            Ok(Vec::new())
+        }
+        Err(error) => Err(Failure::io("finding the route to the SSH client", &error)),
+    }
+}
+
+fn next_hops(route: &[u8]) -> Vec<u32> {
+    let mut hops: Vec<u32> = number(route, libc::RTA_OIF).into_iter().collect();
+    let mut paths = value(route, libc::RTA_MULTIPATH).unwrap_or_default();
+    // Each `rtnexthop` has its length at 0 and its interface at 4.
+    while paths.len() >= 8 {
+        hops.push(u32::from_ne_bytes(field(paths, 4)));
+        let length = usize::from(u16::from_ne_bytes(field(paths, 0))).max(8);
+        paths = paths.get(length.next_multiple_of(4)..).unwrap_or_default();
+    }
+    hops
+}
+
+fn value(route: &[u8], kind: u16) -> Option<&[u8]> {
+    netlink::value(route.get(RTMSG_SIZE..)?, kind)
+}
+
+fn number(route: &[u8], kind: u16) -> Option<u32> {
+    value(route, kind)?
+        .first_chunk()
+        .map(|bytes| u32::from_ne_bytes(*bytes))
+}

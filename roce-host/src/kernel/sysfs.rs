@@ -1,0 +1,64 @@
+//! Kernel attributes as text and numbers, with failures that name the path.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use crate::error::{Attempt, Failure, if_present};
+use crate::machine::Machine;
+
+impl dyn Machine + '_ {
+    pub(crate) fn text(&self, path: &str) -> Attempt<String> {
+        let bytes = self
+            .read(Path::new(path))
+            .map_err(|error| Failure::io(path, &error))?;
+        Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+    }
+
+    pub(crate) fn number<T: FromStr>(&self, path: &str) -> Attempt<T> {
+        let text = self.text(path)?;
+        text.parse()
+            .map_err(|_| Failure::Fault(format!("{path}: {text:?} is not a number")))
+    }
+
+    pub(crate) fn set(&self, path: &str, value: impl std::fmt::Display) -> Attempt {
+        (self.write(Path::new(path), format!("{value}\n").as_bytes()))
+            .map_err(|error| Failure::io(format_args!("writing {value} to {path}"), &error))
+    }
+
+    /// The sorted names in a directory; none if there is no such directory.
+    pub(crate) fn names(&self, path: &str) -> Attempt<Vec<String>> {
+        let listed = self
+            .list(Path::new(path))
+            .map_err(|error| Failure::io(path, &error));
+        let mut names = if_present(listed)?.unwrap_or_default();
+        names.sort();
+        Ok(names)
+    }
+
+    /// The last part of a link's target, if there is such a link.
+    pub(crate) fn link_name(&self, path: &str) -> Attempt<Option<String>> {
+        let target = self
+            .read_link(Path::new(path))
+            .map_err(|error| Failure::io(path, &error));
+        Ok(if_present(target)?
+            .and_then(|target| Some(target.file_name()?.to_string_lossy().into_owned())))
+    }
+
+    /// The netdevs stacked directly on (`"upper_"`) or under (`"lower_"`) this one.
+    pub(crate) fn stacked(&self, netdev: &str, prefix: &str) -> Attempt<Vec<String>> {
+        let names = self.names(&format!("/sys/class/net/{netdev}"))?;
+        Ok(names
+            .iter()
+            .filter_map(|name| name.strip_prefix(prefix))
+            .map(str::to_owned)
+            .collect())
+    }
+
+    pub(crate) fn has_net_admin(&self) -> Attempt<bool> {
+        const CAP_NET_ADMIN: u64 = 1 << 12;
+        let status = self.text("/proc/self/status")?;
+        let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+        let bits = effective.and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok());
+        Ok(bits.is_some_and(|bits| bits & CAP_NET_ADMIN != 0))
+    }
+}

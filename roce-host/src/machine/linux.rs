@@ -1,0 +1,95 @@
+//! The real machine.
+
+use std::any::Any;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use mlxreg_sys::{Cause, Route, RouteKind};
+use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
+
+use super::{Machine, files, ioctl};
+use crate::kernel::netlink;
+
+/// The Linux host that this process runs on.
+#[derive(Debug, Default)]
+pub struct Linux;
+
+impl Machine for Linux {
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        files::read(path)
+    }
+
+    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        fs::File::options().write(true).open(path)?.write_all(bytes)
+    }
+
+    fn replace(&self, path: &Path, bytes: Option<&[u8]>) -> io::Result<()> {
+        files::replace(path, bytes, true)
+    }
+
+    fn writable(&self, path: &Path) -> bool {
+        if super::is_kernel_path(path) {
+            files::may_write(path)
+        } else {
+            files::may_replace(path)
+        }
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        files::list(path)
+    }
+
+    fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
+        fs::read_link(path)
+    }
+
+    fn make_dir(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir(path)
+    }
+
+    fn remove_dir(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir(path)
+    }
+
+    fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Any + Send>>> {
+        files::try_lock(path)
+    }
+
+    fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        let socket = Socket::new(NETLINK_ROUTE)?;
+        socket.send(request, 0)?;
+        let mut replies = Vec::new();
+        loop {
+            let (datagram, sender) = match socket.recv_from_full() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                received => received?,
+            };
+            if sender.port_number() == 0 {
+                replies.extend_from_slice(&datagram);
+                if netlink::ends_exchange(&datagram) {
+                    return Ok(replies);
+                }
+            }
+        }
+    }
+
+    fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {
+        // Any socket carries device ioctls, and this kind needs no further address family.
+        ioctl::ethtool(Socket::new(NETLINK_ROUTE)?, netdev, buffer)
+    }
+
+    fn registers(&self, pci: &str, only: Option<RouteKind>) -> Result<Box<dyn Route>, Cause> {
+        mlxreg_sys::open(pci, only)
+    }
+
+    fn run(&self, program: &str, args: &[&str]) -> io::Result<bool> {
+        Ok(Command::new(program)
+            .args(args)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .status()?
+            .success())
+    }
+}

@@ -1,0 +1,58 @@
+//! The one boundary between the library and a machine, at the level of bytes.
+//!
+//! Linux is one implementation and the simulated host another. Wrap either to watch or disturb
+//! what the library does.
+
+mod files;
+mod ioctl;
+mod linux;
+mod sim;
+
+use std::any::Any;
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use linux::Linux;
+use mlxreg_sys::{Cause, Route, RouteKind};
+pub use sim::Simulated;
+
+/// Everything that the library does to a machine.
+pub trait Machine: Send + Sync {
+    /// Reads a whole file.
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
+    /// Writes a kernel attribute in one call.
+    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
+    /// Creates, replaces or (with `None`) removes an ordinary file, atomically and durably.
+    fn replace(&self, path: &Path, bytes: Option<&[u8]>) -> io::Result<()>;
+    /// Whether [`Machine::write`] or [`Machine::replace`] would be permitted.
+    fn writable(&self, path: &Path) -> bool;
+    /// The names in a directory.
+    fn list(&self, path: &Path) -> io::Result<Vec<String>>;
+    /// Where a symbolic link points.
+    fn read_link(&self, path: &Path) -> io::Result<PathBuf>;
+    /// Makes a configfs directory.
+    fn make_dir(&self, path: &Path) -> io::Result<()>;
+    /// Removes a configfs directory.
+    fn remove_dir(&self, path: &Path) -> io::Result<()>;
+    /// Takes an exclusive lock until the result is dropped; `None` while another holds it.
+    fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Any + Send>>>;
+    /// Sends one `NETLINK_ROUTE` request and returns every reply up to its ACK or `NLMSG_DONE`.
+    fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>>;
+    /// Makes a `SIOCETHTOOL` call on `buffer`.
+    fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()>;
+    /// Opens a route to the registers of a PCI function: the best one, or `only` that one.
+    fn registers(&self, pci: &str, only: Option<RouteKind>) -> Result<Box<dyn Route>, Cause>;
+    /// Runs a program, with no shell, and tells whether it succeeded.
+    fn run(&self, program: &str, args: &[&str]) -> io::Result<bool>;
+}
+
+fn is_kernel_path(path: &Path) -> bool {
+    ["/sys", "/proc", "/dev"]
+        .iter()
+        .any(|root| path.starts_with(root))
+}
+
+/// Writes a file of this process's own machine, atomically and durably.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    files::replace(path, Some(bytes), true)
+}

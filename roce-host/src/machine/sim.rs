@@ -1,0 +1,85 @@
+//! The simulated machine: the kernel is a model, and ordinary files are real ones in its folder.
+
+use std::any::Any;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use mlxreg_sys::{Cause, Route, RouteKind};
+
+use super::{Machine, files, is_kernel_path};
+
+/// A simulated host as a [`Machine`].
+#[derive(Clone)]
+pub struct Simulated(pub roce_sim::Host);
+
+impl Simulated {
+    fn file(&self, path: &Path) -> PathBuf {
+        self.0.files().join(path.strip_prefix("/").unwrap_or(path))
+    }
+}
+
+impl Machine for Simulated {
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        if is_kernel_path(path) {
+            self.0.read(path)
+        } else {
+            files::read(&self.file(path))
+        }
+    }
+
+    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.0.write(path, bytes)
+    }
+
+    fn replace(&self, path: &Path, bytes: Option<&[u8]>) -> io::Result<()> {
+        files::replace(&self.file(path), bytes, false)
+    }
+
+    fn writable(&self, path: &Path) -> bool {
+        if is_kernel_path(path) {
+            self.0.writable(path)
+        } else {
+            files::may_replace(&self.file(path))
+        }
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        if is_kernel_path(path) {
+            self.0.list(path)
+        } else {
+            files::list(&self.file(path))
+        }
+    }
+
+    fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
+        self.0.read_link(path)
+    }
+
+    fn make_dir(&self, path: &Path) -> io::Result<()> {
+        self.0.make_dir(path)
+    }
+
+    fn remove_dir(&self, path: &Path) -> io::Result<()> {
+        self.0.remove_dir(path)
+    }
+
+    fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Any + Send>>> {
+        files::try_lock(&self.file(path))
+    }
+
+    fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.0.netlink(request)
+    }
+
+    fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {
+        self.0.ethtool(netdev, buffer)
+    }
+
+    fn registers(&self, pci: &str, _only: Option<RouteKind>) -> Result<Box<dyn Route>, Cause> {
+        self.0.registers(pci)
+    }
+
+    fn run(&self, program: &str, args: &[&str]) -> io::Result<bool> {
+        self.0.run(program, args)
+    }
+}

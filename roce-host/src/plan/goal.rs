@@ -1,0 +1,500 @@
+//! Works out what is wanted of each device, from a profile or from recorded settings.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::{Note, NoteKind};
+use crate::profile::Wanted;
+use crate::settings::{self, GROUPS, Rivals};
+use crate::{Device, Error, Profile, Record, Result, Scope, Selection, Snapshot, Topology, Values};
+
+/// What is wanted of one device.
+pub(crate) struct Target {
+    pub device: Device,
+    pub wanted: Wanted,
+}
+
+/// What is wanted of a host: of the host itself, then of its ports, then of its RDMA devices.
+#[derive(Default)]
+pub(crate) struct Targets {
+    pub targets: Vec<Target>,
+    pub notes: Vec<Note>,
+    /// Marking for RDMA devices that may appear later: new VFs, or the ports of a broken bond.
+    pub future: Vec<Record>,
+    /// The ids of saved marking for later devices that no longer holds.
+    pub dropped: HashSet<String>,
+    /// Recorded devices that the host does not have, each with why.
+    pub missing: Vec<(Record, String)>,
+}
+
+/// The id under which the marking of all of a port's VFs and SFs is saved.
+fn any_vf_id(port_id: &str) -> String {
+    format!("{port_id}/*")
+}
+
+impl Targets {
+    /// `management` has the ids of the ports to leave out, each with what it carries.
+    pub fn from_profile(
+        profile: &Profile,
+        topology: &Topology,
+        selection: &Selection,
+        management: &BTreeMap<String, &str>,
+    ) -> Result<Self> {
+        let selection = Selection {
+            vfs: selection.vfs || profile.covers_vfs(),
+            ..selection.clone()
+        };
+        let mut chosen = topology.select(&selection)?;
+        let mut this = Self::default();
+        this.notes.extend(
+            chosen
+                .skipped
+                .iter()
+                .map(|device| Note::about(NoteKind::Skipped, &device.name, None, &device.reason)),
+        );
+        this.leave_out(&mut chosen, profile, management);
+        if chosen.ports.is_empty() && chosen.rdma.is_empty() {
+            let reasons: String = Note::join(this.notes)
+                .iter()
+                .map(|note| format!("\n  {note}"))
+                .collect();
+            return Err(Error::Unsupported(format!(
+                "there is no ConnectX or BlueField Ethernet port to work on{reasons}"
+            )));
+        }
+
+        let wanted_for = |port: &Device| profile.for_port(port, topology.rdma_of(port));
+        let mut by_port = HashMap::new();
+        for port in &chosen.ports {
+            let wanted = wanted_for(port)?;
+            this.notes.extend(
+                wanted
+                    .warning
+                    .iter()
+                    .map(|warning| Note::about(NoteKind::Advice, &port.name, None, warning)),
+            );
+            this.add(port, wanted.for_device(port));
+            this.expect_rdma_devices(port, topology, &wanted, selection.vfs)?;
+            by_port.insert(&port.id, wanted);
+        }
+        this.widen_to_cards(topology, &chosen)?;
+        this.advise_on_bonds(&chosen, &selection)?;
+        for rdma in &chosen.rdma {
+            let wanted = match rdma.ports.first().and_then(|id| by_port.get(id)) {
+                Some(wanted) => wanted.clone(),
+                None => {
+                    let wanted = wanted_for(topology.port_of(rdma).unwrap_or(rdma))?;
+                    let is_port_key = |key: &&String| {
+                        settings::find(key).is_some_and(|setting| {
+                            matches!(setting.scope(), Scope::Port | Scope::Card)
+                        })
+                    };
+                    if let Some(key) = wanted
+                        .required
+                        .iter()
+                        .find(is_port_key)
+                        .filter(|_| chosen.ports.is_empty())
+                    {
+                        return Err(Error::Unsupported(format!(
+                            "{}: a VF or SF takes marking only; {key} belongs to its physical port",
+                            rdma.name
+                        )));
+                    }
+                    wanted
+                }
+            };
+            this.add(rdma, wanted.for_device(rdma));
+        }
+        this.add_host(profile, by_port.into_values().collect())?;
+        Ok(this)
+    }
+
+    fn add(&mut self, device: &Device, wanted: Wanted) {
+        if !wanted.values.is_empty() {
+            self.targets.push(Target {
+                device: device.clone(),
+                wanted,
+            });
+        }
+    }
+
+    /// A bond is left out whole.
+    fn leave_out(
+        &mut self,
+        chosen: &mut Topology,
+        profile: &Profile,
+        management: &BTreeMap<String, &str>,
+    ) {
+        let unit = |port: &Device| port.bond.clone().unwrap_or_else(|| port.name.clone());
+        let mut units = HashSet::new();
+        for port in &chosen.ports {
+            let why = match management.get(&port.id) {
+                _ if profile.excludes(port, chosen.rdma_of(port)) => {
+                    "excluded by the profile".into()
+                }
+                Some(what) => format!(
+                    "left out because it carries {what}; name it with `-d {}` to include it",
+                    unit(port)
+                ),
+                None => continue,
+            };
+            if units.insert(unit(port)) {
+                self.notes
+                    .push(Note::about(NoteKind::Skipped, &unit(port), None, why));
+            }
+        }
+        let (gone, kept) = std::mem::take(&mut chosen.ports)
+            .into_iter()
+            .partition::<Vec<_>, _>(|port| units.contains(&unit(port)));
+        chosen.ports = kept;
+        chosen
+            .rdma
+            .retain(|rdma| !gone.iter().any(|port| rdma.uses(port)));
+    }
+
+    fn expect_rdma_devices(
+        &mut self,
+        port: &Device,
+        topology: &Topology,
+        wanted: &Wanted,
+        vfs: bool,
+    ) -> Result<()> {
+        let future = Device {
+            scope: Scope::Rdma,
+            ports: vec![port.id.clone()],
+            name: port.name.clone(),
+            ..Device::default()
+        };
+        let marking = wanted.for_device(&future);
+        if marking.values.is_empty() {
+            return Ok(());
+        }
+        if topology.rdma_of(port).is_none() {
+            let why = "it has no RDMA device: is mlx5_ib loaded?";
+            if let Some(key) = marking.required.first() {
+                return Err(Error::Unsupported(format!("{}: {key}: {why}", port.name)));
+            }
+            self.notes
+                .push(Note::about(NoteKind::Unknown, &port.name, Some("tos"), why));
+        }
+        let shared = topology
+            .rdma_of(port)
+            .is_some_and(|rdma| rdma.ports.first() != Some(&port.id));
+        let ids = [
+            shared.then(|| format!("{}/rdma", port.id)),
+            vfs.then(|| any_vf_id(&port.id)),
+        ];
+        self.future.extend(ids.into_iter().flatten().map(|id| {
+            Record::new(
+                &Device {
+                    id,
+                    ..future.clone()
+                },
+                marking.values.clone(),
+            )
+        }));
+        Ok(())
+    }
+
+    /// A card's settings have to be the same on all of its ports.
+    fn widen_to_cards(&mut self, topology: &Topology, chosen: &Topology) -> Result<()> {
+        let mut cards: HashMap<&str, (&Device, Wanted)> = HashMap::new();
+        for port in &chosen.ports {
+            let Some(target) = self
+                .targets
+                .iter()
+                .find(|target| target.device.id == port.id)
+            else {
+                continue;
+            };
+            let (first, card) = cards
+                .entry(port.card())
+                .or_insert((port, Wanted::default()));
+            let own = target.wanted.only(is_card_key);
+            if let Some(key) = own.values.keys().find(|&key| {
+                card.values
+                    .get(key)
+                    .is_some_and(|other| *other != own.values[key])
+            }) {
+                return Err(Error::Invalid(format!(
+                    "{} and {} are one card, so they cannot differ in {key}",
+                    first.name, port.name
+                )));
+            }
+            card.values.extend(own.values);
+            card.required.extend(own.required);
+        }
+        for port in &topology.ports {
+            let Some((first, card)) = cards
+                .get(port.card())
+                .filter(|(_, card)| !card.values.is_empty())
+            else {
+                continue;
+            };
+            match self
+                .targets
+                .iter_mut()
+                .find(|target| target.device.id == port.id)
+            {
+                Some(target) => target.wanted.values.extend(card.values.clone()),
+                None => {
+                    let why = format!(
+                        "included for congestion control only, which it shares with {}",
+                        first.name
+                    );
+                    self.notes
+                        .push(Note::about(NoteKind::Advice, &port.name, None, why));
+                    self.add(port, card.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn advise_on_bonds(&mut self, chosen: &Topology, selection: &Selection) -> Result<()> {
+        let mut bonds: BTreeMap<&String, Vec<&Device>> = BTreeMap::new();
+        chosen.ports.iter().for_each(|port| {
+            port.bond
+                .iter()
+                .for_each(|bond| bonds.entry(bond).or_default().push(port))
+        });
+        for (bond, members) in bonds {
+            let mtu = |port: &&Device| {
+                self.targets
+                    .iter()
+                    .find(|target| target.device.id == port.id)
+                    .and_then(|target| target.wanted.values.get("mtu"))
+            };
+            if members.iter().any(|member| mtu(member) != mtu(&members[0])) {
+                return Err(Error::Invalid(format!(
+                    "{bond}: its members cannot differ in mtu"
+                )));
+            }
+            let mut advise = |message: &str| {
+                self.notes
+                    .push(Note::about(NoteKind::Advice, bond, None, message))
+            };
+            if members
+                .iter()
+                .any(|member| selection.devices.contains(&member.name))
+            {
+                advise("every member of the bond is included");
+            }
+            if members
+                .iter()
+                .any(|member| member.card() != members[0].card())
+            {
+                advise("its members are on different cards, so RoCE cannot fail over between them");
+            }
+        }
+        Ok(())
+    }
+
+    /// The host's files hold one ToS, so it is implied only where every port has the same.
+    fn add_host(&mut self, profile: &Profile, ports: Vec<Wanted>) -> Result<()> {
+        let host = Device::host();
+        let mut parts = ports.iter().map(|wanted| wanted.for_device(&host));
+        let mut wanted = match parts.next() {
+            Some(wanted) => wanted,
+            None => profile.for_port(&host, None)?.for_device(&host),
+        };
+        for other in parts {
+            let keys: Vec<_> = wanted
+                .values
+                .keys()
+                .chain(other.values.keys())
+                .cloned()
+                .collect();
+            for key in keys
+                .iter()
+                .filter(|&key| wanted.values.get(key) != other.values.get(key))
+                .collect::<Vec<_>>()
+            {
+                wanted.values.remove(key);
+                self.notes.push(Note::about(
+                    NoteKind::Skipped,
+                    "host",
+                    Some(key),
+                    "the ports differ in ToS; name the value to use",
+                ));
+            }
+        }
+        if !wanted.values.is_empty() {
+            self.targets.insert(
+                0,
+                Target {
+                    device: host,
+                    wanted,
+                },
+            );
+        }
+        Ok(())
+    }
+
+    /// A snapshot is restored whole or not at all.
+    pub fn from_snapshot(
+        snapshot: &Snapshot,
+        topology: &Topology,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let mut this = Self::from_records(&snapshot.devices, topology, selection)?;
+        if let Some((record, why)) = this
+            .missing
+            .iter()
+            .find(|(record, _)| record.device.scope == Scope::Port)
+        {
+            let hint = if this
+                .targets
+                .iter()
+                .any(|target| target.device.scope == Scope::Port)
+            {
+                "; use -d to work on the other ports"
+            } else {
+                ""
+            };
+            return Err(Error::Unsupported(format!(
+                "{}: {why}{hint}",
+                record.device.name
+            )));
+        }
+        if this.targets.is_empty() {
+            return Err(Error::Invalid(format!(
+                "{} has none of these devices",
+                snapshot.origin
+            )));
+        }
+        for rdma in this
+            .targets
+            .iter()
+            .map(|target| &target.device)
+            .filter(|device| device.scope == Scope::Rdma)
+        {
+            let others = rdma
+                .ports
+                .iter()
+                .map(|port| format!("{port}/rdma"))
+                .filter(|id| *id != rdma.id && !rdma.is_virtual());
+            this.dropped
+                .extend(others.chain(rdma.ports.iter().map(|port| any_vf_id(port))));
+        }
+        Ok(this)
+    }
+
+    /// Finds recorded devices by their identity, whatever they are called by now.
+    pub fn from_records(
+        records: &[Record],
+        topology: &Topology,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let everything = selection.devices.is_empty();
+        let chosen = topology.select(&Selection {
+            vfs: true,
+            ..selection.clone()
+        })?;
+        let recorded: HashMap<&str, &Record> = records
+            .iter()
+            .map(|record| (&*record.device.id, record))
+            .collect();
+        let host = Device::host();
+        let covered = everything
+            .then_some(&host)
+            .into_iter()
+            .chain(&chosen.ports)
+            .map(|device| (device, false));
+        let siblings = topology
+            .siblings(&chosen.ports)
+            .into_iter()
+            .map(|device| (device, true));
+        let mut this = Self::default();
+        for (device, is_sibling) in covered
+            .chain(siblings)
+            .chain(chosen.rdma.iter().map(|device| (device, false)))
+        {
+            let any_vf = || {
+                recorded.get(&*any_vf_id(
+                    device.ports.first().filter(|_| device.is_virtual())?,
+                ))
+            };
+            if let Some(record) = recorded.get(&*device.id).or_else(any_vf) {
+                let wanted = Wanted {
+                    values: restorable(record.settings.clone()),
+                    ..Wanted::default()
+                };
+                this.add(
+                    device,
+                    if is_sibling {
+                        wanted.only(is_card_key)
+                    } else {
+                        wanted
+                    },
+                );
+            }
+        }
+
+        let present: HashSet<&str> = topology
+            .ports
+            .iter()
+            .chain(&topology.rdma)
+            .map(|device| &*device.id)
+            .collect();
+        for record in records.iter().filter(|record| {
+            record.device.scope != Scope::Host && !present.contains(&*record.device.id)
+        }) {
+            let Device {
+                scope,
+                pci,
+                id,
+                ports,
+                ..
+            } = &record.device;
+            let rival = topology
+                .ports
+                .iter()
+                .find(|port| port.pci == *pci && *scope == Scope::Port);
+            let lacks_rdma =
+                |port: &Device| ports.contains(&port.id) && topology.rdma_of(port).is_none();
+            let why = match rival {
+                Some(other) if everything || chosen.ports.contains(other) => format!(
+                    "another card is in its slot: {pci} is {}, not {id}",
+                    other.id
+                ),
+                None if everything && *scope == Scope::Port => {
+                    format!("its card is absent ({id}, last at {pci})")
+                }
+                // VFs come and go, and a bond replaces its members' RDMA devices.
+                None if !record.device.is_virtual() && chosen.ports.iter().any(lacks_rdma) => {
+                    "its port has no RDMA device".into()
+                }
+                _ => continue,
+            };
+            this.missing.push((record.clone(), why));
+        }
+        Ok(this)
+    }
+}
+
+fn is_card_key(key: &str) -> bool {
+    settings::find(key).is_some_and(|setting| setting.scope() == Scope::Card)
+}
+
+/// The recorded values that were the host's to choose.
+pub(crate) fn restorable(mut values: Values) -> Values {
+    GROUPS
+        .iter()
+        .for_each(|group| (group.restorable)(&mut values));
+    values
+}
+
+/// The values that are worth bringing back after a reboot.
+pub(crate) fn savable(values: Values) -> Values {
+    let mut values = restorable(values);
+    let is_negotiated = values
+        .get("dcbx")
+        .is_some_and(|owner| owner.text() == Some("firmware"));
+    let is_theirs = |key: &str| {
+        is_negotiated
+            && settings::find(key)
+                .is_some_and(|setting| setting.rivals == Rivals::LldpadAndFirmware)
+    };
+    values.retain(|key, _| settings::is_public(key) && !is_theirs(key));
+    values
+}

@@ -1,0 +1,385 @@
+//! Reads the devices that a goal is about, and decides what to write in which order.
+
+use std::collections::HashSet;
+
+use mlxreg_sys::Register;
+use mlxreg_sys::reg::qpts;
+
+use super::{Note, NoteKind, Plan, Step, Target, Targets};
+use crate::profile::Wanted;
+use crate::session::{Io, Session};
+use crate::settings::{self, Draft, Edit, GROUPS, Group, Need, Rivals, Role, Stage};
+use crate::{Device, Error, Reading, Record, Result, Scope, Values};
+
+/// How strict planning is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    /// Only find the differences.
+    Compare,
+    /// Refuse what cannot be done, or could not be undone.
+    Apply,
+    /// As `Apply`, but leave alone what a DCBX agent owns.
+    Restore,
+    /// Do whatever can be done.
+    Undo,
+}
+
+/// One device's part of a change.
+pub(crate) struct Part {
+    pub current: Record,
+    pub wanted: Values,
+}
+
+impl Part {
+    pub fn with_edit<T>(&self, action: impl FnOnce(&Edit) -> T) -> T {
+        let mut new = self.current.settings.clone();
+        new.extend(self.wanted.clone());
+        action(&Edit {
+            old: &self.current.settings,
+            new: &new,
+            wanted: &self.wanted,
+        })
+    }
+
+    /// The wanted keys that do not have their values.
+    pub fn differences(&self) -> impl Iterator<Item = &String> {
+        let differs = |key: &&String| {
+            self.current.settings.get(*key) != self.wanted.get(*key) && is_compared(key)
+        };
+        self.wanted.keys().filter(differs)
+    }
+
+    /// Reads one group again.
+    pub fn refresh(&mut self, io: &mut Io, group: &Group) {
+        self.current.forget(|key| group.has(key));
+        (group.read)(io, &Need::For(&self.wanted), &mut self.current);
+    }
+}
+
+pub(crate) fn is_compared(key: &str) -> bool {
+    settings::find(key).is_none_or(|setting| setting.role != Role::Hint)
+}
+
+/// The write of one group on one device.
+#[derive(Clone, Copy)]
+pub(crate) struct Task {
+    pub part: usize,
+    pub group: &'static Group,
+    pub stage: Stage,
+    pub drops_link: bool,
+}
+
+/// A plan, with all that it takes to carry it out.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub parts: Vec<Part>,
+    /// In the order of writing.
+    pub tasks: Vec<Task>,
+    notes: Vec<Note>,
+}
+
+impl Work {
+    /// `skips_dead` lets a port that answers nothing be left out.
+    pub fn plan(
+        session: &mut Session,
+        targets: &Targets,
+        mode: Mode,
+        skips_dead: bool,
+    ) -> Result<Self> {
+        let mut work = Self {
+            notes: targets.notes.clone(),
+            ..Self::default()
+        };
+        let mut lldpad = Lldpad::new(targets);
+        let mut dead = HashSet::new();
+        for Target { device, wanted } in &targets.targets {
+            if device.ports.iter().any(|port| dead.contains(port)) {
+                continue;
+            }
+            let current = read_for(&mut session.io(device), &wanted.values);
+            if skips_dead && !current.faults.is_empty() && is_dead(&mut session.io(device)) {
+                work.notes.push(Note::about(
+                    NoteKind::Unknown,
+                    &device.name,
+                    None,
+                    "left out because its firmware answers no query",
+                ));
+                dead.insert(&device.id);
+                continue;
+            }
+            let is_contested = |key: &String| {
+                rivals(key) != Rivals::None && current.settings.get(key) != wanted.values.get(key)
+            };
+            let has_lldpad = matches!(mode, Mode::Apply | Mode::Restore)
+                && wanted.values.keys().any(is_contested)
+                && lldpad.stays(session)?;
+            work.add(current, wanted, mode, has_lldpad)
+                .map_err(|why| Error::Unsupported(format!("{}: {why}", device.name)))?;
+        }
+        let ends_pfc = |part: &Part| {
+            part.differences().any(|key| key == "pfc") && part.wanted["pfc"].mask() == 0
+        };
+        if work.parts.iter().any(ends_pfc) {
+            work.tasks
+                .iter_mut()
+                .filter(|task| task.stage == Stage::Marking)
+                .for_each(|task| task.stage = Stage::Unmark);
+        }
+        work.tasks.sort_by_key(|task| task.stage);
+        Ok(work)
+    }
+
+    fn add(
+        &mut self,
+        current: Record,
+        wanted: &Wanted,
+        mode: Mode,
+        has_lldpad: bool,
+    ) -> Result<(), String> {
+        let will_write = matches!(mode, Mode::Apply | Mode::Restore);
+        let (values, required) = (wanted.values.clone(), wanted.required.clone());
+        let mut draft = Draft {
+            current: &current,
+            wanted: values,
+            required,
+            notes: &mut self.notes,
+            will_write,
+        };
+        if will_write {
+            yield_to_rivals(&mut draft, has_lldpad, mode)?;
+        }
+        for group in GROUPS {
+            if draft.wanted.keys().any(|key| group.has(key)) {
+                (group.complete)(&mut draft)
+                    .or_else(|why| if mode == Mode::Undo { Ok(()) } else { Err(why) })?;
+            }
+        }
+        draft.skip_unavailable(|_| true)?;
+        let part = Part {
+            wanted: draft.wanted,
+            current,
+        };
+
+        let changed: Vec<_> = part
+            .differences()
+            .filter_map(|key| Some((key, settings::group_of(key)?)))
+            .collect();
+        for group in GROUPS.iter().copied() {
+            let keys: Vec<&String> = changed
+                .iter()
+                .filter(|(_, owner)| std::ptr::eq(*owner, group))
+                .map(|(key, _)| *key)
+                .collect();
+            let is_disturbed = |key: &&str| group.has(key) && part.wanted.contains_key(*key);
+            if keys.is_empty()
+                && !changed
+                    .iter()
+                    .any(|(_, other)| other.disturbs.iter().any(is_disturbed))
+            {
+                continue;
+            }
+            let task = part.with_edit(|edit| {
+                if will_write && !keys.is_empty() {
+                    check_reversible(&part, group, &keys)?;
+                    (group.check)(edit)?;
+                }
+                Ok::<_, String>(Task {
+                    part: self.parts.len(),
+                    group,
+                    stage: (group.stage)(edit),
+                    drops_link: keys.iter().any(|key| drops_link(key)),
+                })
+            })?;
+            self.tasks.push(task);
+        }
+        self.parts.push(part);
+        Ok(())
+    }
+
+    /// Skipping everything that was asked of the NICs is no success.
+    pub fn refuse_if_void(&self, targets: &Targets) -> Result<()> {
+        let is_nic = |device: &Device| device.scope != Scope::Host;
+        let is_covered = self
+            .parts
+            .iter()
+            .any(|part| is_nic(&part.current.device) && !part.wanted.is_empty());
+        if is_covered || !targets.targets.iter().any(|target| is_nic(&target.device)) {
+            return Ok(());
+        }
+        let reasons: String = self
+            .summary()
+            .notes
+            .iter()
+            .map(|note| format!("\n  {note}"))
+            .collect();
+        Err(Error::Unsupported(format!(
+            "none of the settings can be made on this host{reasons}"
+        )))
+    }
+
+    /// What the tasks can change, as it is now.
+    pub fn before(&self) -> Vec<Record> {
+        let mut disturbed = vec![HashSet::new(); self.parts.len()];
+        self.tasks
+            .iter()
+            .for_each(|task| disturbed[task.part].extend(task.group.disturbs));
+        let record = |(part, disturbed): (&Part, HashSet<&str>)| {
+            let changed: HashSet<_> = part.differences().collect();
+            let mut values = part.current.settings.clone();
+            values.retain(|key, _| {
+                changed.contains(key)
+                    || settings::find(key).is_some_and(|setting| disturbed.contains(setting.key))
+            });
+            (!changed.is_empty()).then(|| Record::new(&part.current.device, values))
+        };
+        self.parts
+            .iter()
+            .zip(disturbed)
+            .filter_map(record)
+            .collect()
+    }
+
+    pub fn summary(&self) -> Plan {
+        let mut steps = Vec::new();
+        for part in &self.parts {
+            let mut keys: Vec<_> = part.differences().collect();
+            keys.sort_by_key(|key| settings::order(key));
+            steps.extend(keys.into_iter().map(|key| Step {
+                device: part.current.device.name.clone(),
+                key: key.clone(),
+                old: part.current.settings[key].clone(),
+                new: part.wanted[key].clone(),
+                drops_link: drops_link(key),
+            }));
+        }
+        let compared = self.parts.iter().filter(|part| !part.wanted.is_empty());
+        Plan {
+            devices: compared
+                .map(|part| part.current.device.name.clone())
+                .collect(),
+            steps,
+            notes: Note::join(self.notes.clone()),
+        }
+    }
+}
+
+/// Reads the groups that `wanted` touches, and those that their planning looks at.
+pub(crate) fn read_for(io: &mut Io, wanted: &Values) -> Record {
+    let touched: Vec<&Group> = GROUPS
+        .iter()
+        .copied()
+        .filter(|group| wanted.keys().any(|key| group.has(key)))
+        .collect();
+    io.read(&Need::For(wanted), |group| {
+        touched.iter().any(|other| {
+            std::ptr::eq(*other, group)
+                || other
+                    .inputs
+                    .iter()
+                    .chain(other.disturbs)
+                    .any(|key| group.has(key))
+        })
+    })
+}
+
+/// Asks a second time, so that one failed query is not taken for a dead function.
+fn is_dead(io: &mut Io) -> bool {
+    io.forget();
+    io.device.scope == Scope::Port
+        && !io.dcb().is_ok_and(|state| state.pfc.is_some())
+        && io.get(Register::new(&qpts::LAYOUT)).is_err()
+}
+
+fn check_reversible(part: &Part, group: &Group, keys: &[&String]) -> Result<(), String> {
+    let own = group.settings.iter().map(|setting| setting.key);
+    if let Some(key) = own
+        .filter(|key| keys.iter().any(|changed| changed == key))
+        .chain(group.disturbs.iter().copied())
+        .find(|key| part.current.is_faulty(key))
+    {
+        return Err(format!(
+            "{key} is {}, so a change could not be undone",
+            part.current.get(key)
+        ));
+    }
+    for &key in keys {
+        let (old, new) = (&part.current.settings[key], &part.wanted[key]);
+        if !settings::is_writable(key, new) {
+            return Err(format!("{key} cannot be set to {new}"));
+        }
+        if !settings::is_writable(key, old) {
+            return Err(format!("{key} is {old}, which could not be put back"));
+        }
+    }
+    Ok(())
+}
+
+fn drops_link(key: &str) -> bool {
+    settings::find(key).is_some_and(|setting| setting.drops_link)
+}
+
+fn rivals(key: &str) -> Rivals {
+    settings::find(key).map_or(Rivals::None, |setting| setting.rivals)
+}
+
+/// What a DCBX agent owns before and after the change is not ours to write.
+fn yield_to_rivals(draft: &mut Draft, has_lldpad: bool, mode: Mode) -> Result<(), String> {
+    let has_firmware = [draft.old("dcbx"), Some(draft.after("dcbx"))]
+        .iter()
+        .all(|owner| owner.and_then(|owner| owner.text()) == Some("firmware"));
+    let contested: Vec<String> = draft
+        .wanted
+        .keys()
+        .filter(|key| draft.old(key).is_some() && draft.changes(key))
+        .cloned()
+        .collect();
+    for key in contested {
+        let (why, is_asked_for) = match rivals(&key) {
+            Rivals::LldpadAndFirmware if has_firmware => (
+                "firmware's DCBX owns it; take over with `--set dcbx=host`, or leave it with `--set dcbx=firmware`",
+                draft.wanted.contains_key("dcbx"),
+            ),
+            Rivals::Lldpad | Rivals::LldpadAndFirmware if has_lldpad => (
+                "lldpad is running and would overwrite it; stop it with `--set lldpad=false`",
+                false,
+            ),
+            _ => continue,
+        };
+        if mode == Mode::Apply && !is_asked_for {
+            return Err(format!("{key}: {why}"));
+        }
+        draft.skip(
+            &key,
+            NoteKind::Skipped,
+            why.split(';').next().unwrap_or(why),
+        )?;
+    }
+    Ok(())
+}
+
+/// Whether lldpad runs both before and after the change. It is looked for only if that matters.
+struct Lldpad(Option<bool>);
+
+impl Lldpad {
+    fn new(targets: &Targets) -> Self {
+        let is_stopped = targets
+            .targets
+            .iter()
+            .any(|target| target.wanted.values.get("lldpad") == Some(&false.into()));
+        Self(is_stopped.then_some(false))
+    }
+
+    fn stays(&mut self, session: &mut Session) -> Result<bool> {
+        if self.0.is_none() {
+            let host = read_for(
+                &mut session.io(&Device::host()),
+                &Values::from([("lldpad".into(), true.into())]),
+            );
+            match host.get("lldpad") {
+                Reading::Known(runs) => self.0 = Some(runs.int() == Some(1)),
+                unknown => return Err(Error::Io(format!("lldpad is {unknown}"))),
+            }
+        }
+        Ok(self.0 == Some(true))
+    }
+}

@@ -1,0 +1,209 @@
+//! Profiles: the partial description of a host that a person writes.
+
+mod export;
+mod parse;
+mod resolve;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub(crate) use resolve::Wanted;
+use wildmatch::WildMatch;
+
+use crate::{Device, Error, Result, Value, text};
+
+macro_rules! presets {
+    ($($name:literal),*) => {
+        /// The built-in profiles, by name, as TOML.
+        pub const PRESETS: &[(&str, &str)] = &[$(($name, include_str!(concat!("../../presets/", $name, ".toml")))),*];
+    };
+}
+presets!(
+    "lossless",
+    "lossy",
+    "lossless-single-ipool",
+    "lossy-multi-tc",
+    "dci-1",
+    "spectrum-x"
+);
+
+/// Settings to reach. A key that is left out is left alone.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    name: String,
+    /// From the preset up to the file's own top level. Later ones win.
+    layers: Vec<Layer>,
+    sections: Vec<(Matcher, Layer)>,
+    /// Given by [`Profile::set`]. They win over everything.
+    overrides: Layer,
+    excluded: Vec<Matcher>,
+    vfs: bool,
+}
+
+type Layer = BTreeMap<String, Entry>;
+
+#[derive(Clone, Debug)]
+struct Entry {
+    value: Value,
+    /// Whether a host that cannot do it skips it.
+    optional: bool,
+    /// Where it was written.
+    origin: String,
+}
+
+/// Picks ports by wildcard patterns. Every field that is given must match one of its patterns.
+#[derive(Clone, Debug, Default)]
+struct Matcher {
+    name: Vec<String>,
+    pci: Vec<String>,
+    model: Vec<String>,
+}
+
+impl Matcher {
+    fn matches(&self, port: &Device, rdma: Option<&Device>) -> bool {
+        let any = |patterns: &[String], texts: &[Option<&str>]| {
+            let matches = |pattern| {
+                texts
+                    .iter()
+                    .flatten()
+                    .any(|text| WildMatch::new_case_insensitive(pattern).matches(text))
+            };
+            patterns.is_empty() || patterns.iter().any(|pattern| matches(pattern))
+        };
+        any(
+            &self.name,
+            &[
+                Some(&port.name),
+                port.bond.as_deref(),
+                rdma.map(|rdma| &*rdma.name),
+            ],
+        ) && any(
+            &self.pci,
+            &[Some(&port.pci), port.pci.strip_prefix("0000:")],
+        ) && any(&self.model, &[Some(&port.model)])
+    }
+}
+
+impl Profile {
+    /// The largest profile that is read, in bytes.
+    pub const LIMIT: usize = 1 << 20;
+
+    /// A profile that asks for nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// One of [`PRESETS`].
+    pub fn preset(name: &str) -> Result<Self> {
+        let (name, toml) = Self::preset_text(name)?;
+        Self::parse(toml, name)
+    }
+
+    /// The name and TOML of one of [`PRESETS`].
+    pub fn preset_text(name: &str) -> Result<(&'static str, &'static str)> {
+        PRESETS
+            .iter()
+            .copied()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .ok_or_else(|| {
+                let names = PRESETS.iter().map(|(name, _)| *name);
+                let all = names.clone().collect::<Vec<_>>().join(", ");
+                Error::Invalid(format!(
+                    "`{name}` is not a preset ({all}){}",
+                    text::suggestion(name, names)
+                ))
+            })
+    }
+
+    /// Reads a TOML file; `-` is standard input.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::parse(
+            &text::read_input(path, Self::LIMIT)?,
+            &path.display().to_string(),
+        )
+    }
+
+    /// Reads TOML. `origin` names it in errors and in the history.
+    pub fn parse(toml: &str, origin: &str) -> Result<Self> {
+        text::check_size(origin, toml.len(), Self::LIMIT)?;
+        parse::profile(toml, origin).map_err(Error::Invalid)
+    }
+
+    /// Sets one key for every port, over whatever the profile says.
+    pub fn set(mut self, key: &str, value: impl Into<Value>) -> Result<Self> {
+        let value = value.into();
+        let origin = format!("{key}={value}");
+        parse::insert(&mut self.overrides, key, &value, &origin)
+            .map_err(|why| Error::Invalid(format!("{origin}: {why}")))?;
+        self.name = format!("{} {origin}", self.name).trim().to_owned();
+        Ok(self)
+    }
+
+    /// As [`Profile::set`], from `KEY=VALUE`. Quotes and brackets may be left out.
+    pub fn assign(self, assignment: &str) -> Result<Self> {
+        let (key, value) = assignment
+            .split_once('=')
+            .ok_or_else(|| Error::Invalid(format!("`{assignment}` is not KEY=VALUE")))?;
+        self.set(key.trim(), parse::value(value.trim()))
+    }
+
+    /// Gives it another name in the history.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            ..self
+        }
+    }
+
+    /// Its file or preset, and the keys that were set over it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Checks all that can be checked with no NIC, and returns any warnings.
+    pub fn validate(&self) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        let has_top_level = self.sections.is_empty();
+        for section in self
+            .sections
+            .iter()
+            .map(|(_, layer)| Some(layer))
+            .chain([None])
+        {
+            match self.resolve(section) {
+                Ok(wanted) => warnings.extend(wanted.warning),
+                // What the top level lacks may be given in every section.
+                Err(_) if section.is_none() && !has_top_level => {}
+                Err(error) => return Err(error),
+            }
+        }
+        warnings.dedup();
+        Ok(warnings)
+    }
+
+    pub(crate) fn covers_vfs(&self) -> bool {
+        self.vfs
+    }
+
+    pub(crate) fn excludes(&self, port: &Device, rdma: Option<&Device>) -> bool {
+        self.excluded
+            .iter()
+            .any(|matcher| matcher.matches(port, rdma))
+    }
+
+    /// What is wanted of a port, of its RDMA devices and of the host.
+    pub(crate) fn for_port(&self, port: &Device, rdma: Option<&Device>) -> Result<Wanted> {
+        self.resolve(
+            self.sections
+                .iter()
+                .filter(|(matcher, _)| matcher.matches(port, rdma))
+                .map(|(_, layer)| layer),
+        )
+    }
+
+    fn resolve<'a>(&'a self, sections: impl IntoIterator<Item = &'a Layer>) -> Result<Wanted> {
+        resolve::resolve(self.layers.iter().chain(sections).chain([&self.overrides]))
+            .map_err(Error::Invalid)
+    }
+}

@@ -1,0 +1,367 @@
+//! Reads a profile's TOML. Every error says where.
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+use wildmatch::WildMatch;
+
+use super::resolve::{ASK, AUTO, ROCE};
+use super::{Entry, Layer, Matcher, Profile};
+use crate::{Kind, Scope, Value, settings, text};
+
+type Item<'a> = Spanned<DeValue<'a>>;
+
+const STRUCTURE: [&str; 5] = ["preset", "optional", "vfs", "port", "exclude"];
+const MOST_SECTIONS: usize = 1024;
+
+pub(super) fn profile(toml: &str, name: &str) -> Result<Profile, String> {
+    let toml = without_prompts(toml.trim_start_matches('\u{feff}'));
+    let line_starts = toml.match_indices('\n').map(|(end, _)| end + 1).collect();
+    let file = File { name, line_starts };
+    let table = DeTable::parse(&toml).map_err(|error| {
+        let start = error.span().map_or(0, |span| span.start);
+        let line = toml.lines().nth(file.line(start) - 1).unwrap_or_default();
+        let hint = if line.contains(['=', '[']) {
+            ""
+        } else {
+            "; a setting is `key = value`, and a title or comment starts with #"
+        };
+        format!("{}: {}{hint}", file.place(start), error.message())
+    })?;
+    file.profile(table.get_ref())
+}
+
+/// Blanks the prompts above and below a paste, and keeps the line numbers.
+fn without_prompts(toml: &str) -> String {
+    let mut lines: Vec<&str> = toml.lines().collect();
+    let is_margin = |line: &&mut &str| line.trim().is_empty() || text::is_prompt(line);
+    lines
+        .iter_mut()
+        .take_while(is_margin)
+        .for_each(|line| *line = "");
+    lines
+        .iter_mut()
+        .rev()
+        .take_while(is_margin)
+        .for_each(|line| *line = "");
+    lines.join("\n") + "\n"
+}
+
+/// A value from a command line: TOML if it is that, or else text.
+pub(super) fn value(text: &str) -> Value {
+    DeValue::parse(text)
+        .ok()
+        .and_then(|item| convert(item.get_ref()))
+        .unwrap_or_else(|| text.into())
+}
+
+fn convert(item: &DeValue) -> Option<Value> {
+    match item {
+        DeValue::String(text) => Some(text.as_ref().into()),
+        DeValue::Integer(number) => u32::from_str_radix(number.as_str(), number.radix())
+            .ok()
+            .map(Value::Int),
+        DeValue::Boolean(on) => Some((*on).into()),
+        DeValue::Array(items) => items
+            .iter()
+            .map(|item| convert(item.get_ref()))
+            .collect::<Option<_>>()
+            .map(Value::List),
+        _ => None,
+    }
+}
+
+/// Checks one assignment and adds it to a layer.
+pub(super) fn insert(
+    layer: &mut Layer,
+    key: &str,
+    value: &Value,
+    origin: &str,
+) -> Result<(), String> {
+    let (setting, keys) = settings::expand(&normal(key))?;
+    let word = value.text().map(str::to_ascii_lowercase);
+    let value = match word.as_deref() {
+        Some(word @ ASK) => word.into(),
+        Some(word @ ROCE) if setting.kind == Kind::Priorities => word.into(),
+        Some(word @ AUTO) if setting.key == "priority" => word.into(),
+        _ => setting.kind.accept(value).ok_or_else(|| match (setting.key, value.int()) {
+            ("dscp", Some(tos @ 64..=255)) => {
+                format!("a DSCP is 0 to 63; {tos} looks like a ToS, so write `tos = {tos}` or `dscp = {}`", tos >> 2)
+            }
+            _ => format!("`{value}` is not valid for {key}: expected {}", setting.kind),
+        })?,
+    };
+    layer.extend(keys.into_iter().map(|key| {
+        (
+            key,
+            Entry {
+                value: value.clone(),
+                optional: false,
+                origin: origin.into(),
+            },
+        )
+    }));
+    Ok(())
+}
+
+/// Letter case does not matter, nor `-` for `_` outside a range of numbers.
+fn normal(key: &str) -> String {
+    let part = |part: &str| {
+        if text::parse_range(part).is_some() {
+            part.to_owned()
+        } else {
+            part.replace('-', "_")
+        }
+    };
+    key.to_ascii_lowercase()
+        .split('.')
+        .map(part)
+        .collect::<Vec<_>>()
+        .join(".")
+}
+
+struct File<'a> {
+    name: &'a str,
+    line_starts: Vec<usize>,
+}
+
+impl File<'_> {
+    fn line(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|&start| start <= offset) + 1
+    }
+
+    fn place(&self, offset: usize) -> String {
+        format!("{}:{}", self.name, self.line(offset))
+    }
+
+    fn error(&self, item: &Item, message: impl std::fmt::Display) -> String {
+        format!("{}: {message}", self.place(item.span().start))
+    }
+
+    fn profile(&self, table: &DeTable) -> Result<Profile, String> {
+        let field = |name: &str| {
+            table
+                .iter()
+                .find(|(key, _)| normal(key.get_ref()) == name)
+                .map(|(_, item)| item)
+        };
+        let mut profile = match field("preset") {
+            None => Profile::new(),
+            Some(item) => Profile::preset(item.get_ref().as_str().unwrap_or_default())
+                .map_err(|error| self.error(item, error))?,
+        };
+        profile.name = self.name.into();
+        if let Some(item) = field("vfs") {
+            profile.vfs = item
+                .get_ref()
+                .as_bool()
+                .ok_or_else(|| self.error(item, "vfs is true or false"))?;
+        }
+        let optional = match field("optional").map(|item| (item, item.get_ref().as_bool())) {
+            None | Some((_, Some(false))) => Vec::new(),
+            Some((_, Some(true))) => vec![WildMatch::new("*")],
+            Some((item, None)) => self.optional_patterns(item)?,
+        };
+        profile
+            .layers
+            .push(self.layer(table, &STRUCTURE, &optional)?);
+        for (item, section) in self.sections(field("port"), "port")? {
+            let layer = self.layer(section, &["name", "pci", "model"], &optional)?;
+            if let Some((key, entry)) = layer.iter().find(|(key, _)| {
+                settings::find(key).is_some_and(|setting| setting.scope() == Scope::Host)
+            }) {
+                return Err(format!(
+                    "{}: {key} belongs to the whole host; move it above the first [[port]]",
+                    entry.origin
+                ));
+            }
+            profile.sections.push((self.matcher(item, section)?, layer));
+        }
+        if let Some(item) = field("exclude").filter(|item| convert(item.get_ref()).is_some()) {
+            profile
+                .excluded
+                .extend(self.patterns(item)?.into_iter().flat_map(|pattern| {
+                    let pattern = vec![pattern];
+                    [
+                        Matcher {
+                            name: pattern.clone(),
+                            ..Matcher::default()
+                        },
+                        Matcher {
+                            pci: pattern,
+                            ..Matcher::default()
+                        },
+                    ]
+                }));
+        } else {
+            for (item, section) in self.sections(field("exclude"), "exclude")? {
+                if let Some((key, item)) = section
+                    .iter()
+                    .find(|(key, _)| !["name", "pci", "model"].contains(&&*normal(key.get_ref())))
+                {
+                    return Err(self.error(
+                        item,
+                        format_args!(
+                            "[[exclude]] takes name, pci and model, not `{}`",
+                            key.get_ref()
+                        ),
+                    ));
+                }
+                profile.excluded.push(self.matcher(item, section)?);
+            }
+        }
+        Ok(profile)
+    }
+
+    fn optional_patterns(&self, item: &Item) -> Result<Vec<WildMatch>, String> {
+        let check = |pattern: String| {
+            let matcher = WildMatch::new(&normal(&pattern));
+            if settings::find(&pattern).is_some()
+                || settings::all().any(|setting| {
+                    matcher.matches(setting.key) || matcher.matches(&format!("{}.0", setting.key))
+                })
+            {
+                return Ok(matcher);
+            }
+            let hint = text::suggestion(&pattern, settings::all().map(|setting| setting.key));
+            Err(self.error(
+                item,
+                format_args!("optional: no key matches `{pattern}`{hint}"),
+            ))
+        };
+        self.patterns(item)?.into_iter().map(check).collect()
+    }
+
+    fn sections<'t, 'i>(
+        &self,
+        item: Option<&'t Item<'i>>,
+        name: &str,
+    ) -> Result<Vec<(&'t Item<'i>, &'t DeTable<'i>)>, String> {
+        let Some(item) = item else {
+            return Ok(Vec::new());
+        };
+        let misshapen = || {
+            self.error(
+                item,
+                format_args!("write each section as [[{name}]], at most {MOST_SECTIONS} of them"),
+            )
+        };
+        let sections = item
+            .get_ref()
+            .as_array()
+            .filter(|sections| sections.len() <= MOST_SECTIONS)
+            .ok_or_else(misshapen)?;
+        sections
+            .iter()
+            .map(|item| Ok((item, item.get_ref().as_table().ok_or_else(misshapen)?)))
+            .collect()
+    }
+
+    fn matcher(&self, item: &Item, section: &DeTable) -> Result<Matcher, String> {
+        let field = |name: &str| match section
+            .iter()
+            .find(|(key, _)| normal(key.get_ref()) == name)
+        {
+            Some((_, item)) => match self.patterns(item)? {
+                none if none.is_empty() => {
+                    Err(self.error(item, format_args!("{name} needs at least one pattern")))
+                }
+                patterns => Ok(patterns),
+            },
+            None => Ok(Vec::new()),
+        };
+        let matcher = Matcher {
+            name: field("name")?,
+            pci: field("pci")?,
+            model: field("model")?,
+        };
+        if [&matcher.name, &matcher.pci, &matcher.model]
+            .iter()
+            .all(|patterns| patterns.is_empty())
+        {
+            return Err(self.error(item, "say which ports with name, pci or model"));
+        }
+        Ok(matcher)
+    }
+
+    fn patterns(&self, item: &Item) -> Result<Vec<String>, String> {
+        let patterns = convert(item.get_ref()).and_then(|value| Kind::Lines.accept(&value));
+        let patterns = patterns.ok_or_else(|| {
+            self.error(
+                item,
+                "expected a pattern such as \"ens*\", or a list of them",
+            )
+        })?;
+        Ok(patterns.items().iter().map(Value::to_string).collect())
+    }
+
+    fn layer(
+        &self,
+        table: &DeTable,
+        except: &[&str],
+        optional: &[WildMatch],
+    ) -> Result<Layer, String> {
+        let mut items = Vec::new();
+        for (key, item) in table
+            .iter()
+            .filter(|(key, _)| !except.contains(&&*normal(key.get_ref())))
+        {
+            flatten(key.get_ref().to_string(), item, &mut items);
+        }
+        items.sort_by_key(|(_, item)| item.span().start);
+        let mut layer = Layer::new();
+        for (key, item) in items {
+            let value = convert(item.get_ref()).ok_or_else(|| {
+                self.error(
+                    item,
+                    format_args!(
+                        "{key} cannot be a negative, fractional or huge number, or a date"
+                    ),
+                )
+            })?;
+            let mut own = Layer::new();
+            insert(&mut own, &key, &value, &self.place(item.span().start))
+                .map_err(|why| self.error(item, misplaced(&key).unwrap_or(why)))?;
+            for (key, mut entry) in own {
+                let family = settings::find(&key).map_or("", |setting| setting.key);
+                entry.optional = optional
+                    .iter()
+                    .any(|pattern| pattern.matches(&key) || pattern.matches(family));
+                if let Some(earlier) = layer.insert(key.clone(), entry) {
+                    return Err(self.error(
+                        item,
+                        format_args!("{key} is already set at {}", earlier.origin),
+                    ));
+                }
+            }
+        }
+        Ok(layer)
+    }
+}
+
+/// Explains a key that is right but stands in the wrong table, or is nearly a part of the structure.
+fn misplaced(key: &str) -> Option<String> {
+    let key = normal(key);
+    let last = key.rsplit('.').next()?;
+    if settings::find(&key).is_some() {
+        None
+    } else if STRUCTURE.contains(&last) || (key.contains('.') && settings::find(last).is_some()) {
+        Some(format!(
+            "unknown key `{key}`; `{last}` belongs above the first [table]"
+        ))
+    } else {
+        let close = STRUCTURE
+            .into_iter()
+            .find(|word| strsim::damerau_levenshtein(word, &key) <= 1)?;
+        Some(format!("unknown key `{key}`; did you mean `{close}`?"))
+    }
+}
+
+/// The parser limits how deep tables nest.
+fn flatten<'t, 'i>(key: String, item: &'t Item<'i>, items: &mut Vec<(String, &'t Item<'i>)>) {
+    match item.get_ref().as_table() {
+        Some(table) => table
+            .iter()
+            .for_each(|(part, item)| flatten(format!("{key}.{}", part.get_ref()), item, items)),
+        None => items.push((key, item)),
+    }
+}

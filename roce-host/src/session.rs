@@ -1,0 +1,173 @@
+//! Access to devices during one command. It keeps what was read until a write outdates it.
+
+use std::collections::HashMap;
+
+use mlxreg_sys::reg::{ppcc, roce_accl};
+use mlxreg_sys::{Cause, Register, RouteKind};
+
+use crate::error::{Attempt, Failure};
+use crate::kernel::dcb::{self, Dcb};
+use crate::kernel::ethtool::Ethtool;
+use crate::kernel::link::Link;
+use crate::machine::Machine;
+use crate::settings::{GROUPS, Group, Need};
+use crate::{Device, Record, Values};
+
+pub(crate) struct Session<'a> {
+    pub machine: &'a dyn Machine,
+    route: Option<RouteKind>,
+    functions: HashMap<String, Function>,
+}
+
+/// A reply, or inside it firmware's complaint of a bad parameter.
+type Answer = Attempt<Result<Register, String>>;
+
+/// What is open and what was read on one PCI function.
+#[derive(Default)]
+struct Function {
+    registers: Option<Attempt<mlxreg_sys::Device>>,
+    replies: HashMap<(u16, Vec<u8>), Answer>,
+    dcb: Option<Attempt<dcb::State>>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(machine: &'a dyn Machine, route: Option<RouteKind>) -> Self {
+        Self {
+            machine,
+            route,
+            functions: HashMap::new(),
+        }
+    }
+
+    pub fn io<'s>(&'s mut self, device: &'s Device) -> Io<'s> {
+        let function = self.functions.entry(device.pci.clone()).or_default();
+        Io {
+            machine: self.machine,
+            device,
+            route: self.route,
+            function,
+        }
+    }
+}
+
+/// Access to one device.
+pub(crate) struct Io<'a> {
+    pub machine: &'a dyn Machine,
+    pub device: &'a Device,
+    route: Option<RouteKind>,
+    function: &'a mut Function,
+}
+
+impl<'a> Io<'a> {
+    /// Reads those of the device's groups that are picked.
+    pub fn read(&mut self, need: &Need, picks: impl Fn(&Group) -> bool) -> Record {
+        let device = self.device;
+        let mut record = Record::new(device, Values::new());
+        for group in GROUPS
+            .iter()
+            .filter(|group| device.has(group.scope) && picks(group))
+        {
+            (group.read)(self, need, &mut record);
+        }
+        record
+    }
+
+    pub fn dcb(&mut self) -> Attempt<&dcb::State> {
+        let dcb = Dcb {
+            machine: self.machine,
+            netdev: &self.device.name,
+        };
+        self.function
+            .dcb
+            .get_or_insert_with(|| dcb.get())
+            .as_ref()
+            .map_err(Failure::clone)
+    }
+
+    pub fn change_dcb(&mut self) -> Dcb<'a> {
+        self.forget();
+        Dcb {
+            machine: self.machine,
+            netdev: &self.device.name,
+        }
+    }
+
+    pub fn ethtool(&self) -> Ethtool<'a> {
+        Ethtool {
+            machine: self.machine,
+            netdev: &self.device.name,
+        }
+    }
+
+    pub fn change_ethtool(&mut self) -> Ethtool<'a> {
+        self.forget();
+        self.ethtool()
+    }
+
+    pub fn link(&self) -> Link<'a> {
+        Link {
+            machine: self.machine,
+            netdev: &self.device.name,
+        }
+    }
+
+    /// Reads a register, or repeats the answer if nothing was written since.
+    pub fn get(&mut self, request: Register) -> Attempt<Register> {
+        self.ask(request)?.map_err(Failure::Fault)
+    }
+
+    /// As [`Io::get`], for a command that firmware may lack, which it says with "bad parameter".
+    pub fn get_or_unsupported(&mut self, request: Register) -> Attempt<Register> {
+        self.ask(request)?.map_err(Failure::Unsupported)
+    }
+
+    fn ask(&mut self, request: Register) -> Answer {
+        let key = (request.layout().id, request.bytes().to_vec());
+        if let Some(reply) = self.function.replies.get(&key) {
+            return reply.clone();
+        }
+        let reply = match self.registers()?.get(request) {
+            Err(error) if matches!(error.cause, Cause::BadParameter) => {
+                Ok(Err(failure(error).to_string()))
+            }
+            reply => reply.map(Ok).map_err(failure),
+        };
+        self.function.replies.insert(key, reply.clone());
+        reply
+    }
+
+    pub fn set(&mut self, request: Register) -> Attempt {
+        if [ppcc::LAYOUT.id, roce_accl::LAYOUT.id].contains(&request.layout().id) {
+            self.forget_registers();
+        } else {
+            self.forget();
+        }
+        self.registers()?.set(request).map(drop).map_err(failure)
+    }
+
+    /// The route to the registers, which is opened on first use.
+    pub fn registers(&mut self) -> Attempt<&mut mlxreg_sys::Device> {
+        let open = || match self.machine.registers(&self.device.pci, self.route) {
+            Ok(route) => Ok(mlxreg_sys::Device::new(&self.device.pci, route)),
+            Err(cause) => Err(Failure::register(cause.to_string(), &cause)),
+        };
+        self.function
+            .registers
+            .get_or_insert_with(open)
+            .as_mut()
+            .map_err(|failure| failure.clone())
+    }
+
+    pub fn forget_registers(&mut self) {
+        self.function.replies.clear();
+    }
+
+    pub fn forget(&mut self) {
+        self.forget_registers();
+        self.function.dcb = None;
+    }
+}
+
+fn failure(error: mlxreg_sys::Error) -> Failure {
+    Failure::register(format!("{}: {}", error.register, error.cause), &error.cause)
+}

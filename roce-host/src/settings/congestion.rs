@@ -1,0 +1,224 @@
+//! A card's congestion-control algorithms: which slots are on, and their parameters.
+
+use mlxreg_sys::reg::ppcc::{COUNTER_EN, VALUE, command};
+
+use super::{Algorithm, Draft, Edit, Entries, Group, Need, Role, Setting};
+use crate::error::{Attempt, if_present};
+use crate::kernel::ppcc::{self, DCQCN_SLOT, request};
+use crate::plan::NoteKind;
+use crate::session::Io;
+use crate::{Kind, Record, Scope, Value, text};
+
+const ALGORITHM: &str = "cc.algorithm";
+const SLOT: &str = "cc.slot";
+const COUNTERS: &str = "cc.counters";
+const PARAM: &str = "cc.param";
+const ID: &str = "cc.id";
+
+const NEEDS: &str = "ROCE_CC_LEGACY_DCQCN=0";
+const SLOTS: Entries = Entries::Numbered(15);
+
+pub static GROUP: Group = Group {
+    disturbs: &[COUNTERS, ID],
+    complete,
+    ..Group::new(
+        Scope::Card,
+        &[
+            Setting::new(ALGORITHM, Kind::Choice(&["dcqcn", "ztr-rttcc", "negotiate"]), "Short for the slots that force one algorithm, or leave both on for the peers to choose.")
+                .role(Role::Shorthand)
+                .mlxconfig(NEEDS),
+            Setting::new(SLOT, Kind::Bool, "Whether the algorithm in slot N is on. Slot 15 is DCQCN; ZTR-RTTCC is in slot 0.").family(SLOTS).mlxconfig(NEEDS),
+            Setting::new(COUNTERS, Kind::Bool, "Whether the algorithm in slot N keeps its counters.").family(SLOTS).mlxconfig(NEEDS),
+            Setting::new(PARAM, Kind::Int(0, u32::MAX), "An algorithm's parameter, by index or by name, within the limits that firmware reports.")
+                .family(Entries::Named("SLOT.PARAMETER"))
+                .mlxconfig(NEEDS),
+            Setting::new(ID, Kind::Int(0, u32::MAX), "The id and version of the algorithm in slot N.").family(SLOTS).role(Role::Hint),
+        ],
+        read,
+        write,
+    )
+};
+
+fn read(io: &mut Io, need: &Need, record: &mut Record) {
+    if let Err(failure) = read_slots(io, need, record) {
+        record.settings.retain(|key, _| !GROUP.has(key));
+        [ALGORITHM, SLOT, COUNTERS, PARAM]
+            .iter()
+            .for_each(|key| record.fail(key, &failure));
+    }
+}
+
+fn read_slots(io: &mut Io, need: &Need, record: &mut Record) -> Attempt {
+    record.algorithms.clear();
+    for (slot, id) in ppcc::slots(io)? {
+        let state = io.get(request(command::ENABLE_STATE, slot, 0))?;
+        record.set(format!("{SLOT}.{slot}"), state.get(VALUE) == 1);
+        let mut values = Vec::new();
+        if slot != DCQCN_SLOT {
+            record.set(format!("{COUNTERS}.{slot}"), state.get(COUNTER_EN) == 1);
+            record.set(format!("{ID}.{slot}"), id);
+            if need.includes(&format!("{PARAM}.{slot}.")) {
+                values = if_present(ppcc::parameter_values(io, slot))?.unwrap_or_default();
+            }
+        }
+        values
+            .iter()
+            .enumerate()
+            .for_each(|(index, &value)| record.set(format!("{PARAM}.{slot}.{index}"), value));
+        // Each description is a command of its own, so only a parameter that differs asks for them.
+        let differs = |(key, value): (&String, &Value)| {
+            key.starts_with(&format!("{PARAM}.{slot}.")) && record.settings.get(key) != Some(value)
+        };
+        let (name, limits) = match need {
+            Need::All => (false, false),
+            Need::Named => (true, false),
+            Need::Described => (true, true),
+            Need::For(wanted) => (wanted.contains_key(ALGORITHM), wanted.iter().any(differs)),
+        };
+        if name || limits {
+            let described = if limits { values.len() as u32 } else { 0 };
+            let parameters = (0..described)
+                .map(|index| ppcc::parameter(io, slot, index))
+                .collect::<Attempt<_>>()?;
+            record.algorithms.push(Algorithm {
+                slot,
+                name: ppcc::algorithm_name(io, slot)?,
+                parameters,
+            });
+        }
+    }
+    Ok(())
+}
+
+fn complete(draft: &mut Draft) -> Result<(), String> {
+    choose_algorithm(draft)?;
+    let keys: Vec<String> = draft
+        .wanted
+        .keys()
+        .filter(|key| key.starts_with(PARAM) && draft.changes(key))
+        .cloned()
+        .collect();
+    keys.iter()
+        .try_for_each(|key| resolve_parameter(draft, key))
+}
+
+fn choose_algorithm(draft: &mut Draft) -> Result<(), String> {
+    let algorithms = &draft.current.algorithms;
+    let Some(choice) = draft
+        .wanted
+        .get(ALGORITHM)
+        .map(Value::to_string)
+        .filter(|_| !algorithms.is_empty())
+    else {
+        return Ok(());
+    };
+    let is_rtt = |algorithm: &Algorithm| {
+        ["rtt", "ztr"]
+            .iter()
+            .any(|part| algorithm.name.to_ascii_lowercase().contains(part))
+    };
+    let rtt = algorithms
+        .iter()
+        .find(|algorithm| is_rtt(algorithm))
+        .map(|algorithm| algorithm.slot);
+    if rtt.is_none() && choice != "dcqcn" {
+        return draft.skip(ALGORITHM, NoteKind::Skipped, "no slot holds ZTR-RTTCC");
+    }
+    for &Algorithm { slot, .. } in algorithms {
+        let on = if slot == DCQCN_SLOT {
+            choice != "ztr-rttcc"
+        } else {
+            Some(slot) == rtt && choice != "dcqcn"
+        };
+        draft.translate(ALGORITHM, format!("{SLOT}.{slot}"), on.into());
+    }
+    Ok(())
+}
+
+/// Turns a name into an index, and refuses what firmware would silently ignore.
+fn resolve_parameter(draft: &mut Draft, key: &str) -> Result<(), String> {
+    let (slot, name) = key[PARAM.len()..]
+        .trim_start_matches('.')
+        .split_once('.')
+        .unwrap_or_default();
+    let current = draft.current;
+    let Some(algorithm) = current
+        .algorithms
+        .iter()
+        .find(|algorithm| algorithm.slot.to_string() == slot)
+    else {
+        return Ok(());
+    };
+    if draft.changes(&format!("{ID}.{slot}")) {
+        return Err(format!(
+            "{key}: slot {slot} now holds another algorithm or version ({})",
+            algorithm.name
+        ));
+    }
+    let mut parameters = algorithm.parameters.iter().enumerate();
+    let Some((index, parameter)) = parameters
+        .find(|(index, known)| index.to_string() == name || known.name.eq_ignore_ascii_case(name))
+    else {
+        let names: Vec<_> = algorithm
+            .parameters
+            .iter()
+            .map(|known| known.name.to_ascii_lowercase())
+            .collect();
+        let hint = text::suggestion(name, names.iter().map(String::as_str));
+        return draft.skip(
+            key,
+            NoteKind::Advice,
+            &format!("{} has no such parameter{hint}", algorithm.name),
+        );
+    };
+    let value = draft.after(key).clone();
+    if !parameter.writable && !draft.required.contains(key) {
+        // A snapshot also holds the parameters that only report.
+        draft.wanted.remove(key);
+    } else if !parameter.writable {
+        return Err(format!("{key}: {} is read-only", parameter.name));
+    } else if value
+        .int()
+        .is_some_and(|value| !(parameter.min..=parameter.max).contains(&value))
+    {
+        return Err(format!(
+            "{key}: {} takes {} to {}, not {value}",
+            parameter.name, parameter.min, parameter.max
+        ));
+    } else {
+        draft.translate(key, format!("{PARAM}.{slot}.{index}"), value);
+    }
+    Ok(())
+}
+
+/// Enables before it disables, so that some algorithm is always on.
+fn write(io: &mut Io, edit: &Edit) -> Attempt {
+    let [on, counters] = [SLOT, COUNTERS].map(|family| move |slot: u32| format!("{family}.{slot}"));
+    let is_on = |slot| edit.after(&on(slot)).int() == Some(1);
+    // Counters can be switched only by the command that enables a slot.
+    let needs_enable =
+        |slot| edit.changes(&counters(slot)) || (edit.changes(&on(slot)) && is_on(slot));
+    for slot in (0..16).filter(|&slot| needs_enable(slot)) {
+        io.set(
+            request(command::ENABLE, slot, 0)
+                .with(COUNTER_EN, edit.after(&counters(slot)).int().unwrap_or(0)),
+        )?;
+    }
+    for key in edit.wanted.keys() {
+        let place = key
+            .strip_prefix("cc.param.")
+            .and_then(|entry| entry.split_once('.'));
+        if let Some((Ok(slot), Ok(index))) =
+            place.map(|(slot, index)| (slot.parse(), index.parse()))
+            && let Some(value) = edit.changed_int(key)
+        {
+            io.set(request(command::SET_PARAMETER, slot, index).with(VALUE, value))?;
+        }
+    }
+    for slot in
+        (0..16).filter(|&slot| !is_on(slot) && (edit.changes(&on(slot)) || needs_enable(slot)))
+    {
+        io.set(request(command::DISABLE, slot, 0))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,223 @@
+//! ECN, CNP marking and DCQCN's parameters: through OFED's sysfs, or else through debugfs.
+
+use super::{Draft, Edit, Group, Need, Setting};
+use crate::error::{Attempt, Failure};
+use crate::session::Io;
+use crate::{Kind, Record, Scope, Value};
+
+const ANY: Kind = Kind::Int(0, u32::MAX);
+const DSCP: Kind = Kind::Int(0, 63);
+
+/// The keys that turn ECN on for each priority, and their folders in OFED's sysfs.
+const POINTS: [(&str, &str); 2] = [("ecn.rp", "roce_rp"), ("ecn.np", "roce_np")];
+
+/// A number and a flag that the driver writes together: writing the number gives the flag the
+/// value here, and writing the flag makes the number 0.
+const COUPLED: [(&str, &str, bool); 2] = [
+    ("cnp.priority", "cnp.copy_priority", false),
+    ("rtt_response.dscp", "rtt_response.fixed", true),
+];
+
+macro_rules! parameters {
+    ($($key:literal, $kind:expr, $ofed:literal, $debugfs:literal, $help:literal;)*) => {
+        const SETTINGS: &[Setting] = &[
+            Setting::new(POINTS[0].0, Kind::Priorities, "OFED only: the priorities that slow down when a CNP arrives.")
+                .mlxconfig("the priority in ROCE_CC_PRIO_MASK"),
+            Setting::new(POINTS[1].0, Kind::Priorities, "OFED only: the priorities that answer an ECN mark with a CNP.")
+                .mlxconfig("the priority in ROCE_CC_PRIO_MASK"),
+            $(Setting::new($key, $kind, $help)),*
+        ];
+        /// Each key, with its file in OFED's sysfs, if it has one, and in debugfs.
+        const FILES: &[(&str, &str, &str)] = &[$(($key, $ofed, $debugfs)),*];
+    };
+}
+
+parameters! {
+    "cnp.dscp", DSCP, "roce_np/cnp_dscp", "np_cnp_dscp", "The DSCP of the CNPs that the port sends.";
+    "cnp.priority", Kind::Int(0, 7), "roce_np/cnp_802p_prio", "np_cnp_prio", "Their priority.";
+    "cnp.copy_priority", Kind::Bool, "", "np_cnp_prio_mode", "Whether a CNP takes the marked packet's priority instead.";
+    "cnp.min_interval_us", ANY, "roce_np/min_time_between_cnps", "np_min_time_between_cnps", "The least time between two CNPs for a flow.";
+    "rtt_response.dscp", DSCP, "", "rtt_resp_dscp", "The DSCP of replies to round-trip probes.";
+    "rtt_response.fixed", Kind::Bool, "", "rtt_resp_dscp_valid", "Whether that DSCP is used.";
+    "dcqcn.clamp_target_rate", Kind::Bool, "roce_rp/clamp_tgt_rate", "rp_clamp_tgt_rate", "Whether every CNP resets the target rate.";
+    "dcqcn.clamp_after_timer", Kind::Bool, "roce_rp/clamp_tgt_rate_after_time_inc", "rp_clamp_tgt_rate_ati", "Whether a CNP resets it after a timed increase.";
+    "dcqcn.time_reset_us", ANY, "roce_rp/rpg_time_reset", "rp_time_reset", "The time between rate increases.";
+    "dcqcn.byte_reset", ANY, "roce_rp/rpg_byte_reset", "rp_byte_reset", "The data sent between rate increases.";
+    "dcqcn.threshold", ANY, "roce_rp/rpg_threshold", "rp_threshold", "The increases before the next, faster stage.";
+    "dcqcn.ai_rate_mbps", ANY, "roce_rp/rpg_ai_rate", "rp_ai_rate", "The step of additive increase.";
+    "dcqcn.hai_rate_mbps", ANY, "roce_rp/rpg_hai_rate", "rp_hai_rate", "The step of hyper increase.";
+    "dcqcn.min_rate_mbps", ANY, "roce_rp/rpg_min_rate", "rp_min_rate", "The lowest rate of a flow.";
+    "dcqcn.max_rate_mbps", ANY, "roce_rp/rpg_max_rate", "rp_max_rate", "The highest rate of a flow, or 0 for no limit.";
+    "dcqcn.gd", ANY, "roce_rp/rpg_gd", "rp_gd", "Log2 of the divisor of alpha in a decrease.";
+    "dcqcn.min_decrease_percent", ANY, "roce_rp/rpg_min_dec_fac", "rp_min_dec_fac", "The least share of its rate that a flow keeps in one decrease.";
+    "dcqcn.first_cnp_rate_mbps", ANY, "roce_rp/rate_to_set_on_first_cnp", "rp_rate_to_set_on_first_cnp", "The rate after the first CNP, or 0 for the usual decrease.";
+    "dcqcn.alpha_g", ANY, "roce_rp/dce_tcp_g", "rp_dce_tcp_g", "The weight of alpha's history, in 1024ths.";
+    "dcqcn.alpha_period_us", ANY, "roce_rp/dce_tcp_rtt", "rp_dce_tcp_rtt", "The time between updates of alpha.";
+    "dcqcn.initial_alpha", ANY, "roce_rp/initial_alpha_value", "rp_initial_alpha_value", "Alpha at the first CNP, in 1024ths.";
+    "dcqcn.reduce_period_us", ANY, "roce_rp/rate_reduce_monitor_period", "rp_rate_reduce_monitor_period", "The least time between two decreases.";
+}
+
+pub static GROUP: Group = Group {
+    disturbs: &[COUPLED[0].0, COUPLED[0].1, COUPLED[1].0, COUPLED[1].1],
+    complete,
+    check,
+    ..Group::new(Scope::Port, SETTINGS, read, write)
+};
+
+fn ofed_folder(io: &Io) -> Attempt<Option<String>> {
+    let folder = format!("/sys/class/net/{}/ecn", io.device.name);
+    Ok((!io.machine.names(&folder)?.is_empty()).then_some(folder))
+}
+
+fn path(io: &Io, ofed_folder: Option<&str>, (_, ofed, debugfs): (&str, &str, &str)) -> String {
+    match ofed_folder {
+        Some(folder) if !ofed.is_empty() => format!("{folder}/{ofed}"),
+        _ => format!(
+            "/sys/kernel/debug/mlx5/{}/cc_params/{debugfs}",
+            io.device.pci
+        ),
+    }
+}
+
+fn read(io: &mut Io, need: &Need, record: &mut Record) {
+    let machine = io.machine;
+    let ofed = match ofed_folder(io) {
+        Ok(folder) => folder,
+        Err(failure) => {
+            return SETTINGS
+                .iter()
+                .for_each(|setting| record.fail(setting.key, &failure));
+        }
+    };
+    for (key, point) in POINTS.into_iter().filter(|(key, _)| need.includes(key)) {
+        let Some(folder) = &ofed else {
+            record.fail(
+                key,
+                &Failure::Unsupported("only OFED's driver has it".into()),
+            );
+            continue;
+        };
+        let flag = |priority| {
+            Ok(machine
+                .number::<u8>(&format!("{folder}/{point}/enable/{priority}"))?
+                .min(1)
+                << priority)
+        };
+        record.put(
+            key,
+            (0..8).map(flag).sum::<Attempt<u8>>().map(Value::from_mask),
+        );
+        record.bar_unless_writable(machine, key, &format!("{folder}/{point}/enable/0"));
+    }
+    for (&file, setting) in FILES.iter().zip(&SETTINGS[POINTS.len()..]) {
+        let key = setting.key;
+        if need.includes(key)
+            || COUPLED.iter().any(|&(number, flag, _)| {
+                [number, flag].contains(&key) && (need.includes(number) || need.includes(flag))
+            })
+        {
+            let path = path(io, ofed.as_deref(), file);
+            let value = machine
+                .number::<u32>(&path)
+                .map_err(|failure| match failure {
+                    Failure::Unsupported(_) => {
+                        Failure::Unsupported("neither OFED's sysfs nor debugfs has it".into())
+                    }
+                    Failure::Denied(_) => {
+                        Failure::Denied("debugfs needs root, and no kernel lockdown".into())
+                    }
+                    fault => fault,
+                });
+            record.put(
+                key,
+                value.map(|number| {
+                    if setting.kind == Kind::Bool {
+                        Value::Bool(number != 0)
+                    } else {
+                        number.into()
+                    }
+                }),
+            );
+            record.bar_unless_writable(machine, key, &path);
+        }
+    }
+}
+
+fn complete(draft: &mut Draft) -> Result<(), String> {
+    let current = draft.current;
+    if current.device.shares_rdma_device {
+        // debugfs has one folder for a hardware bond, under its first port.
+        draft.wanted.retain(|key, _| {
+            !(FILES.iter().any(|file| file.0 == key) && current.unsupported.contains_key(key))
+        });
+    }
+    for (number, flag, usual) in COUPLED {
+        match draft.wanted.get(flag) {
+            Some(value) if *value == usual.into() => draft.pin(number),
+            Some(_) if draft.changes(flag) => draft.imply(number, 0u32),
+            None if draft.wanted.contains_key(number) && draft.old(number).is_some() => {
+                draft.imply(flag, usual)
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn check(edit: &Edit) -> Result<(), String> {
+    for (number, flag, usual) in COUPLED
+        .into_iter()
+        .filter(|(number, flag, _)| edit.changes(number) || edit.changes(flag))
+    {
+        for (edit, which) in [
+            (*edit, ""),
+            (
+                edit.reversed(),
+                "the present values could not be put back: ",
+            ),
+        ] {
+            if *edit.after(flag) == (!usual).into() && edit.after(number).int() != Some(0) {
+                return Err(format!(
+                    "{which}the driver can turn {flag} {} only with {number} = 0",
+                    edit.after(flag)
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn write(io: &mut Io, edit: &Edit) -> Attempt {
+    let ofed = ofed_folder(io)?;
+    for (key, point) in POINTS {
+        let (old, new) = (edit.old(key).mask(), edit.after(key).mask());
+        for priority in (0..8).filter(|priority| (old ^ new) >> priority & 1 == 1) {
+            let folder = ofed.as_deref().unwrap_or_default();
+            io.machine.set(
+                &format!("{folder}/{point}/enable/{priority}"),
+                new >> priority & 1,
+            )?;
+        }
+    }
+    for &file in FILES {
+        let key = file.0;
+        let is_due = match COUPLED
+            .iter()
+            .find(|&&(number, flag, _)| [number, flag].contains(&key))
+        {
+            Some(&(number, flag, usual)) => {
+                let only_write = if *edit.after(flag) == (!usual).into() {
+                    flag
+                } else {
+                    number
+                };
+                key == only_write && (edit.changes(number) || edit.changes(flag))
+            }
+            None => edit.changes(key),
+        };
+        if let Some(wanted) = edit.after(key).int().filter(|_| is_due) {
+            io.machine.set(&path(io, ofed.as_deref(), file), wanted)?;
+        }
+    }
+    Ok(())
+}

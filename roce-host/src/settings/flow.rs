@@ -1,0 +1,197 @@
+//! Flow control. PFC and global pause exclude each other, and the driver's PFC write clears global
+//! pause and bounces the link, so the two are one group.
+
+use mlxreg_sys::Register;
+use mlxreg_sys::reg::pfcc;
+
+use super::{Draft, Edit, Group, Need, Rivals, Role, Setting, Stage, headroom};
+use crate::error::{Attempt, Failure};
+use crate::kernel::dcb::Pfc;
+use crate::session::Io;
+use crate::{Kind, Record, Scope, Value};
+
+const PFC: &str = "pfc";
+const PFC_RX: &str = "pfc_rx";
+const PAUSE: &str = "pause";
+const CABLE: &str = "cable_length";
+const STALL_MS: &str = "pfc_stall_ms";
+const STALL_WARNING_MS: &str = "pfc_stall_warning_ms";
+
+/// Indexed by rx + 2 * tx.
+const PAUSES: [&str; 4] = ["off", "rx", "tx", "both"];
+
+pub static GROUP: Group = Group {
+    inputs: &["dcbx", "mtu"],
+    disturbs: &[PFC, PFC_RX, PAUSE, "buffer.owner", "buffer.sizes", "buffer.map"],
+    complete,
+    check: headroom::check,
+    stage: |_| Stage::Flow,
+    ..Group::new(
+        Scope::Port,
+        &[
+            Setting::new(PFC, Kind::Priorities, "The priorities that have PFC; `\"roce\"` is the one that carries RoCE. A change drops the link once, and turning PFC on turns global pause off.")
+                .rivals(Rivals::LldpadAndFirmware)
+                .dropping_link()
+                .uncovered("the port is not made lossless"),
+            Setting::new(PFC_RX, Kind::Priorities, "The priorities whose PFC frames are obeyed. It follows `pfc` unless it is named.")
+                .rivals(Rivals::LldpadAndFirmware),
+            Setting::new(PAUSE, Kind::Choice(&PAUSES), "Global pause, which cannot be on together with PFC."),
+            Setting::new(CABLE, Kind::Int(1, 999), "Metres of cable, from which the driver works out headroom once buffers are set by hand."),
+        ],
+        read,
+        write,
+    )
+};
+
+pub static STALL: Group = Group {
+    disturbs: &[STALL_WARNING_MS],
+    check: |edit| match edit.after(STALL_MS).int() {
+        Some(1..80) => Err(format!("{STALL_MS} must be 0 for off, or 80 to 8000")),
+        _ => Ok(()),
+    },
+    ..Group::new(
+        Scope::Port,
+        &[
+            Setting::new(
+                STALL_MS,
+                Kind::Int(0, 8000),
+                "How long a stalled NIC keeps sending pause frames: 80 to 8000 ms, or 0 for ever.",
+            ),
+            Setting::new(
+                STALL_WARNING_MS,
+                Kind::Int(0, 0xffff),
+                "When a stall is counted as a warning. The driver resets it with the timeout.",
+            )
+            .role(Role::Restored),
+        ],
+        read_stall,
+        write_stall,
+    )
+};
+
+fn read(io: &mut Io, _: &Need, record: &mut Record) {
+    let pfc = io.dcb().and_then(|state| {
+        state
+            .pfc
+            .ok_or_else(|| Failure::Fault("firmware did not report PFC".into()))
+    });
+    let pfc = match pfc {
+        Ok(pfc) => pfc,
+        Err(failure) => {
+            return GROUP
+                .settings
+                .iter()
+                .for_each(|setting| record.fail(setting.key, &failure));
+        }
+    };
+    record.set(PFC, Value::from_mask(pfc.enabled));
+    let cable = (pfc.cable_length != 0).then_some(u32::from(pfc.cable_length));
+    record.put(
+        CABLE,
+        cable.ok_or_else(|| Failure::Unsupported("this card's buffers cannot be managed".into())),
+    );
+    record.put(
+        PFC_RX,
+        registers(io).map(|pfcc| Value::from_mask(pfcc.get(pfcc::PFCRX) as u8)),
+    );
+    record.put(
+        PAUSE,
+        pause(io).map(|(rx, tx)| PAUSES[usize::from(rx) + 2 * usize::from(tx)]),
+    );
+}
+
+fn registers(io: &mut Io) -> Attempt<Register> {
+    io.get(Register::new(&pfcc::LAYOUT))
+}
+
+/// The register is preferred because ethtool reports a failed query as "off".
+fn pause(io: &mut Io) -> Attempt<(bool, bool)> {
+    match registers(io) {
+        Ok(pfcc) => Ok((pfcc.get(pfcc::PPRX) == 1, pfcc.get(pfcc::PPTX) == 1)),
+        Err(fault @ Failure::Fault(_)) => Err(fault),
+        Err(_) => io.ethtool().pause(),
+    }
+}
+
+fn directions(pause: &Value) -> (bool, bool) {
+    (
+        matches!(pause.text(), Some("rx" | "both")),
+        matches!(pause.text(), Some("tx" | "both")),
+    )
+}
+
+fn complete(draft: &mut Draft) -> Result<(), String> {
+    draft.skip_unavailable(|key| GROUP.has(key))?;
+    if let Some(pfc) = draft.wanted.get(PFC).cloned() {
+        draft.imply(PFC_RX, pfc);
+    }
+    if [PFC, PFC_RX]
+        .iter()
+        .any(|key| draft.wanted.get(*key).is_some_and(|set| set.mask() != 0))
+    {
+        draft.imply(PAUSE, "off");
+    }
+    let pfc = Value::from_mask(draft.after(PFC).mask() | draft.after(PFC_RX).mask());
+    if pfc.mask() != 0 && draft.changes(PAUSE) && directions(draft.after(PAUSE)) != (false, false) {
+        return Err(format!(
+            "global pause cannot be on together with PFC (priority {pfc}); add `pfc = []`"
+        ));
+    }
+    Ok(())
+}
+
+fn write(io: &mut Io, edit: &Edit) -> Attempt {
+    let wanted_pause = directions(edit.after(PAUSE));
+    if wanted_pause == (false, false) && edit.changes(PAUSE) {
+        io.change_ethtool().set_pause(wanted_pause)?;
+    }
+    if edit.changes(PFC) || edit.changes(CABLE) {
+        let cable_length = edit.after(CABLE).int().unwrap_or(0) as u16;
+        io.change_dcb().set_pfc(Pfc {
+            enabled: edit.after(PFC).mask(),
+            cable_length,
+        })?;
+    }
+    // DCB can only give both directions the same priorities.
+    let rx = edit.after(PFC_RX).mask();
+    let rx_so_far = if edit.changes(PFC) {
+        edit.after(PFC)
+    } else {
+        edit.old(PFC_RX)
+    };
+    if edit.new.contains_key(PFC_RX) && rx_so_far.mask() != rx {
+        io.set(
+            pfcc::unchanged()
+                .with(pfcc::PRIO_MASK_RX, 0xff)
+                .with(pfcc::PFCRX, rx.into()),
+        )?;
+    }
+    if wanted_pause != (false, false) && (edit.changes(PAUSE) || edit.changes(PFC)) {
+        io.change_ethtool().set_pause(wanted_pause)?;
+    }
+    Ok(())
+}
+
+fn read_stall(io: &mut Io, _: &Need, record: &mut Record) {
+    record.put(STALL_MS, io.ethtool().stall_timeout_ms().map(u32::from));
+    if record.settings.contains_key(STALL_MS) {
+        record.put(
+            STALL_WARNING_MS,
+            registers(io).map(|pfcc| pfcc.get(pfcc::DEVICE_STALL_MINOR_WATERMARK)),
+        );
+    }
+}
+
+fn write_stall(io: &mut Io, edit: &Edit) -> Attempt {
+    if let Some(ms) = edit.changed_int(STALL_MS) {
+        io.change_ethtool().set_stall_timeout_ms(ms as u16)?;
+    }
+    match edit.wanted.get(STALL_WARNING_MS).and_then(Value::int) {
+        Some(ms) if registers(io)?.get(pfcc::DEVICE_STALL_MINOR_WATERMARK) != ms => io.set(
+            pfcc::unchanged()
+                .with(pfcc::MINOR_STALL_MASK, 1)
+                .with(pfcc::DEVICE_STALL_MINOR_WATERMARK, ms),
+        ),
+        _ => Ok(()),
+    }
+}

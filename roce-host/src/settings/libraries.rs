@@ -1,0 +1,290 @@
+//! The configuration files of NCCL and UCX. Only the lines of our own variables are touched.
+
+use std::path::Path;
+
+use super::{Draft, Edit, Group, Role, Setting, Stage};
+use crate::error::{Attempt, Failure, if_present};
+use crate::session::Io;
+use crate::{Kind, Record, Scope, Value};
+
+const LARGEST_FILE: usize = 1 << 20;
+const UCX_DEFAULT_TOS: u32 = 106;
+
+pub static NCCL: Group = Group {
+    disturbs: &["nccl.tos", "nccl.gid_index", "nccl.lines"],
+    stage: |_| Stage::Marking,
+    ..Group::new(
+        Scope::Host,
+        &[
+            Setting::new(
+                "nccl.tos",
+                Kind::Optional(255),
+                "`NCCL_IB_TC` in `/etc/nccl.conf`.",
+            )
+            .uncovered("NCCL needs NCCL_IB_TC in its environment"),
+            Setting::new(
+                "nccl.gid_index",
+                Kind::Optional(255),
+                "`NCCL_IB_GID_INDEX` in `/etc/nccl.conf`. Best left unset: indexes move, and NCCL 2.21 finds its own.",
+            ),
+            Setting::new(
+                "nccl.lines",
+                Kind::Lines,
+                "Those lines as they were written, with their places.",
+            )
+            .role(Role::Hint),
+        ],
+        |io, _, record| NCCL_FILE.read(io, record),
+        |io, edit| NCCL_FILE.write(io, edit),
+    )
+};
+
+pub static UCX: Group = Group {
+    disturbs: &["ucx.lines"],
+    complete: leave_ucx_default,
+    stage: |_| Stage::Marking,
+    ..Group::new(
+        Scope::Host,
+        &[
+            Setting::new(
+                "ucx.tos",
+                Kind::Optional(255),
+                "`UCX_IB_TRAFFIC_CLASS` in `/etc/ucx/ucx.conf`. Unset, UCX uses 106.",
+            )
+            .uncovered("UCX needs UCX_IB_TRAFFIC_CLASS in its environment"),
+            Setting::new(
+                "ucx.lines",
+                Kind::Lines,
+                "That line as it was written, with its place.",
+            )
+            .role(Role::Hint),
+        ],
+        |io, _, record| UCX_FILE.read(io, record),
+        |io, edit| UCX_FILE.write(io, edit),
+    )
+};
+
+struct ConfigFile {
+    path: &'static str,
+    /// Our keys, and their variables.
+    variables: &'static [(&'static str, &'static str)],
+    lines_key: &'static str,
+    /// UCX reads INI: blanks are trimmed, the last assignment wins, and sections are conditional.
+    /// NCCL trims nothing and takes the first.
+    is_ini: bool,
+}
+
+const NCCL_FILE: ConfigFile = ConfigFile {
+    path: "/etc/nccl.conf",
+    variables: &[
+        ("nccl.tos", "NCCL_IB_TC"),
+        ("nccl.gid_index", "NCCL_IB_GID_INDEX"),
+    ],
+    lines_key: "nccl.lines",
+    is_ini: false,
+};
+
+const UCX_FILE: ConfigFile = ConfigFile {
+    path: "/etc/ucx/ucx.conf",
+    variables: &[("ucx.tos", "UCX_IB_TRAFFIC_CLASS")],
+    lines_key: "ucx.lines",
+    is_ini: true,
+};
+
+fn leave_ucx_default(draft: &mut Draft) -> Result<(), String> {
+    let is_default = draft.old("ucx.tos").is_none_or(|tos| *tos == Value::Unset)
+        && draft.after("ucx.tos").int() == Some(UCX_DEFAULT_TOS);
+    if is_default && !draft.required.contains("ucx.tos") && !draft.wanted.contains_key("ucx.lines")
+    {
+        draft.wanted.remove("ucx.tos");
+    }
+    Ok(())
+}
+
+/// A file's lines, each with its own ending.
+type Lines = Vec<Vec<u8>>;
+
+/// One assignment to one of our variables.
+struct Assignment {
+    line: usize,
+    key: &'static str,
+    value: Value,
+}
+
+impl ConfigFile {
+    fn load(&self, io: &Io) -> Attempt<Option<Lines>> {
+        let path = Path::new(self.path);
+        let folder = path.parent().unwrap_or(path);
+        let Some(bytes) = if_present(
+            io.machine
+                .read(path)
+                .map_err(|error| Failure::io(self.path, &error)),
+        )?
+        else {
+            return io
+                .machine
+                .list(folder)
+                .map(|_| None)
+                .map_err(|error| Failure::io(folder.display(), &error));
+        };
+        if bytes.len() > LARGEST_FILE {
+            return Err(Failure::Fault(format!(
+                "{}: larger than the limit of 1 MiB",
+                self.path
+            )));
+        }
+        Ok(Some(
+            bytes
+                .split_inclusive(|&byte| byte == b'\n')
+                .map(<[u8]>::to_vec)
+                .collect(),
+        ))
+    }
+
+    /// The one in force comes first.
+    fn assignments(&self, lines: &Lines) -> Vec<Assignment> {
+        let outside_sections = lines
+            .iter()
+            .take_while(|line| !(self.is_ini && line.trim_ascii_start().starts_with(b"[")));
+        let assignment = |(line, bytes): (usize, &Vec<u8>)| {
+            let (name, value) = std::str::from_utf8(bytes)
+                .ok()?
+                .trim_end_matches(['\r', '\n'])
+                .split_once('=')?;
+            let (name, value) = if self.is_ini {
+                (name.trim(), value.trim())
+            } else {
+                (name, value)
+            };
+            let (key, _) = self
+                .variables
+                .iter()
+                .find(|(_, variable)| *variable == name)?;
+            let number = value
+                .parse::<u8>()
+                .ok()
+                .filter(|number| number.to_string() == value);
+            Some(Assignment {
+                line,
+                key,
+                value: number.map_or(value.into(), Value::from),
+            })
+        };
+        let mut found: Vec<_> = outside_sections
+            .enumerate()
+            .filter_map(assignment)
+            .collect();
+        if self.is_ini {
+            found.reverse();
+        }
+        found
+    }
+
+    fn value(&self, lines: &Lines, key: &str) -> Value {
+        self.assignments(lines)
+            .into_iter()
+            .find(|found| found.key == key)
+            .map_or(Value::Unset, |found| found.value)
+    }
+
+    fn read(&self, io: &Io, record: &mut Record) {
+        let file = self.load(io);
+        for (key, _) in self.variables {
+            record.put(
+                key,
+                file.clone()
+                    .map(|lines| self.value(&lines.unwrap_or_default(), key)),
+            );
+            record.bar_unless_writable(io.machine, key, self.path);
+        }
+        let ours = |lines: Lines| {
+            let mut places: Vec<_> = self
+                .assignments(&lines)
+                .iter()
+                .map(|found| found.line)
+                .collect();
+            places.sort();
+            // As JSON strings, so that a line's ending is kept.
+            let line = |place: usize| {
+                serde_json::json!([place, String::from_utf8_lossy(&lines[place])]).to_string()
+            };
+            Value::from(places.into_iter().map(line).collect::<Vec<_>>())
+        };
+        if let Ok(file) = file {
+            record.set(self.lines_key, file.map_or(Value::Unset, ours));
+        }
+    }
+
+    fn write(&self, io: &Io, edit: &Edit) -> Attempt {
+        let mut lines = self.load(io)?.unwrap_or_default();
+        let earlier = edit.wanted.get(self.lines_key);
+        if let Some(earlier) = earlier {
+            self.put_back(&mut lines, earlier);
+        }
+        for &(key, variable) in self.variables {
+            if self.value(&lines, key) != *edit.after(key) {
+                self.assign(&mut lines, key, variable, edit.after(key));
+            }
+        }
+        let stays = !lines.is_empty() || earlier.is_some_and(|lines| *lines != Value::Unset);
+        (io.machine
+            .replace(Path::new(self.path), stays.then_some(&lines.concat())))
+        .map_err(|error| Failure::io(format_args!("writing {}", self.path), &error))
+    }
+
+    /// Replaces our lines with the recorded ones, and keeps whatever else the file has by now.
+    fn put_back(&self, lines: &mut Lines, earlier: &Value) {
+        self.remove(lines, |_| true);
+        let recorded = earlier
+            .items()
+            .iter()
+            .filter_map(|line| serde_json::from_str::<(usize, String)>(line.text()?).ok());
+        for (place, text) in recorded {
+            let mut line = text.into_bytes();
+            if self.assignments(&vec![line.clone()]).is_empty()
+                || line.trim_ascii_end().contains(&b'\n')
+            {
+                continue;
+            }
+            let first_section = lines
+                .iter()
+                .position(|line| self.is_ini && line.trim_ascii_start().starts_with(b"["));
+            let unfinished = lines.iter().position(|line| !line.ends_with(b"\n"));
+            let place = [first_section, unfinished]
+                .into_iter()
+                .flatten()
+                .fold(place.min(lines.len()), usize::min);
+            if place < lines.len() && !line.ends_with(b"\n") {
+                line.push(b'\n');
+            }
+            lines.insert(place, line);
+        }
+    }
+
+    fn assign(&self, lines: &mut Lines, key: &str, variable: &str, value: &Value) {
+        if *value == Value::Unset {
+            return self.remove(lines, |found| found == key);
+        }
+        let line = format!("{variable}={value}\n").into_bytes();
+        match self
+            .assignments(lines)
+            .iter()
+            .find(|found| found.key == key)
+        {
+            Some(found) => lines[found.line] = line,
+            // At the top it is outside every section, and cannot join an unfinished last line.
+            None => lines.insert(0, line),
+        }
+    }
+
+    fn remove(&self, lines: &mut Lines, is_doomed: impl Fn(&str) -> bool) {
+        let doomed: std::collections::HashSet<_> = self
+            .assignments(lines)
+            .iter()
+            .filter(|found| is_doomed(found.key))
+            .map(|found| found.line)
+            .collect();
+        let mut place = 0..;
+        lines.retain(|_| place.next().is_some_and(|place| !doomed.contains(&place)));
+    }
+}

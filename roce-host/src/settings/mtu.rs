@@ -1,0 +1,115 @@
+//! The MTU. A bond's members take theirs from the bond.
+
+use mlxreg_sys::Register;
+use mlxreg_sys::reg::pmtu;
+
+use super::{Edit, Entries, Group, Need, Role, Setting, Stage};
+use crate::error::{Attempt, Failure};
+use crate::kernel::link::Link;
+use crate::machine::Machine;
+use crate::session::Io;
+use crate::{Kind, Record, Scope, Value};
+
+const MTU: &str = "mtu";
+const ABOVE: &str = "mtu_above";
+/// What PMTU counts beyond the netdev's MTU.
+pub(super) const FRAMING: u32 = 22;
+const IPV6_MINIMUM: u32 = 1280;
+
+pub static GROUP: Group = Group {
+    disturbs: &[ABOVE],
+    check: |edit| match edit.old(MTU).int().min(edit.after(MTU).int()) {
+        Some(mtu) if mtu < IPV6_MINIMUM => {
+            Err(format!("mtu: crossing {IPV6_MINIMUM} removes the port's IPv6 addresses, which could not be undone"))
+        }
+        _ => Ok(()),
+    },
+    stage: |_| Stage::Mtu,
+    ..Group::new(
+        Scope::Port,
+        &[
+            Setting::new(MTU, Kind::Int(IPV6_MINIMUM, 9978), "The port's MTU, set through its bond if it has one. 4200 is enough for the largest RoCE MTU."),
+            Setting::new(ABOVE, Kind::Int(0, u32::MAX), "The MTU of each VLAN or bridge above the port, which the kernel lowers with the port's.")
+                .family(Entries::Named("NETDEV"))
+                .role(Role::Hint),
+        ],
+        read,
+        write,
+    )
+};
+
+/// The largest RoCE payload that fits a port's MTU, as rdma_cm works it out.
+pub fn roce_mtu(mtu: u32) -> u32 {
+    [4096, 2048, 1024, 512, 256]
+        .into_iter()
+        .find(|payload| payload + 96 <= mtu)
+        .unwrap_or(0)
+}
+
+fn read(io: &mut Io, _: &Need, record: &mut Record) {
+    let machine = io.machine;
+    let mtu = io.link().mtu().and_then(|mtu| {
+        for netdev in above(machine, &io.device.name)? {
+            record.set(
+                format!("{ABOVE}.{netdev}"),
+                Link {
+                    machine,
+                    netdev: &netdev,
+                }
+                .mtu()?,
+            );
+        }
+        Ok(mtu)
+    });
+    record.put(MTU, mtu);
+}
+
+/// Every netdev stacked on this one, nearest first.
+fn above(machine: &dyn Machine, netdev: &str) -> Attempt<Vec<String>> {
+    let mut netdevs = machine.stacked(netdev, "upper_")?;
+    let mut next = 0;
+    while let Some(netdev) = netdevs.get(next) {
+        netdevs.extend(machine.stacked(netdev, "upper_")?);
+        next += 1;
+    }
+    Ok(netdevs)
+}
+
+fn write(io: &mut Io, edit: &Edit) -> Attempt {
+    let machine = io.machine;
+    let set = |netdev: &str, mtu: Option<u32>| {
+        let link = Link { machine, netdev };
+        match mtu {
+            Some(mtu) if link.mtu()? != mtu => link.set_mtu(mtu),
+            _ => Ok(()),
+        }
+    };
+    let earlier = |netdev: &str| {
+        edit.wanted
+            .get(&format!("{ABOVE}.{netdev}"))
+            .and_then(Value::int)
+    };
+    let was_in_step = card_mtu(io).ok() == Some(io.link().mtu()?);
+    io.forget();
+    if let Some(bond) = &io.device.bond {
+        set(bond, earlier(bond).or(edit.after(MTU).int()))?;
+    }
+    set(&io.device.name, edit.after(MTU).int())?;
+    above(machine, &io.device.name)?
+        .iter()
+        .try_for_each(|netdev| set(netdev, earlier(netdev)))?;
+    // The netdev reports the MTU that was asked for, whatever the card made of it.
+    match was_in_step.then(|| card_mtu(io)).transpose()? {
+        Some(card) if Some(card) != edit.after(MTU).int() => {
+            Err(Failure::Fault(format!("the card kept MTU {card}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn card_mtu(io: &mut Io) -> Attempt<u32> {
+    Ok(io
+        .get(Register::new(&pmtu::LAYOUT))?
+        .get(pmtu::ADMIN_MTU)
+        .saturating_sub(FRAMING))
+}

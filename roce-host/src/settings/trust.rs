@@ -1,0 +1,249 @@
+//! Trust and the DSCP map.
+//!
+//! The driver has no trust setting. It trusts DSCP while its table has an entry, maps a deleted
+//! DSCP to priority 0, and keeps its own copy of both registers. So the table is written first,
+//! and then the registers are written wherever the driver left them different.
+
+use mlxreg_sys::Register;
+use mlxreg_sys::reg::{qpdpm, qpts};
+
+use super::{Draft, Edit, Entries, Group, Need, Rivals, Role, Setting, Stage};
+use crate::error::{Attempt, Failure};
+use crate::kernel::dcb::DscpTable;
+use crate::plan::NoteKind;
+use crate::session::Io;
+use crate::{Kind, Record, Scope, Value, Values, text};
+
+const TRUST: &str = "trust";
+const MAP: &str = "dscp_map";
+const TABLE: &str = "driver_dscp_table";
+
+/// QPTS counts these from 1.
+const STATES: [&str; 3] = ["pcp", "dscp", "both"];
+
+pub static GROUP: Group = Group {
+    disturbs: &[TRUST, MAP, TABLE],
+    complete,
+    check,
+    stage: |_| Stage::Trust,
+    ..Group::new(
+        Scope::Port,
+        &[
+            Setting::new(
+                TRUST,
+                Kind::Choice(&["pcp", "dscp"]),
+                "Which field of a packet decides its priority.",
+            )
+            .rivals(Rivals::Lldpad),
+            Setting::new(MAP, Kind::Int(0, 7), "The priority of DSCP N.")
+                .family(Entries::Numbered(63))
+                .rivals(Rivals::Lldpad)
+                .uncovered("the card's own map stays in force, unverified"),
+            Setting::new(TABLE, Kind::Line, "The DSCP entries that the driver lists.")
+                .role(Role::Restored)
+                .rivals(Rivals::Lldpad),
+        ],
+        read,
+        write,
+    )
+};
+
+fn read(io: &mut Io, _: &Need, record: &mut Record) {
+    let table = match io.dcb() {
+        Ok(state) => state.dscp.clone(),
+        Err(failure) => {
+            return [TRUST, MAP, TABLE]
+                .iter()
+                .for_each(|key| record.fail(key, &failure));
+        }
+    };
+    record.set(TABLE, format_table(&table));
+    match read_card(io) {
+        Ok((trust, map)) => {
+            record.set(TRUST, trust);
+            map.into_iter()
+                .for_each(|(dscp, priority)| record.set(map_key(dscp), priority));
+        }
+        Err(failure @ Failure::Fault(_)) => [TRUST, MAP]
+            .iter()
+            .for_each(|key| record.fail(key, &failure)),
+        Err(failure) => {
+            record.set(TRUST, driver_trust(&table));
+            table
+                .iter()
+                .for_each(|(&dscp, &priority)| record.set(map_key(dscp), priority));
+            // This stands even when all 64 are listed: it is how planning knows of the bar.
+            record.unreadable.insert(
+                MAP.into(),
+                format!("the driver does not list it, and {failure}"),
+            );
+        }
+    }
+}
+
+fn read_card(io: &mut Io) -> Attempt<(Value, DscpTable)> {
+    let state = io.get(Register::new(&qpts::LAYOUT))?.get(qpts::TRUST_STATE);
+    let trust = STATES
+        .get((state as usize).wrapping_sub(1))
+        .map_or(state.into(), |&name| name.into());
+    let map = io.get(Register::new(&qpdpm::LAYOUT))?;
+    Ok((
+        trust,
+        (0..64)
+            .map(|dscp| (dscp, map.get(qpdpm::PRIO.at(dscp.into())) as u8))
+            .collect(),
+    ))
+}
+
+/// How the driver's idea of trust or of the DSCP map differs from the card's, if it does.
+pub fn stale_driver(values: &Values) -> Option<String> {
+    let table = parse_table(values.get(TABLE)?)?;
+    let (driver, card) = (driver_trust(&table), values.get(TRUST)?);
+    if card.text() != Some(driver) {
+        return Some(format!(
+            "the driver believes that trust is {driver}, but the card has {card}"
+        ));
+    }
+    let map = map_of(values);
+    let (dscp, priority) = table
+        .iter()
+        .find(|(dscp, priority)| map.get(dscp).is_some_and(|card| card != *priority))?;
+    Some(format!(
+        "the driver maps DSCP {dscp} to priority {priority}, but the card to {}",
+        map[dscp]
+    ))
+}
+
+fn complete(draft: &mut Draft) -> Result<(), String> {
+    draft.skip_unavailable(|key| GROUP.has(key))?;
+    let Some(listed) = draft.old(TABLE).and_then(parse_table) else {
+        return Ok(());
+    };
+    let old_map = map_of(&draft.current.settings);
+    let card_is_readable = !draft.current.unreadable.contains_key(MAP);
+    let to_pcp = draft.after(TRUST).text() == Some("pcp");
+    if to_pcp && !listed.is_empty() && !card_is_readable {
+        for dscp in map_of(&draft.wanted).into_keys() {
+            draft.skip(
+                &map_key(dscp),
+                NoteKind::Unknown,
+                "under PCP trust it can be set only through registers",
+            )?;
+        }
+    } else if to_pcp && !listed.is_empty() {
+        (0..64).for_each(|dscp| draft.pin(&map_key(dscp)));
+    }
+    if !draft.wanted.keys().any(|key| GROUP.has(key)) {
+        return Ok(());
+    }
+    let mut map = old_map.clone();
+    map.extend(map_of(&draft.wanted));
+    let table = if to_pcp {
+        DscpTable::new()
+    } else if map.is_empty() {
+        // The one entry that switches trust, and that can be deleted again without a trace.
+        DscpTable::from([(0, 0)])
+    } else {
+        let lists_all = listed.is_empty() || stale_driver(&draft.current.settings).is_some();
+        map.retain(|dscp, priority| {
+            lists_all || listed.contains_key(dscp) || old_map[dscp] != *priority
+        });
+        map
+    };
+    draft.imply(TABLE, format_table(&table));
+    Ok(())
+}
+
+fn check(edit: &Edit) -> Result<(), String> {
+    parse_table(edit.after(TABLE))
+        .map(drop)
+        .ok_or_else(|| format!("{TABLE} is damaged: {}", edit.after(TABLE)))
+}
+
+fn write(io: &mut Io, edit: &Edit) -> Attempt {
+    let [listed, table] =
+        [edit.old(TABLE), edit.after(TABLE)].map(|table| parse_table(table).unwrap_or_default());
+    let (mut new, mut surplus) = (table.clone(), listed.clone());
+    new.retain(|dscp, priority| listed.get(dscp) != Some(priority));
+    surplus.retain(|dscp, _| !table.contains_key(dscp));
+    // Adding comes first, so that the table is never empty on its way to other entries.
+    if !new.is_empty() {
+        io.change_dcb().add_dscp(&new)?;
+    }
+    if !surplus.is_empty() {
+        io.change_dcb().delete_dscp(&surplus)?;
+    }
+
+    let (trust, card) = match read_card(io) {
+        Err(Failure::Denied(_) | Failure::Unsupported(_)) => return Ok(()),
+        card => card?,
+    };
+    let mut map = map_of(edit.new);
+    map.retain(|dscp, priority| card[dscp] != *priority);
+    if !map.is_empty() {
+        io.set(map.into_iter().fold(
+            Register::new(&qpdpm::LAYOUT),
+            |request, (dscp, priority)| {
+                request
+                    .with(qpdpm::E.at(dscp.into()), 1)
+                    .with(qpdpm::PRIO.at(dscp.into()), priority.into())
+            },
+        ))?;
+    }
+    let wanted = STATES
+        .iter()
+        .position(|&name| edit.after(TRUST).text() == Some(name));
+    match wanted.filter(|_| trust != *edit.after(TRUST)) {
+        Some(state) => {
+            io.set(Register::new(&qpts::LAYOUT).with(qpts::TRUST_STATE, state as u32 + 1))
+        }
+        None => Ok(()),
+    }
+}
+
+fn driver_trust(table: &DscpTable) -> &'static str {
+    if table.is_empty() { "pcp" } else { "dscp" }
+}
+
+fn map_key(dscp: u8) -> String {
+    format!("{MAP}.{dscp}")
+}
+
+fn map_of(values: &Values) -> DscpTable {
+    let entry = |(key, value): (&String, &Value)| {
+        Some((
+            key.strip_prefix("dscp_map.")?.parse().ok()?,
+            value.int()? as u8,
+        ))
+    };
+    values.iter().filter_map(entry).collect()
+}
+
+/// `0-7:0 26:3`, or `none`.
+fn format_table(table: &DscpTable) -> String {
+    let runs = text::runs(
+        table
+            .iter()
+            .map(|(&dscp, &priority)| (dscp.into(), priority)),
+    );
+    let runs: Vec<_> = runs
+        .iter()
+        .map(|(dscps, priority)| format!("{dscps}:{priority}"))
+        .collect();
+    if runs.is_empty() {
+        "none".into()
+    } else {
+        runs.join(" ")
+    }
+}
+
+fn parse_table(value: &Value) -> Option<DscpTable> {
+    let mut table = DscpTable::new();
+    for run in value.text()?.split(' ').filter(|&run| run != "none") {
+        let (dscps, priority) = run.split_once(':')?;
+        for dscp in text::parse_range(dscps).filter(|range| *range.end() < 64)? {
+            table.insert(dscp as u8, priority.parse().ok()?);
+        }
+    }
+    Some(table)
+}

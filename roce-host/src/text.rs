@@ -1,0 +1,108 @@
+//! Small helpers for text that people write and read.
+
+use std::io::Read;
+use std::path::Path;
+
+use crate::{Error, Result};
+
+/// Escapes what a terminal would act on, so that outside text stays text. Keeps line breaks.
+pub fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (c.is_control() && c != '\n') || reorders {
+            out.extend(c.escape_default());
+        } else {
+            out.push(c);
+        }
+    }
+    out
+}
+
+/// Reads a UTF-8 file of at most `limit` bytes. `-` is standard input.
+pub(crate) fn read_input(path: &Path, limit: usize) -> Result<String> {
+    let invalid = |cause: String| Error::Invalid(format!("{}: {cause}", path.display()));
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path).map_err(|error| invalid(error.to_string()))?)
+    };
+    let mut bytes = Vec::new();
+    (source.take(limit as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| invalid(error.to_string()))?;
+    check_size(&path.display().to_string(), bytes.len(), limit)?;
+    String::from_utf8(bytes).map_err(|error| invalid(format!("not UTF-8 text ({error})")))
+}
+
+pub(crate) fn check_size(origin: &str, size: usize, limit: usize) -> Result<()> {
+    if size > limit {
+        return Err(Error::Invalid(format!(
+            "{origin}: larger than the limit of {} MiB",
+            limit >> 20
+        )));
+    }
+    Ok(())
+}
+
+/// "; did you mean `x`?" for the candidate nearest to `word`, or nothing.
+pub(crate) fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let likeness = |candidate: &str| {
+        let last_part = candidate.rsplit('.').next().unwrap_or(candidate);
+        strsim::jaro_winkler(word, candidate).max(strsim::jaro_winkler(word, last_part) - 0.05)
+    };
+    (candidates
+        .into_iter()
+        .map(|candidate| (likeness(candidate), candidate)))
+    .filter(|(score, _)| *score > 0.78)
+    .max_by(|a, b| a.0.total_cmp(&b.0))
+    .map(|(_, candidate)| format!("; did you mean `{candidate}`?"))
+    .unwrap_or_default()
+}
+
+/// Reads `5` or `5-9`.
+pub(crate) fn parse_range(text: &str) -> Option<std::ops::RangeInclusive<u32>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first.parse().ok()?..=last.parse().ok()?;
+    (!range.is_empty()).then_some(range)
+}
+
+/// Joins neighbouring numbers that have the same value: `("8-15", value)`.
+pub(crate) fn runs<T: PartialEq>(entries: impl IntoIterator<Item = (u32, T)>) -> Vec<(String, T)> {
+    let mut runs: Vec<(u32, u32, T)> = Vec::new();
+    for (number, value) in entries {
+        match runs.last_mut() {
+            Some((_, last, same)) if *last + 1 == number && *same == value => *last = number,
+            _ => runs.push((number, number, value)),
+        }
+    }
+    let label = |first, last| {
+        if first == last {
+            format!("{first}")
+        } else {
+            format!("{first}-{last}")
+        }
+    };
+    runs.into_iter()
+        .map(|(first, last, value)| (label(first, last), value))
+        .collect()
+}
+
+/// Whether a pasted line is a shell prompt, with or without a command after it.
+pub(crate) fn is_prompt(line: &str) -> bool {
+    let line = line.trim_start();
+    let Some(end) = line.find(['$', '#']) else {
+        return false;
+    };
+    let before = &line[..end];
+    line.starts_with('$') || (before.contains('@') && !before.contains('='))
+}
+
+/// A list that stays short however many names it has.
+pub(crate) fn some_of(names: &[String]) -> String {
+    match names {
+        [first, second, .., last] if names.len() > 8 => {
+            format!("{first}, {second} ... {last} ({} in all)", names.len())
+        }
+        _ => names.join(", "),
+    }
+}
