@@ -30,11 +30,13 @@ mod change;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+pub mod counters;
 mod error;
 mod host;
 mod inspect;
 mod kernel;
 pub mod machine;
+mod metrics;
 mod plan;
 mod profile;
 mod session;

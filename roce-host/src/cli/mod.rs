@@ -2,6 +2,7 @@
 
 mod change;
 mod history;
+mod metrics;
 mod output;
 mod plan;
 mod profile;
@@ -74,6 +75,8 @@ enum Command {
     Reapply(change::Reapply),
     /// List past changes and the baselines
     History(history::History),
+    /// Print conformance, drift and counters for Prometheus
+    Metrics(metrics::Metrics),
     /// Print, validate or export profiles, and list their keys
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
@@ -173,6 +176,7 @@ pub fn main() -> ExitCode {
         Command::Rollback(patience) => change::rollback(&patience, &context),
         Command::Reapply(reapply) => reapply.run(&context),
         Command::History(history) => history.run(&context),
+        Command::Metrics(metrics) => metrics.run(&context),
         Command::Profile(profile) => profile.run(&context),
         Command::Unlock(unlock) => unlock.run(&context),
         Command::Sim(sim) => sim.run(&context),

@@ -7,4 +7,5 @@ pub mod link;
 pub mod netlink;
 pub mod ppcc;
 pub mod route;
+pub mod statistics;
 pub mod sysfs;
