@@ -32,6 +32,7 @@ mod change;
 pub mod cli;
 pub mod counters;
 mod error;
+pub mod habits;
 mod host;
 mod inspect;
 mod kernel;

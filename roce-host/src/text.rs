@@ -48,6 +48,11 @@ pub(crate) fn check_size(origin: &str, size: usize, limit: usize) -> Result<()> 
 pub(crate) fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let likeness = |candidate: &str| {
         let last_part = candidate.rsplit('.').next().unwrap_or(candidate);
+        // Two swapped letters leave too little of a short word for the other measure.
+        let is_one_slip = word.len() > 2 && strsim::osa_distance(word, candidate) == 1;
+        if is_one_slip {
+            return 0.95;
+        }
         strsim::jaro_winkler(word, candidate).max(strsim::jaro_winkler(word, last_part) - 0.05)
     };
     (candidates

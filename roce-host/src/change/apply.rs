@@ -23,15 +23,7 @@ impl Host {
     ) -> Result<Outcome> {
         let goal = goal.into();
         let _lock = self.store().lock(options)?;
-        if let Some(change) = self.settle_locked(options)? {
-            (options.progress)(Progress::Recovered(&change));
-        }
-        if let Some(pending) = self.open_change()? {
-            return Err(Error::Busy(format!(
-                "busy: {} waits for `roce-host confirm` or `roce-host rollback`",
-                pending.title()
-            )));
-        }
+        self.make_way(options)?;
         let mut session = self.session();
         let (targets, mut work) = self.work(&mut session, goal, selection, true)?;
         let plan = work.summary();
@@ -164,6 +156,20 @@ impl Host {
         }
     }
 
+    /// Undoes an interrupted change, and refuses while one waits for confirmation.
+    pub(super) fn make_way(&self, options: &Options) -> Result<()> {
+        if let Some(change) = self.settle_locked(options)? {
+            (options.progress)(Progress::Recovered(&change));
+        }
+        if let Some(pending) = self.open_change()? {
+            return Err(Error::Busy(format!(
+                "busy: {} waits for `roce-host confirm` or `roce-host rollback`",
+                pending.title()
+            )));
+        }
+        Ok(())
+    }
+
     fn finish(&self, change: &mut Change, options: &Options) -> Result<()> {
         if options.is_cancelled() {
             return Err(Error::Busy("interrupted".into()));
@@ -180,7 +186,7 @@ impl Host {
 
     /// If this stops half way, the journal still has the change as unfinished, and its undo puts
     /// the saved settings back.
-    fn commit(&self, change: &mut Change) -> Result<()> {
+    pub(super) fn commit(&self, change: &mut Change) -> Result<()> {
         if let Some(saved) = &change.saved {
             self.set_saved(&saved.after)?;
         }

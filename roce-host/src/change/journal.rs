@@ -71,6 +71,8 @@ pub enum ChangeKind {
     Restore,
     /// The saved settings. `rollback` passes over these.
     Reapply,
+    /// Having nothing saved.
+    Forget,
 }
 
 /// How far a change has come.

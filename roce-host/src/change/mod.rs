@@ -2,6 +2,7 @@
 
 mod apply;
 mod execute;
+mod forget;
 mod journal;
 mod store;
 mod timer;

@@ -224,7 +224,7 @@ impl Safety {
 
 impl Patience {
     /// From here on a signal stops and undoes the change, instead of ending the process.
-    fn options<'a>(&self, progress: &'a dyn Fn(Progress)) -> Result<Options<'a>> {
+    pub(super) fn options<'a>(&self, progress: &'a dyn Fn(Progress)) -> Result<Options<'a>> {
         let cancel = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
             signal_hook::flag::register(signal, cancel.clone())
@@ -245,7 +245,7 @@ impl Patience {
     }
 }
 
-fn report_progress(context: &Context, event: Progress) {
+pub(super) fn report_progress(context: &Context, event: Progress) {
     match event {
         Progress::Recovered(change) => warn(format_args!(
             "{} has now been undone: {}",

@@ -1,11 +1,13 @@
 //! The command line. Each command is a file with its arguments and its output.
 
 mod change;
+mod doroce;
 mod history;
 mod metrics;
 mod output;
 mod plan;
 mod profile;
+mod reg;
 mod show;
 mod sim;
 mod snapshot;
@@ -80,6 +82,10 @@ enum Command {
     /// Print, validate or export profiles, and list their keys
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
+    /// Read or write a register, with mlxreg's arguments
+    Reg(reg::Reg),
+    /// Set RoCE up with doRoCE.sh's arguments
+    Doroce(doroce::Doroce),
     /// Free a card's semaphores after another tool died holding them
     Unlock(change::Unlock),
     /// Make a simulated host, or make things happen to it
@@ -178,6 +184,8 @@ pub fn main() -> ExitCode {
         Command::History(history) => history.run(&context),
         Command::Metrics(metrics) => metrics.run(&context),
         Command::Profile(profile) => profile.run(&context),
+        Command::Reg(reg) => reg.run(&context),
+        Command::Doroce(doroce) => doroce.run(&context),
         Command::Unlock(unlock) => unlock.run(&context),
         Command::Sim(sim) => sim.run(&context),
         Command::Timer { id } => change::timer(id, &context),

@@ -36,7 +36,7 @@ options! {
 pub static GROUP: Group = Group::new(Scope::Port, SETTINGS, read, write);
 
 /// In a reply the select bit says that the field exists; in a request, that it is to be set.
-fn select(field: Field) -> Field {
+pub fn select(field: Field) -> Field {
     OPTIONS
         .iter()
         .find(|(value, _)| value.name == field.name)

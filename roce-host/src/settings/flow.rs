@@ -18,7 +18,7 @@ const STALL_MS: &str = "pfc_stall_ms";
 const STALL_WARNING_MS: &str = "pfc_stall_warning_ms";
 
 /// Indexed by rx + 2 * tx.
-const PAUSES: [&str; 4] = ["off", "rx", "tx", "both"];
+pub const PAUSES: [&str; 4] = ["off", "rx", "tx", "both"];
 
 pub static GROUP: Group = Group {
     inputs: &["dcbx", "mtu"],

@@ -20,8 +20,11 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 pub use crate::kernel::ppcc::{Algorithm, Parameter};
+pub(crate) use accl::{FIELDS as ACCL_FIELDS, select as accl_select};
+pub(crate) use flow::PAUSES;
 pub(crate) use group::{Draft, Edit, Group, Need, Stage};
 pub use headroom::headroom;
+pub(crate) use mtu::FRAMING;
 pub use mtu::roce_mtu;
 pub use trust::stale_driver;
 

@@ -13,7 +13,7 @@ use crate::{Kind, Record, Scope, Value};
 const MTU: &str = "mtu";
 const ABOVE: &str = "mtu_above";
 /// What PMTU counts beyond the netdev's MTU.
-pub(super) const FRAMING: u32 = 22;
+pub const FRAMING: u32 = 22;
 const IPV6_MINIMUM: u32 = 1280;
 
 pub static GROUP: Group = Group {

@@ -6,6 +6,7 @@ mod select;
 
 pub use management::Caller;
 pub(crate) use management::management_ports;
+pub(crate) use select::function_called;
 use serde::{Deserialize, Serialize};
 
 /// What a setting belongs to.

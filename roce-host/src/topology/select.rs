@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::{Device, Selection, Topology};
+use crate::machine::Machine;
 use crate::{Error, Result, text};
 
 impl Topology {
@@ -91,6 +92,20 @@ impl Topology {
                 && ports.iter().all(|port| port.id != other.id)
         };
         self.ports.iter().filter(is_sibling).collect()
+    }
+}
+
+/// The mlx5 function behind a name, where a link or two can tell without finding every device.
+pub(crate) fn function_called(machine: &dyn Machine, name: &str) -> Result<Option<String>> {
+    let mut pci = Some(pci_address(name)?).filter(|pci| pci.contains(':'));
+    for class in ["infiniband", "net"] {
+        if pci.is_none() && !name.contains('/') {
+            pci = machine.link_name(&format!("/sys/class/{class}/{name}/device"))?;
+        }
+    }
+    match pci.filter(|pci| pci.contains(':') && !pci.contains('/')) {
+        Some(pci) => Ok(machine.link_name(&format!("/sys/bus/pci/drivers/mlx5_core/{pci}"))?),
+        None => Ok(None),
     }
 }
 
