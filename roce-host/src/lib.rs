@@ -27,6 +27,7 @@
 #![warn(missing_docs)]
 
 mod change;
+pub mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

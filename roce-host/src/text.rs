@@ -21,6 +21,12 @@ pub fn printable(text: &str) -> String {
 
 /// Reads a UTF-8 file of at most `limit` bytes. `-` is standard input.
 pub(crate) fn read_input(path: &Path, limit: usize) -> Result<String> {
+    String::from_utf8(read_bytes(path, limit)?)
+        .map_err(|error| Error::Invalid(format!("{}: not UTF-8 text ({error})", path.display())))
+}
+
+/// Reads a file of at most `limit` bytes. `-` is standard input.
+pub(crate) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let invalid = |cause: String| Error::Invalid(format!("{}: {cause}", path.display()));
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(std::io::stdin())
@@ -31,7 +37,7 @@ pub(crate) fn read_input(path: &Path, limit: usize) -> Result<String> {
     (source.take(limit as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| invalid(error.to_string()))?;
     check_size(&path.display().to_string(), bytes.len(), limit)?;
-    String::from_utf8(bytes).map_err(|error| invalid(format!("not UTF-8 text ({error})")))
+    Ok(bytes)
 }
 
 pub(crate) fn check_size(origin: &str, size: usize, limit: usize) -> Result<()> {

@@ -7,6 +7,7 @@ pub mod firmware;
 mod fs;
 mod host;
 mod layout;
+mod lldp;
 mod netlink;
 mod state;
 mod store;
@@ -15,6 +16,7 @@ mod world;
 pub use firmware::{Fault, Model};
 pub use host::Host;
 pub use layout::Layout;
+pub use lldp::lldp_frame;
 pub use state::{DriverMemory, DriverSettings, HostSettings, PortStats, State, Stats};
 pub use world::{ClassRule, Marking};
 

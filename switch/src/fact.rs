@@ -92,9 +92,16 @@ impl<T: Serialize> Serialize for FactMap<T> {
 pub(crate) trait Overlay {
     /// Returns how the two contradict each other, if they do.
     fn overlay(&mut self, upper: &Self) -> Option<String>;
+    fn forget_assumed(&mut self);
 }
 
 impl<T: Copy + PartialEq + fmt::Display> Overlay for Fact<T> {
+    fn forget_assumed(&mut self) {
+        if self.is_assumed() {
+            *self = Self::Unknown;
+        }
+    }
+
     fn overlay(&mut self, upper: &Self) -> Option<String> {
         match (*self, *upper) {
             (_, Self::Unknown) | (Self::Stated(_), Self::Assumed(_)) => None,
@@ -111,6 +118,10 @@ impl<T: Copy + PartialEq + fmt::Display> Overlay for Fact<T> {
 }
 
 impl<T: Copy + PartialEq + fmt::Display> Overlay for FactMap<T> {
+    fn forget_assumed(&mut self) {
+        self.0.retain(|_, fact| !fact.is_assumed());
+    }
+
     fn overlay(&mut self, upper: &Self) -> Option<String> {
         let mut differences = Vec::new();
         for (key, fact) in &upper.0 {

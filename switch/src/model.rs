@@ -96,6 +96,10 @@ macro_rules! settings {
         impl Settings {
             /// Lays `upper` over these settings and returns the stated facts that it changed.
             pub(crate) fn overlay(&mut self, upper: &Self) -> Vec<String> {
+                // The defaults of one mode say nothing about a switch that runs another.
+                if self.mode.get().zip(upper.mode.get()).is_some_and(|(old, new)| old != new) {
+                    $(self.$key.forget_assumed();)*
+                }
                 self.contradictions.extend_from_slice(&upper.contradictions);
                 [$((stringify!($key), self.$key.overlay(&upper.$key))),*]
                     .into_iter()

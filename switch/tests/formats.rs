@@ -345,6 +345,16 @@ fn state_wins_over_configuration_and_says_so() {
 }
 
 #[test]
+fn the_defaults_of_an_overruled_mode_are_dropped() {
+    let inputs = [fixture("netq.txt"), "nv set system hostname leaf01".into()];
+    assert_facts(
+        &inputs,
+        "leaf01 swp1",
+        json!({"mode": "lossless", "trust": null}),
+    );
+}
+
+#[test]
 fn a_ports_own_profile_wins_over_the_switch_view() {
     let inputs = [fixture("startup.yaml"), fixture("nv-show-roce.txt")];
     assert_facts(

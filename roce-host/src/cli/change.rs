@@ -12,6 +12,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::output::{DIM, GOOD, PLAIN, WARN, paint, plural, progress, warn};
 use super::source::{self, Source};
+use super::switch_input::{FromSwitch, print_profile};
 use super::{Context, Devices, Status, plan};
 use crate::{Error, Goal, Host, Options, Outcome, Progress, Result, Selection, Timer, text};
 
@@ -72,7 +73,7 @@ pub struct Safety {
 #[derive(Args)]
 pub struct Apply {
     /// A preset (lossless, lossy, ...) or a TOML profile; - is standard input
-    #[arg(required_unless_present = "set")]
+    #[arg(required_unless_present_any = ["set", "other_end"])]
     source: Option<String>,
     /// Set one key, whatever SOURCE says; may repeat. `roce-host profile keys` lists them
     #[arg(long, value_name = "KEY=VALUE")]
@@ -81,16 +82,27 @@ pub struct Apply {
     devices: Devices,
     #[command(flatten)]
     safety: Safety,
+    #[command(flatten)]
+    switch: FromSwitch,
 }
 
 impl Apply {
     pub(super) fn run(&self, context: &Context) -> Result<Status> {
         let host = context.host()?;
-        let profile = self
-            .source
-            .as_ref()
-            .map(|name| Source::find(name, Some(&host))?.into_profile())
-            .transpose()?;
+        let profile = match self
+            .switch
+            .derive(&host, &self.devices.selection(), &self.set)?
+        {
+            Some(derived) if self.switch.print_profile => {
+                return print_profile(&derived, context).map(|()| Status::Fine);
+            }
+            Some(derived) => Some(derived.profile()?),
+            None => self
+                .source
+                .as_ref()
+                .map(|name| Source::find(name, Some(&host))?.into_profile())
+                .transpose()?,
+        };
         self.safety.change(
             context,
             &host,

@@ -1,6 +1,7 @@
 //! The command line. Each command is a file with its arguments and its output.
 
 mod change;
+mod check;
 mod doroce;
 mod history;
 mod metrics;
@@ -12,6 +13,8 @@ mod show;
 mod sim;
 mod snapshot;
 mod source;
+mod switch;
+mod switch_input;
 mod table;
 
 use std::path::PathBuf;
@@ -79,6 +82,10 @@ enum Command {
     History(history::History),
     /// Print conformance, drift and counters for Prometheus
     Metrics(metrics::Metrics),
+    /// Print what a switch's output or configuration says about a port
+    Switch(switch::Switch),
+    /// Check the host against its switch or its peer
+    Check(check::Check),
     /// Print, validate or export profiles, and list their keys
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
@@ -183,6 +190,8 @@ pub fn main() -> ExitCode {
         Command::Reapply(reapply) => reapply.run(&context),
         Command::History(history) => history.run(&context),
         Command::Metrics(metrics) => metrics.run(&context),
+        Command::Switch(switch) => switch.run(&context),
+        Command::Check(check) => check.run(&context),
         Command::Profile(profile) => profile.run(&context),
         Command::Reg(reg) => reg.run(&context),
         Command::Doroce(doroce) => doroce.run(&context),

@@ -1,8 +1,11 @@
-//! The `SIOCETHTOOL` call, which is this crate's only unsafe code.
+//! The `SIOCETHTOOL` call and the LLDP socket, which are this crate's only unsafe code.
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 
 nix::ioctl_readwrite_bad!(siocethtool, libc::SIOCETHTOOL, libc::ifreq);
 
@@ -21,4 +24,47 @@ pub fn ethtool(socket: impl AsFd, netdev: &str, buffer: &mut [u8]) -> io::Result
     // in `kernel::ethtool` size the buffer for what the kernel writes.
     unsafe { siocethtool(socket.as_fd().as_raw_fd(), &mut request) }?;
     Ok(())
+}
+
+/// A socket that receives one interface's LLDP frames. Closing it takes the NIC's filter back.
+pub fn lldp_socket(ifindex: u32) -> io::Result<OwnedFd> {
+    const NEAREST_BRIDGE: [u8; 8] = [0x01, 0x80, 0xc2, 0x00, 0x00, 0x0e, 0, 0];
+    // With no protocol it receives nothing until it is bound, so no other interface's frames get in.
+    let socket = socket(
+        AddressFamily::Packet,
+        SockType::Raw,
+        SockFlag::SOCK_CLOEXEC,
+        None,
+    )?;
+    let address = libc::sockaddr_ll {
+        sll_family: libc::AF_PACKET as u16,
+        sll_protocol: roce_switch::lldp::ETHERTYPE.to_be(),
+        sll_ifindex: ifindex as i32,
+        sll_hatype: 0,
+        sll_pkttype: 0,
+        sll_halen: 0,
+        sll_addr: [0; 8],
+    };
+    let group = libc::packet_mreq {
+        mr_ifindex: ifindex as i32,
+        mr_type: libc::PACKET_MR_MULTICAST as u16,
+        mr_alen: 6,
+        mr_address: NEAREST_BRIDGE,
+    };
+    let fd = socket.as_raw_fd();
+    // SAFETY: the pointer is to a live value of the type that a packet socket takes, with its size.
+    Errno::result(unsafe {
+        libc::bind(fd, (&raw const address).cast(), size_of_val(&address) as _)
+    })?;
+    // SAFETY: as above, for the type that this option takes.
+    Errno::result(unsafe {
+        libc::setsockopt(
+            fd,
+            libc::SOL_PACKET,
+            libc::PACKET_ADD_MEMBERSHIP,
+            (&raw const group).cast(),
+            size_of_val(&group) as _,
+        )
+    })?;
+    Ok(socket)
 }

@@ -5,11 +5,12 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use mlxreg_sys::{Cause, Route, RouteKind};
 use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
 
-use super::{Machine, files, ioctl};
+use super::{FrameHandler, Machine, files, ioctl, lldp};
 use crate::kernel::netlink;
 
 /// The Linux host that this process runs on.
@@ -82,6 +83,19 @@ impl Machine for Linux {
 
     fn registers(&self, pci: &str, only: Option<RouteKind>) -> Result<Box<dyn Route>, Cause> {
         mlxreg_sys::open(pci, only)
+    }
+
+    fn lldpd_neighbors(&self) -> io::Result<Vec<u8>> {
+        lldp::ask_lldpd()
+    }
+
+    fn listen_lldp(
+        &self,
+        netdevs: &[&str],
+        wait: Duration,
+        heard: &mut FrameHandler,
+    ) -> io::Result<()> {
+        lldp::listen(netdevs, wait, heard)
     }
 
     fn run(&self, program: &str, args: &[&str]) -> io::Result<bool> {

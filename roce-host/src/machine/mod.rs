@@ -6,15 +6,20 @@
 mod files;
 mod ioctl;
 mod linux;
+mod lldp;
 mod sim;
 
 use std::any::Any;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use linux::Linux;
 use mlxreg_sys::{Cause, Route, RouteKind};
 pub use sim::Simulated;
+
+/// Takes a netdev and a frame that it received, and says whether to go on listening.
+pub type FrameHandler<'a> = dyn FnMut(&str, &[u8]) -> bool + 'a;
 
 /// Everything that the library does to a machine.
 pub trait Machine: Send + Sync {
@@ -44,6 +49,19 @@ pub trait Machine: Send + Sync {
     fn registers(&self, pci: &str, only: Option<RouteKind>) -> Result<Box<dyn Route>, Cause>;
     /// Runs a program, with no shell, and tells whether it succeeded.
     fn run(&self, program: &str, args: &[&str]) -> io::Result<bool>;
+    /// What `lldpctl` prints. It fails where lldpd does not run.
+    fn lldpd_neighbors(&self) -> io::Result<Vec<u8>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// Passes on the LLDP frames that the netdevs receive, for at most `wait`.
+    fn listen_lldp(
+        &self,
+        _netdevs: &[&str],
+        _wait: Duration,
+        _heard: &mut FrameHandler,
+    ) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 fn is_kernel_path(path: &Path) -> bool {

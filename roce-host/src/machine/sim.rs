@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use mlxreg_sys::{Cause, Route, RouteKind};
 
-use super::{Machine, files, is_kernel_path};
+use super::{FrameHandler, Machine, files, is_kernel_path};
 
 /// A simulated host as a [`Machine`].
 #[derive(Clone)]
@@ -77,6 +78,33 @@ impl Machine for Simulated {
 
     fn registers(&self, pci: &str, _only: Option<RouteKind>) -> Result<Box<dyn Route>, Cause> {
         self.0.registers(pci)
+    }
+
+    fn lldpd_neighbors(&self) -> io::Result<Vec<u8>> {
+        files::read(&self.file(Path::new("lldpctl.txt")))
+    }
+
+    /// Every port hears a lossless switch, unless a file stands in for lldpd's answer.
+    fn listen_lldp(
+        &self,
+        netdevs: &[&str],
+        _wait: Duration,
+        heard: &mut FrameHandler,
+    ) -> io::Result<()> {
+        if self.lldpd_neighbors().is_err() {
+            let mut all = self.0.list(Path::new("/sys/class/net"))?;
+            all.retain(|netdev| {
+                self.0
+                    .list(Path::new(&format!("/sys/class/net/{netdev}/device")))
+                    .is_ok()
+            });
+            all.sort();
+            let mut cabled = (1..)
+                .zip(&all)
+                .filter(|(_, netdev)| netdevs.contains(&netdev.as_str()));
+            cabled.all(|(port, netdev)| heard(netdev, &roce_sim::lldp_frame(port)));
+        }
+        Ok(())
     }
 
     fn run(&self, program: &str, args: &[&str]) -> io::Result<bool> {

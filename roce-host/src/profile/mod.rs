@@ -182,6 +182,14 @@ impl Profile {
         Ok(warnings)
     }
 
+    /// The plain values that [`Profile::set`] gave, with their shorthands unresolved.
+    pub(crate) fn assigned(&self) -> crate::Values {
+        self.overrides
+            .iter()
+            .map(|(key, entry)| (key.clone(), entry.value.clone()))
+            .collect()
+    }
+
     pub(crate) fn covers_vfs(&self) -> bool {
         self.vfs
     }

@@ -1,0 +1,225 @@
+//! This host against the host at the other end. Marking is per sender, so both need it.
+
+use super::Level::{self, Error, Note, Warning};
+use super::host::{HostPort, Sender};
+use super::packet::known;
+use super::{Finding, Options, PortReport, Report};
+use crate::settings::roce_mtu;
+use crate::{Result, Snapshot};
+
+/// Compares each port with the peer's port that `options` names, or else with the one in the same place.
+pub fn against_peer(snapshot: &Snapshot, peer: &Snapshot, options: &Options) -> Result<Report> {
+    let (hosts, peers) = (HostPort::all(snapshot), HostPort::all(peer));
+    options.validate(&hosts)?;
+    let mut ports = Vec::new();
+    for (at, &host) in hosts.iter().enumerate() {
+        let other = match options.choice(host) {
+            Some(choice) => peers.iter().find(|peer| peer.is_called(&choice.port)),
+            None if hosts.len() == peers.len() => peers.get(at),
+            None => peers
+                .iter()
+                .find(|peer| peer.name() == host.name())
+                .or(peers.get(at))
+                .or(peers.first()),
+        };
+        let names = || {
+            peers
+                .iter()
+                .map(|peer| peer.name())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let other = other.ok_or_else(|| {
+            crate::Error::Invalid(format!(
+                "the peer's snapshot has no such port; it has: {}",
+                names()
+            ))
+        })?;
+        ports.push(compare([host, *other]));
+    }
+    Ok(Report::new(snapshot, ports))
+}
+
+/// One end's value at a step, and the settings that would give it to the other end.
+type End = Option<(String, Vec<String>)>;
+
+struct Step {
+    name: &'static str,
+    /// The setting that says why the value is unknown.
+    key: &'static str,
+    code: &'static str,
+    consequence: &'static str,
+    read: fn(HostPort) -> End,
+}
+
+fn setting(port: HostPort, key: &str) -> End {
+    port.value(key)
+        .map(|value| (value.to_string(), vec![format!("{key}={value}")]))
+}
+
+fn dscp(port: HostPort) -> Option<u8> {
+    port.senders().first()?.dscp()
+}
+
+const STEPS: [Step; 8] = [
+    Step {
+        name: "DSCP",
+        key: "tos",
+        code: "peer-marking",
+        consequence: "the two directions take different paths, and only one may be lossless",
+        read: |port| {
+            let senders: Vec<_> = port
+                .senders()
+                .into_iter()
+                .filter(|sender| sender.device == port.name())
+                .collect();
+            let dscps: Option<Vec<_>> = senders.iter().map(Sender::dscp).collect();
+            Some((
+                dscps?
+                    .iter()
+                    .map(u8::to_string)
+                    .collect::<Vec<_>>()
+                    .join(","),
+                vec![format!("tos={}", senders[0].tos?)],
+            ))
+        },
+    },
+    Step {
+        name: "priority",
+        key: "dscp_map",
+        code: "peer-priority",
+        consequence: "one direction uses a priority that the other end does not pause",
+        read: |port| {
+            let priority = port.priority(dscp(port))?;
+            let map = dscp(port)
+                .filter(|_| port.word("trust") == Some("dscp"))
+                .map(|dscp| format!("dscp_map.{dscp}={priority}"));
+            Some((
+                priority.to_string(),
+                setting(port, "trust")?.1.into_iter().chain(map).collect(),
+            ))
+        },
+    },
+    Step {
+        name: "PFC on",
+        key: "pfc",
+        code: "peer-pfc",
+        consequence: "at least one of the two links is not lossless",
+        read: |port| setting(port, "pfc"),
+    },
+    Step {
+        name: "link pause",
+        key: "pause",
+        code: "peer-pause",
+        consequence: "the two links are paused differently",
+        read: |port| setting(port, "pause"),
+    },
+    Step {
+        name: "ECN",
+        key: "ecn.rp",
+        code: "peer-ecn",
+        consequence: "congestion control needs one end to send CNPs and the other to obey them",
+        read: |port| {
+            let (priority, rp, np) = (
+                port.priority(dscp(port))?,
+                port.set("ecn.rp")?,
+                port.set("ecn.np")?,
+            );
+            let state = |on| if on { "on" } else { "off" };
+            Some((
+                format!(
+                    "rp {}, np {}",
+                    state(rp.contains(priority)),
+                    state(np.contains(priority))
+                ),
+                vec![format!("ecn.rp={rp}"), format!("ecn.np={np}")],
+            ))
+        },
+    },
+    Step {
+        name: "CNP DSCP",
+        key: "cnp.dscp",
+        code: "peer-cnp",
+        consequence: "feedback is served differently in each direction",
+        read: |port| setting(port, "cnp.dscp"),
+    },
+    Step {
+        name: "RoCE version",
+        key: "roce_version",
+        code: "peer-version",
+        consequence: "rdma_cm connections between the two fail",
+        read: |port| setting(port, "roce_version"),
+    },
+    Step {
+        name: "RoCE MTU",
+        key: "mtu",
+        code: "peer-mtu",
+        consequence: "a program that does not negotiate the MTU hangs on large messages",
+        read: |port| {
+            Some((
+                roce_mtu(port.number("mtu")?).to_string(),
+                setting(port, "mtu")?.1,
+            ))
+        },
+    },
+];
+
+fn level(step: &Step, ports: [HostPort; 2]) -> Level {
+    let priorities = ports.map(|port| port.priority(dscp(port)));
+    let [own, other] = ports.map(|port| port.pfc().unwrap_or_default());
+    match step.code {
+        "peer-marking" if priorities[0] == priorities[1] => Warning,
+        "peer-priority" if own.is_empty() && other.is_empty() => Note,
+        "peer-pfc"
+            if priorities
+                .iter()
+                .all(|at| at.is_some_and(|at| own.contains(at) == other.contains(at))) =>
+        {
+            Warning
+        }
+        "peer-pause" | "peer-ecn" | "peer-cnp" => Warning,
+        _ => Error,
+    }
+}
+
+fn compare(ports: [HostPort; 2]) -> PortReport {
+    let [host, peer] = ports;
+    let other_end = Some(format!("{} {}", peer.snapshot.hostname, peer.name()));
+    let mut report = PortReport {
+        device: host.name().into(),
+        other_end,
+        ..PortReport::default()
+    };
+    for step in &STEPS {
+        let ends = ports.map(step.read);
+        for (port, _) in ports.iter().zip(&ends).filter(|(_, end)| end.is_none()) {
+            let why = port.snapshot.get(port.record, step.key);
+            report.cannot_check(
+                step.name,
+                format!("on {}, {} is {why}", port.snapshot.hostname, step.key),
+            );
+        }
+        let finding = match &ends {
+            [Some((own, to_own)), Some((other, to_other))] if own != other => {
+                let message = format!(
+                    "{} is {own} here, but {other} on the peer",
+                    step.name.trim_end_matches(" on")
+                );
+                Some(
+                    Finding::new(level(step, ports), step.code, message, step.consequence)
+                        .host(host.fix(to_other))
+                        .other_end(peer.fix(to_own)),
+                )
+            }
+            _ => None,
+        };
+        let compared = ends.iter().all(Option::is_some);
+        report.hop(
+            step.name,
+            ends.map(|end| known(end.map(|(value, _)| value))),
+            compared,
+            finding,
+        );
+    }
+    report
+}
