@@ -144,10 +144,13 @@ fn statistics(world: &mut World, dev: Dev) -> Vec<(String, u64)> {
     let pfc = driver.pfc().unwrap_or(0);
     let pause = driver.pause().is_ok_and(|pause| pause.contains(&true));
     let counters = match driver.read(&ppcnt::LAYOUT) {
-        Ok(_) => &world.card(at).ports[at.function].counters,
-        Err(_) => &Counters::default(),
+        Ok(_) => world.card(at).ports[at.function].counters_now(),
+        Err(_) => Counters::default(),
     };
 
+    let [rdma_rx, rdma_tx] = counters.rdma_bytes();
+    add("rx_vport_rdma_unicast_bytes", rdma_rx);
+    add("tx_vport_rdma_unicast_bytes", rdma_tx);
     add("tx_packets_phy", counters.total(|c| c.tx_packets));
     add("rx_packets_phy", counters.total(|c| c.rx_packets));
     add("tx_bytes_phy", counters.total(|c| c.tx_bytes));

@@ -7,7 +7,7 @@ use std::{fs, io};
 use libc::{EEXIST, EINVAL, ENODEV, ENOSPC};
 
 use crate::driver::Driver;
-use crate::firmware::{Card, Fault, Model};
+use crate::firmware::{Card, Fault, Model, Scenario};
 use crate::fs::GID_SLOTS;
 use crate::layout::{MAX_FUNCTIONS, is_name};
 use crate::world::{At, Dev, Role, World};
@@ -64,6 +64,16 @@ impl Host {
     ) -> io::Result<T> {
         self.on_port(pci, |world, at| {
             Ok(change(&mut world.nic_mut(at.nic).card, at.function))
+        })
+    }
+
+    /// Starts a scenario on every port. A reboot ends it.
+    pub fn set_traffic(&self, scenario: Scenario) -> io::Result<()> {
+        self.on_host(|world| {
+            for nic in 0..world.nics.len() {
+                let ports = &mut world.nic_mut(nic).card.ports;
+                ports.iter_mut().for_each(|port| port.set_traffic(scenario));
+            }
         })
     }
 

@@ -13,7 +13,7 @@ mod state;
 mod store;
 mod world;
 
-pub use firmware::{Fault, Model};
+pub use firmware::{Fault, Model, Scenario};
 pub use host::Host;
 pub use layout::Layout;
 pub use lldp::lldp_frame;

@@ -15,6 +15,7 @@
 //! # Ok::<(), roce_switch::Error>(())
 //! ```
 
+pub mod counters;
 mod dcb_text;
 mod document;
 mod error;

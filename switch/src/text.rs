@@ -129,11 +129,14 @@ fn prompt_hostname(prompt: &str) -> Option<&str> {
         .1
         .split([':', ' ', '$', '#', '>'])
         .next()?;
-    // A factory or placeholder name does not tell one switch from another.
-    let is_placeholder = ["", "switch", "cumulus", "sonic"]
+    (!is_placeholder(hostname)).then_some(hostname)
+}
+
+/// A factory or placeholder name does not tell one switch from another.
+pub(crate) fn is_placeholder(hostname: &str) -> bool {
+    ["", "switch", "cumulus", "sonic"]
         .iter()
-        .any(|name| hostname.eq_ignore_ascii_case(name));
-    (!is_placeholder).then_some(hostname)
+        .any(|name| hostname.eq_ignore_ascii_case(name))
 }
 
 /// The text after `prefix`, in any letter case.

@@ -8,7 +8,7 @@ use mlxreg_sys::{Access, Layout, Method};
 use serde::{Deserialize, Serialize};
 
 use super::ppcc::Slots;
-use super::{Counters, Fault, Model, Port, Settings};
+use super::{Counters, Fault, Model, Port, Settings, Traffic};
 use super::{accl, buffers, counters, flow, identity, paos, qos};
 
 /// Why firmware refused.
@@ -150,6 +150,7 @@ impl Card {
             port.settings = Settings::default();
             port.settings.dcbx.version = if self.boots_with_dcbx { 3 } else { 0 };
             port.counters = Counters::default();
+            port.traffic = Traffic::default();
             port.link.disabled = false;
             port.link.ready_at_ms = 0;
             flow::negotiate(port);

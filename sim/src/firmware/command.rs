@@ -5,6 +5,7 @@ use mlxreg_sys::{Access, Field, Method};
 use super::congestion::{PARAMS, STATUS};
 use super::{Card, Status};
 
+const QUERY_VPORT_COUNTER: u16 = 0x770;
 const QUERY_Q_COUNTER: u16 = 0x773;
 const ACCESS_REG: u16 = 0x805;
 const MODIFY_STATUS: u16 = STATUS + 1;
@@ -22,7 +23,7 @@ const SELECT: Field = Field::new("field_select", 12, 31, 0, Access::Op);
 const HEADER: usize = 16;
 
 impl Card {
-    /// Runs ACCESS_REG, QUERY_Q_COUNTER or a congestion command (0x822 to 0x826), and fills all of
+    /// Runs ACCESS_REG, a counter query or a congestion command (0x822 to 0x826), and fills all of
     /// `output`, its status byte included. Any other command returns `false` and touches nothing.
     pub fn execute(&mut self, port: usize, input: &[u8], output: &mut [u8]) -> bool {
         let mut reply = vec![0; output.len().max(HEADER + 0x100)];
@@ -67,6 +68,7 @@ impl Card {
                 let block = input.get(2 * HEADER..).unwrap_or_default();
                 self.set_congestion_parameters(port, protocol, SELECT.get(input), block)?;
             }
+            QUERY_VPORT_COUNTER => self.query_counters(port)?.encode_vport(reply),
             QUERY_Q_COUNTER => self.query_counters(port)?.queue.encode(reply),
             QUERY_CONG_STATISTICS => self.query_counters(port)?.congestion.encode(reply),
             _ => return Ok(false),
@@ -75,8 +77,8 @@ impl Card {
     }
 
     /// The counters, at the price of one command.
-    pub(crate) fn query_counters(&mut self, port: usize) -> Result<&super::Counters, Status> {
+    pub(crate) fn query_counters(&mut self, port: usize) -> Result<super::Counters, Status> {
         self.admit(port, Method::Get, QUERY_Q_COUNTER)?;
-        Ok(&self.ports[port].counters)
+        Ok(self.ports[port].counters_now())
     }
 }

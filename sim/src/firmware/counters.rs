@@ -21,6 +21,10 @@ macro_rules! counters {
                 vec![$((stringify!($name), self.$name.into())),*]
             }
 
+            fn advance(&mut self, rates: &Self, seconds: f64) {
+                $(self.$name = self.$name.wrapping_add(during(rates.$name, seconds) as $width);)*
+            }
+
             pub(super) fn encode(&self, reply: &mut [u8]) {
                 $(put(reply, $byte, &self.$name.to_be_bytes());)*
             }
@@ -89,6 +93,13 @@ counters! {
     }
 }
 
+/// The bytes of a port that are not RDMA. All others are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OtherBytes {
+    pub rx: u64,
+    pub tx: u64,
+}
+
 /// All counters of a port. Its totals are the sums over the priorities.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -101,6 +112,7 @@ pub struct Counters {
     pub congestion_discards: [u64; 8],
     pub marked: [u64; 8],
     pub link_down_events: u32,
+    pub other_bytes: OtherBytes,
     pub congestion: CongestionCounters,
     #[serde(skip_serializing_if = "is_zero")]
     pub queue: QueueCounters,
@@ -112,7 +124,40 @@ fn is_zero<T: Default + PartialEq>(counters: &T) -> bool {
     *counters == T::default()
 }
 
+fn during(rate: impl Into<u64>, seconds: f64) -> u64 {
+    (rate.into() as f64 * seconds) as u64
+}
+
 impl Counters {
+    /// Adds what a time brings at these rates per second.
+    pub(super) fn advance(&mut self, rates: &Self, seconds: f64) {
+        for (priority, rates) in self.priorities.iter_mut().zip(&rates.priorities) {
+            priority.advance(rates, seconds);
+        }
+        self.congestion.advance(&rates.congestion, seconds);
+        self.queue.advance(&rates.queue, seconds);
+        for (count, rate) in self.rtt.iter_mut().zip(rates.rtt) {
+            *count = count.wrapping_add(during(rate, seconds) as u32);
+        }
+        self.other_bytes.rx += during(rates.other_bytes.rx, seconds);
+        self.other_bytes.tx += during(rates.other_bytes.tx, seconds);
+    }
+
+    /// The RDMA bytes that were received and sent.
+    pub fn rdma_bytes(&self) -> [u64; 2] {
+        [
+            self.total(|c| c.rx_bytes).wrapping_sub(self.other_bytes.rx),
+            self.total(|c| c.tx_bytes).wrapping_sub(self.other_bytes.tx),
+        ]
+    }
+
+    /// The output of QUERY_VPORT_COUNTER.
+    pub(super) fn encode_vport(&self, reply: &mut [u8]) {
+        for (byte, value) in [0x38, 0x48].into_iter().zip(self.rdma_bytes()) {
+            put(reply, byte, &value.to_be_bytes());
+        }
+    }
+
     /// The sum of one counter over all priorities.
     pub fn total(&self, counter: fn(&PriorityCounters) -> u64) -> u64 {
         self.priorities
@@ -134,7 +179,7 @@ const PHYSICAL_LAYER: u32 = 0x12;
 const PER_CLASS_CONGESTION: u32 = 0x13;
 
 pub(super) fn get_ppcnt(card: &Card, port: usize, request: &[u8], reply: &mut [u8]) -> Reply {
-    let counters = &card.ports[port].counters;
+    let counters = card.ports[port].counters_now();
     let index = ppcnt::PRIO_TC.get(request) as usize;
     require(index < 8)?;
     let mut report = |byte, value: u64| put(reply, byte, &value.to_be_bytes());

@@ -15,14 +15,16 @@ pub mod paos;
 mod port;
 pub mod ppcc;
 mod qos;
+mod traffic;
 
 pub use buffers::{Buffer, Buffers, CELL_BYTES};
 pub(crate) use buffers::{PRIORITY_BUFFER, headroom};
 pub use card::{Card, CardSettings, Rights, Status};
-pub use counters::{CongestionCounters, Counters, PriorityCounters, QueueCounters};
+pub use counters::{CongestionCounters, Counters, OtherBytes, PriorityCounters, QueueCounters};
 pub use fault::Fault;
 pub use flow::Flow;
 pub use gateway::Gateway;
 pub use model::Model;
 pub use port::{Link, MAX_MTU, Port, Settings, Statistics};
 pub use qos::{Dcbx, TrafficClass};
+pub use traffic::{Scenario, Traffic};

@@ -4,7 +4,7 @@ use mlxreg_sys::reg::{qpts, roce_accl};
 use serde::{Deserialize, Serialize};
 
 use super::congestion::Congestion;
-use super::{Buffers, Counters, Dcbx, Flow, TrafficClass, accl, ppcc};
+use super::{Buffers, Counters, Dcbx, Flow, Traffic, TrafficClass, accl, ppcc};
 
 /// The largest frame, headers included.
 pub const MAX_MTU: u32 = 10_000;
@@ -14,7 +14,10 @@ pub const MAX_MTU: u32 = 10_000;
 pub struct Port {
     pub settings: Settings,
     pub link: Link,
+    /// Without what the present traffic has added: see [`Port::counters_now`].
     pub counters: Counters,
+    #[serde(default)]
+    pub traffic: Traffic,
     pub statistics: Statistics,
 }
 

@@ -154,7 +154,7 @@ pub(super) fn get(card: &Card, port: usize, request: &[u8], reply: &mut [u8]) ->
             );
         }
         (command::GET_COUNTERS | command::GET_AND_CLEAR_COUNTERS, RTT_SLOT) => {
-            put_numbers(reply, &port.counters.rtt);
+            put_numbers(reply, &port.counters_now().rtt);
         }
         (
             command::ALGORITHM_INFO

@@ -160,7 +160,7 @@ fn hw_counter(world: &mut World, at: At, index: usize) -> Kernel<u64> {
         let port = At { function, ..at };
         if port == at || world.is_physical(at) && world.function(port).rdma.is_none() {
             let value = world.firmware(port, |card, port| {
-                card.query_counters(port).map(|c| named(c)[index].1)
+                card.query_counters(port).map(|c| named(&c)[index].1)
             });
             sum = value.map_err(|_| libc::EIO)?.wrapping_add(sum);
         }
