@@ -119,6 +119,22 @@ impl Host {
         )
     }
 
+    /// A snapshot with what it takes to judge it away from its host: the management ports, and the
+    /// descriptions of the congestion-control algorithms.
+    pub fn export(&self, selection: &Selection) -> Result<Snapshot> {
+        let topology = self.topology()?;
+        let management = management_ports(self.machine(), &topology, self.caller())?;
+        Ok(Snapshot {
+            management: management.into_keys().collect(),
+            ..self.read(&mut self.session(), &topology, selection, &Need::Described)?
+        })
+    }
+
+    fn caller(&self) -> Option<Caller> {
+        self.caller
+            .unwrap_or_else(|| Caller::of_process(std::process::id()))
+    }
+
     /// Finds how the host differs from a goal. It needs no privilege beyond reading.
     pub fn diff<'g>(&self, goal: impl Into<Goal<'g>>, selection: &Selection) -> Result<Plan> {
         Ok(self
@@ -180,12 +196,8 @@ impl Host {
         let (mut targets, mode) = match goal {
             Goal::Profile(profile) => {
                 profile.validate()?;
-                let caller = || {
-                    self.caller
-                        .unwrap_or_else(|| Caller::of_process(std::process::id()))
-                };
                 let management = if everything {
-                    management_ports(self.machine(), &topology, caller())?
+                    management_ports(self.machine(), &topology, self.caller())?
                 } else {
                     Default::default()
                 };
@@ -230,6 +242,7 @@ impl Host {
             simulated: self.is_simulated(),
             devices,
             skipped: Vec::new(),
+            management: Vec::new(),
             origin: "a snapshot".into(),
         })
     }

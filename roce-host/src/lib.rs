@@ -33,6 +33,7 @@ pub mod check;
 pub mod cli;
 pub mod counters;
 mod error;
+pub mod fleet;
 pub mod habits;
 mod host;
 mod inspect;

@@ -169,6 +169,9 @@ pub struct Snapshot {
     /// The devices that it leaves out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Skipped>,
+    /// In a [`crate::Host::export`], the ids of the ports that carry the management path.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub management: Vec<String>,
     /// The file or baseline that it came from, for the history.
     #[serde(skip)]
     pub(crate) origin: String,

@@ -26,7 +26,6 @@ impl Host {
         self.make_way(options)?;
         let mut session = self.session();
         let (targets, mut work) = self.work(&mut session, goal, selection, true)?;
-        let plan = work.summary();
         if work
             .tasks
             .iter()
@@ -37,18 +36,7 @@ impl Host {
                 "changing a port needs root, or CAP_NET_ADMIN".into(),
             ));
         }
-        let saved = if options.once || matches!(goal, Goal::Saved) {
-            None
-        } else {
-            self.saved_change(&targets, &work)?
-        };
-        let mut outcome = Outcome {
-            changed: !plan.is_empty(),
-            saved: saved.is_some(),
-            id: None,
-            confirm_within_s: None,
-            plan,
-        };
+        let (mut outcome, saved) = self.foresee(goal, &targets, &work, options)?;
         if !outcome.changed && !outcome.saved {
             (options.progress)(Progress::Planned(&outcome.plan));
             return options
@@ -119,6 +107,41 @@ impl Host {
         outcome.confirm_within_s = options.confirm.map(|within| within.as_secs());
         outcome.saved &= options.confirm.is_none();
         Ok(outcome)
+    }
+
+    /// What [`Host::apply`] would do, also to the saved settings. It writes nothing.
+    pub fn preview<'g>(
+        &self,
+        goal: impl Into<Goal<'g>>,
+        selection: &Selection,
+        options: &Options,
+    ) -> Result<Outcome> {
+        let goal = goal.into();
+        let (targets, work) = self.work(&mut self.session(), goal, selection, true)?;
+        Ok(self.foresee(goal, &targets, &work, options)?.0)
+    }
+
+    fn foresee(
+        &self,
+        goal: Goal,
+        targets: &Targets,
+        work: &Work,
+        options: &Options,
+    ) -> Result<(Outcome, Option<SavedChange>)> {
+        let plan = work.summary();
+        let saved = if options.once || matches!(goal, Goal::Saved) {
+            None
+        } else {
+            self.saved_change(targets, work)?
+        };
+        let outcome = Outcome {
+            changed: !plan.is_empty(),
+            saved: saved.is_some(),
+            id: None,
+            confirm_within_s: None,
+            plan,
+        };
+        Ok((outcome, saved))
     }
 
     /// Returns the selected devices, or all that the snapshot has, to the state in a snapshot.

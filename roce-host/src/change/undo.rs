@@ -12,6 +12,12 @@ const PASSES: usize = 2;
 impl Host {
     /// Undoes the latest change that is in force, confirmed or not. Each call goes one further back.
     pub fn rollback(&self, options: &Options) -> Result<Change> {
+        self.rollback_if(None, options)
+    }
+
+    /// As [`Host::rollback`]. Given an `id`, it never goes on to an earlier change, even if the
+    /// timer has just undone that one.
+    pub fn rollback_if(&self, id: Option<u64>, options: &Options) -> Result<Change> {
         let _lock = self.store().lock(options)?;
         match self.settle_locked(options)? {
             Some(change) if change.kind != super::ChangeKind::Reapply => return Ok(change),
@@ -21,6 +27,12 @@ impl Host {
         let latest = self.find_change(|change| change.state != ChangeState::Undone)?;
         let mut change =
             latest.ok_or_else(|| Error::Invalid("there is no change to roll back".into()))?;
+        if let Some(id) = id.filter(|&id| id != change.id) {
+            return Err(Error::Invalid(format!(
+                "the latest in force is {}, not change {id}",
+                change.title()
+            )));
+        }
         let cause = format!("rolled back by {}", options.who);
         change.cause = Some(cause.clone());
         self.mark_rollback(Some(change.id))?;

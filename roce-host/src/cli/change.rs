@@ -172,8 +172,12 @@ impl Safety {
     ) -> Result<Status> {
         if self.dry_run {
             super::history::report_unfinished(host);
-            let plan = host.plan(goal, selection)?;
-            let report = json!({ "changed": !plan.is_empty(), "dry_run": true, "devices": plan.devices, "steps": plan.steps, "notes": plan.notes });
+            let options = Options {
+                once: self.once,
+                ..Options::default()
+            };
+            let Outcome { plan, saved, .. } = host.preview(goal, selection, &options)?;
+            let report = json!({ "changed": !plan.is_empty(), "saved": saved, "dry_run": true, "devices": plan.devices, "steps": plan.steps, "notes": plan.notes });
             let verdict = format!(
                 "Dry run: {} would be made.\n",
                 plural(plan::count(&plan.steps), "change")
@@ -320,13 +324,22 @@ pub(super) fn confirm(context: &Context) -> Result<Status> {
     Ok(Status::Fine)
 }
 
-pub(super) fn rollback(patience: &Patience, context: &Context) -> Result<Status> {
+#[derive(Args)]
+pub struct Rollback {
+    /// Refuse unless this is the change that would be undone
+    id: Option<u64>,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+pub(super) fn rollback(args: &Rollback, context: &Context) -> Result<Status> {
     let report = |event: Progress| {
         if !matches!(event, Progress::Undoing(_)) {
             report_progress(context, event);
         }
     };
-    let change = context.host()?.rollback(&patience.options(&report)?)?;
+    let options = args.patience.options(&report)?;
+    let change = context.host()?.rollback_if(args.id, &options)?;
     let undone =
         json!({ "changed": !change.steps.is_empty(), "id": change.id, "undone": change.steps });
     let verdict = paint(GOOD, format_args!("Rolled back {}.", change.title()));

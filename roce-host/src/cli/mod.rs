@@ -3,6 +3,7 @@
 mod change;
 mod check;
 mod doroce;
+mod fleet;
 mod history;
 mod metrics;
 mod output;
@@ -75,7 +76,7 @@ enum Command {
     /// Keep the change that waits for confirmation
     Confirm,
     /// Undo the latest change, confirmed or not
-    Rollback(change::Patience),
+    Rollback(change::Rollback),
     /// Bring back the saved settings, as after a reboot
     Reapply(change::Reapply),
     /// List past changes and the baselines
@@ -86,6 +87,8 @@ enum Command {
     Switch(switch::Switch),
     /// Check the host against its switch or its peer
     Check(check::Check),
+    /// Group many hosts' snapshots, and show how the outliers differ
+    Fleet(fleet::Fleet),
     /// Print, validate or export profiles, and list their keys
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
@@ -186,12 +189,13 @@ pub fn main() -> ExitCode {
         Command::Apply(apply) => apply.run(&context),
         Command::Restore(restore) => restore.run(&context),
         Command::Confirm => change::confirm(&context),
-        Command::Rollback(patience) => change::rollback(&patience, &context),
+        Command::Rollback(rollback) => change::rollback(&rollback, &context),
         Command::Reapply(reapply) => reapply.run(&context),
         Command::History(history) => history.run(&context),
         Command::Metrics(metrics) => metrics.run(&context),
         Command::Switch(switch) => switch.run(&context),
         Command::Check(check) => check.run(&context),
+        Command::Fleet(fleet) => fleet.run(&context),
         Command::Profile(profile) => profile.run(&context),
         Command::Reg(reg) => reg.run(&context),
         Command::Doroce(doroce) => doroce.run(&context),

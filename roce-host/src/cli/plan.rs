@@ -90,7 +90,7 @@ pub fn render(plan: &Plan) -> String {
 }
 
 /// A device's steps that are worth showing: its bookkeeping only if there is nothing else.
-fn shown(steps: &[Step]) -> Vec<(String, (String, String, bool))> {
+pub fn shown(steps: &[Step]) -> Vec<(String, (String, String, bool))> {
     let follows_pfc = |step: &Step| {
         step.key == "pfc_rx"
             && steps

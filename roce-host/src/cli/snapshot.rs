@@ -27,7 +27,10 @@ pub struct Snapshot {
 impl Snapshot {
     pub(super) fn run(&self, context: &Context) -> Result<Status> {
         let host = context.host_to_read()?;
-        let snapshot = host.snapshot(&self.devices.selection())?;
+        let snapshot = match self.output {
+            Some(_) => host.export(&self.devices.selection())?,
+            None => host.snapshot(&self.devices.selection())?,
+        };
         let unreadable = snapshot.devices.iter().flat_map(|record| {
             let reasons = record
                 .unreadable

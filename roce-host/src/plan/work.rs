@@ -129,6 +129,13 @@ impl Work {
         Ok(work)
     }
 
+    /// How settings that were read earlier differ from what is wanted.
+    pub fn compare(current: Record, wanted: &Wanted) -> Result<Plan, String> {
+        let mut work = Self::default();
+        work.add(current, wanted, Mode::Compare, false)?;
+        Ok(work.summary())
+    }
+
     fn add(
         &mut self,
         current: Record,

@@ -90,6 +90,26 @@ fn read_slots(io: &mut Io, need: &Need, record: &mut Record) -> Attempt {
     Ok(())
 }
 
+/// The keys of the parameters that only report, as far as a record describes them.
+pub(crate) fn read_only_parameters(record: &Record) -> impl Iterator<Item = String> {
+    record.algorithms.iter().flat_map(|algorithm| {
+        let parameters = algorithm.parameters.iter().enumerate();
+        parameters
+            .filter(|(_, parameter)| !parameter.writable)
+            .map(|(index, _)| format!("{PARAM}.{}.{index}", algorithm.slot))
+    })
+}
+
+/// Marks what a stored record cannot answer, because it has slots but does not describe them.
+pub(crate) fn mark_undescribed(record: &mut Record) {
+    if record.algorithms.is_empty() && record.settings.keys().any(|key| GROUP.has(key)) {
+        for key in [ALGORITHM, PARAM] {
+            let why = "the snapshot does not describe the algorithms";
+            record.unreadable.insert(key.into(), why.into());
+        }
+    }
+}
+
 fn complete(draft: &mut Draft) -> Result<(), String> {
     choose_algorithm(draft)?;
     let keys: Vec<String> = draft

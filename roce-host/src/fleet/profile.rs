@@ -1,0 +1,192 @@
+//! Compares hosts with a profile, by the same planning as `diff` on the host itself.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Write;
+use std::sync::Arc;
+
+use super::report::{Census, Judged};
+use super::scan::{Scan, Scanned};
+use super::tables::Memo;
+use super::{Difference, Finding};
+use crate::plan::{Target, Targets, Work};
+use crate::{
+    Device, Note, NoteKind, Plan, Profile, Record, Result, Scope, Selection, Topology, settings,
+};
+
+/// What was found on a host, and what the profile skips there.
+type Outcome = (Judged, Vec<String>);
+
+pub(super) struct Standard {
+    profile: Profile,
+    outcomes: Memo<String, Arc<Outcome>>,
+    /// One entry for each host, in the order that they were added.
+    pub judged: Vec<Judged>,
+}
+
+impl Standard {
+    pub fn new(profile: Profile) -> Result<Self> {
+        profile.validate()?;
+        Ok(Self {
+            profile,
+            outcomes: Memo::default(),
+            judged: Vec::new(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        self.profile.name()
+    }
+
+    pub fn add(&mut self, scan: &Scan, census: &mut Census) {
+        let key = fingerprint(scan);
+        let outcome = self.outcomes.get(&key).unwrap_or_else(|| {
+            let outcome = self.judge(scan).unwrap_or_else(|error| {
+                let refusal = Arc::new(Finding::refusal(&error.to_string()));
+                (vec![(refusal, vec!["host".into()])], Vec::new())
+            });
+            let bytes = key.len() + outcome.1.iter().map(String::len).sum::<usize>();
+            self.outcomes.keep(key, bytes, Arc::new(outcome))
+        });
+        let (judged, skipped) = &*outcome;
+        skipped
+            .iter()
+            .for_each(|note| census.note(note, &scan.hostname));
+        self.judged.push(judged.clone());
+    }
+
+    fn judge(&self, scan: &Scan) -> Result<Outcome> {
+        let devices = |scope| scan.of(scope).map(|found| found.device.clone()).collect();
+        let topology = Topology {
+            ports: devices(Scope::Port),
+            rdma: devices(Scope::Rdma),
+            ..Topology::default()
+        };
+        let management: BTreeMap<_, _> = scan
+            .management
+            .iter()
+            .map(|id| (id.clone(), "the management path"))
+            .collect();
+        let targets =
+            Targets::from_profile(&self.profile, &topology, &Selection::all(), &management)?;
+        let by_id: HashMap<&str, &Scanned> = scan
+            .devices
+            .iter()
+            .map(|found| (&*found.device.id, found))
+            .collect();
+        let (mut judged, mut skipped) = (Judged::new(), Vec::new());
+        for note in targets
+            .notes
+            .iter()
+            .filter(|note| note.kind == NoteKind::Unknown)
+        {
+            let finding = Finding {
+                unknown: note.keys.clone(),
+                ..Finding::default()
+            };
+            judged.push((Arc::new(finding), note.devices.clone()));
+        }
+        let mut is_compared = false;
+        for Target { device, wanted } in &targets.targets {
+            let plan = match by_id.get(&*device.id) {
+                Some(found) => Work::compare(record(scan, found), wanted),
+                None => Err("it is not in the snapshot".into()),
+            };
+            let finding = match plan {
+                Ok(plan) => {
+                    is_compared |= !plan.devices.is_empty();
+                    let notes = plan
+                        .notes
+                        .iter()
+                        .filter(|note| note.kind != NoteKind::Unknown);
+                    skipped.extend(notes.map(|note| {
+                        format!(
+                            "skipped {}",
+                            Note {
+                                devices: Vec::new(),
+                                ..note.clone()
+                            }
+                        )
+                    }));
+                    finding(plan)
+                }
+                Err(why) => Finding::refusal(&why),
+            };
+            judged.push((Arc::new(finding), vec![device.name.clone()]));
+        }
+        judged.retain(|(finding, _)| !finding.is_empty());
+        if !is_compared && judged.is_empty() {
+            judged.push((
+                Arc::new(Finding::refusal("nothing could be compared")),
+                vec!["host".into()],
+            ));
+        }
+        skipped.sort();
+        skipped.dedup();
+        Ok((judged, skipped))
+    }
+}
+
+/// The record as a read on the host would have given it.
+fn record(scan: &Scan, found: &Scanned) -> Record {
+    let device = &found.device;
+    let rdma = Some(device)
+        .filter(|device| device.scope == Scope::Port)
+        .and_then(|port| scan.rdma_of(port));
+    let mut record = Record {
+        device: Device {
+            shares_rdma_device: rdma.is_some_and(|rdma| rdma.device.pci != device.pci),
+            ..device.clone()
+        },
+        ..found.body.record.clone()
+    };
+    settings::mark_undescribed(&mut record);
+    record
+}
+
+fn finding(plan: Plan) -> Finding {
+    let has_public = plan.steps.iter().any(|step| step.is_public());
+    let steps = plan
+        .steps
+        .into_iter()
+        .filter(|step| step.is_public() || !has_public);
+    let unknown = plan
+        .notes
+        .into_iter()
+        .filter(|note| note.kind == NoteKind::Unknown);
+    Finding {
+        differences: steps
+            .map(|step| Difference {
+                key: step.key,
+                found: step.old,
+                expected: step.new,
+            })
+            .collect(),
+        unknown: unknown.flat_map(|note| note.keys).collect(),
+        ..Finding::default()
+    }
+    .sorted()
+}
+
+/// All that the outcome depends on. Ids hold MAC addresses, so places stand in for them.
+fn fingerprint(scan: &Scan) -> String {
+    let mut text = String::new();
+    for Scanned { device, body } in &scan.devices {
+        let Device {
+            scope,
+            name,
+            pci,
+            model,
+            bond,
+            ..
+        } = device;
+        let place = |id: &String| scan.of(Scope::Port).position(|port| port.device.id == *id);
+        let ports: Vec<_> = device.ports.iter().map(place).collect();
+        let flags = (device.is_virtual(), scan.is_management(device));
+        let _ = write!(
+            text,
+            "{:?}",
+            (scope, name, pci, model, bond, ports, flags, body.serial)
+        );
+    }
+    text
+}
