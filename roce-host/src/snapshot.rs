@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Attempt, Failure};
 use crate::machine::Machine;
 use crate::settings::{self, Algorithm};
-use crate::{Device, Error, Result, Scope, Skipped, Value, Values, text};
+use crate::{Device, Error, Kind, Result, Scope, Skipped, Value, Values, text};
 
 /// The version of the snapshot and journal formats that this release writes.
 pub const FORMAT: u32 = 1;
@@ -88,6 +88,18 @@ impl Record {
         self.settings
             .iter()
             .filter(|(key, _)| settings::is_public(key))
+    }
+
+    /// Gives words that a person has edited, such as `"DSCP"`, their one spelling.
+    fn respell(&mut self) {
+        for (key, value) in &mut self.settings {
+            if let Some(kind @ (Kind::Choice(_) | Kind::Eight(Kind::Choice(_)))) =
+                settings::find(key).map(|setting| setting.kind)
+                && let Some(spelt) = kind.accept(value)
+            {
+                *value = spelt;
+            }
+        }
     }
 
     pub(crate) fn barred(&self, key: &str) -> Option<&str> {
@@ -198,7 +210,9 @@ impl Snapshot {
                 "{origin}: not a snapshot: no line starts a JSON object"
             ))
         })?;
-        let snapshot = parse_versioned(&format!("{}{json}", "\n".repeat(skipped_lines)), origin)?;
+        let mut snapshot: Self =
+            parse_versioned(&format!("{}{json}", "\n".repeat(skipped_lines)), origin)?;
+        snapshot.devices.iter_mut().for_each(Record::respell);
         Ok(Self {
             origin: origin.into(),
             ..snapshot
@@ -246,7 +260,7 @@ pub(crate) fn json_document(text: &str) -> Option<(usize, &str)> {
         skipped_lines += 1;
     }
     while let Some((above, last)) = rest.trim_end().rsplit_once('\n')
-        && text::is_prompt(last)
+        && text::is_margin(last)
         && !last.trim_start().starts_with('"')
     {
         rest = above;

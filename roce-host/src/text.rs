@@ -52,6 +52,7 @@ pub(crate) fn check_size(origin: &str, size: usize, limit: usize) -> Result<()> 
 
 /// "; did you mean `x`?" for the candidate nearest to `word`, or nothing.
 pub(crate) fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let word = &clip(word);
     let likeness = |candidate: &str| {
         let last_part = candidate.rsplit('.').next().unwrap_or(candidate);
         // Two swapped letters leave too little of a short word for the other measure.
@@ -68,6 +69,14 @@ pub(crate) fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'
     .max_by(|a, b| a.0.total_cmp(&b.0))
     .map(|(_, candidate)| format!("; did you mean `{candidate}`?"))
     .unwrap_or_default()
+}
+
+/// The start of a text that may be too long for a message.
+pub(crate) fn clip(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
 }
 
 /// Reads `5` or `5-9`.
@@ -98,9 +107,12 @@ pub(crate) fn runs<T: PartialEq>(entries: impl IntoIterator<Item = (u32, T)>) ->
         .collect()
 }
 
-/// Whether a pasted line is a shell prompt, with or without a command after it.
-pub(crate) fn is_prompt(line: &str) -> bool {
+/// Whether a pasted line is a code fence, or a shell prompt with or without a command after it.
+pub(crate) fn is_margin(line: &str) -> bool {
     let line = line.trim_start();
+    if line.starts_with("```") {
+        return true;
+    }
     let Some(end) = line.find(['$', '#']) else {
         return false;
     };

@@ -11,10 +11,14 @@ use crate::{Kind, Scope, Value, settings, text};
 type Item<'a> = Spanned<DeValue<'a>>;
 
 const STRUCTURE: [&str; 5] = ["preset", "optional", "vfs", "port", "exclude"];
-const MOST_SECTIONS: usize = 1024;
+/// Of sections, of the keys in one, and of the patterns in a list.
+const MOST_ITEMS: usize = 1024;
+/// Of a key or a pattern, in bytes.
+const LONGEST_NAME: usize = 128;
 
 pub(super) fn profile(toml: &str, name: &str) -> Result<Profile, String> {
-    let toml = without_prompts(toml.trim_start_matches('\u{feff}'));
+    // Web pages put no-break spaces into what is copied from them.
+    let toml = without_margins(&toml.trim_start_matches('\u{feff}').replace('\u{a0}', " "));
     let line_starts = toml.match_indices('\n').map(|(end, _)| end + 1).collect();
     let file = File { name, line_starts };
     let table = DeTable::parse(&toml).map_err(|error| {
@@ -27,13 +31,16 @@ pub(super) fn profile(toml: &str, name: &str) -> Result<Profile, String> {
         };
         format!("{}: {}{hint}", file.place(start), error.message())
     })?;
+    if table.get_ref().is_empty() {
+        return Err(format!("{name}: it is empty, or holds only comments"));
+    }
     file.profile(table.get_ref())
 }
 
-/// Blanks the prompts above and below a paste, and keeps the line numbers.
-fn without_prompts(toml: &str) -> String {
+/// Blanks the prompts and code fences above and below a paste, and keeps the line numbers.
+fn without_margins(toml: &str) -> String {
     let mut lines: Vec<&str> = toml.lines().collect();
-    let is_margin = |line: &&mut &str| line.trim().is_empty() || text::is_prompt(line);
+    let is_margin = |line: &&mut &str| line.trim().is_empty() || text::is_margin(line);
     lines
         .iter_mut()
         .take_while(is_margin)
@@ -87,7 +94,7 @@ pub(super) fn insert(
             ("dscp", Some(tos @ 64..=255)) => {
                 format!("a DSCP is 0 to 63; {tos} looks like a ToS, so write `tos = {tos}` or `dscp = {}`", tos >> 2)
             }
-            _ => format!("`{value}` is not valid for {key}: expected {}", setting.kind),
+            _ => format!("`{}` is not valid for {key}: expected {}", text::clip(&value.to_string()), setting.kind),
         })?,
     };
     layer.extend(keys.into_iter().map(|key| {
@@ -242,13 +249,13 @@ impl File<'_> {
         let misshapen = || {
             self.error(
                 item,
-                format_args!("write each section as [[{name}]], at most {MOST_SECTIONS} of them"),
+                format_args!("write each section as [[{name}]], at most {MOST_ITEMS} of them"),
             )
         };
         let sections = item
             .get_ref()
             .as_array()
-            .filter(|sections| sections.len() <= MOST_SECTIONS)
+            .filter(|sections| sections.len() <= MOST_ITEMS)
             .ok_or_else(misshapen)?;
         sections
             .iter()
@@ -291,7 +298,21 @@ impl File<'_> {
                 "expected a pattern such as \"ens*\", or a list of them",
             )
         })?;
-        Ok(patterns.items().iter().map(Value::to_string).collect())
+        let patterns: Vec<_> = patterns
+            .items()
+            .iter()
+            .map(|pattern| pattern.to_string().trim().to_owned())
+            .collect();
+        let fits = |pattern: &String| (1..=LONGEST_NAME).contains(&pattern.len());
+        if patterns.len() > MOST_ITEMS || !patterns.iter().all(fits) {
+            return Err(self.error(
+                item,
+                format_args!(
+                    "give at most {MOST_ITEMS} patterns, each of 1 to {LONGEST_NAME} characters"
+                ),
+            ));
+        }
+        Ok(patterns)
     }
 
     fn layer(
@@ -308,8 +329,20 @@ impl File<'_> {
             flatten(key.get_ref().to_string(), item, &mut items);
         }
         items.sort_by_key(|(_, item)| item.span().start);
+        if let Some((_, item)) = items.get(MOST_ITEMS) {
+            return Err(self.error(
+                item,
+                format_args!("the top level and each section take at most {MOST_ITEMS} keys"),
+            ));
+        }
         let mut layer = Layer::new();
         for (key, item) in items {
+            if key.len() > LONGEST_NAME {
+                return Err(self.error(
+                    item,
+                    format_args!("a key has at most {LONGEST_NAME} characters"),
+                ));
+            }
             let value = convert(item.get_ref()).ok_or_else(|| {
                 self.error(
                     item,
@@ -358,7 +391,11 @@ fn misplaced(key: &str) -> Option<String> {
 
 /// The parser limits how deep tables nest.
 fn flatten<'t, 'i>(key: String, item: &'t Item<'i>, items: &mut Vec<(String, &'t Item<'i>)>) {
-    match item.get_ref().as_table() {
+    match item
+        .get_ref()
+        .as_table()
+        .filter(|_| key.len() <= LONGEST_NAME)
+    {
         Some(table) => table
             .iter()
             .for_each(|(part, item)| flatten(format!("{key}.{}", part.get_ref()), item, items)),

@@ -1,0 +1,9 @@
+//! The old tools' command lines, the examples and the manual, run as a user would.
+
+mod doroce;
+mod examples;
+mod files;
+mod lab;
+mod manual;
+mod reg;
+mod shell;

@@ -1,0 +1,147 @@
+//! Pages of the manual that follow from the product. `SNAPSHOTS=overwrite` writes them anew.
+
+use std::fmt::Write;
+
+use roce_host::settings::{self, Entries, Setting};
+use roce_host::{PRESETS, Profile, Scope};
+use snapbox::{Data, assert_data_eq};
+
+use crate::shell::{Shell, repository, sh};
+
+const SETTINGS_INTRODUCTION: &str = "\
+# Settings
+
+Every key that a [profile](profiles.md) and `--set` take. `roce-host profile keys` prints the same list.
+`N` is a number or a range, as in `dscp_map.24-31`. A list may be written `[0, 1]` or `\"0,1\"`.
+
+This page is generated from the declarations in `roce-host/src/settings`:
+
+    SNAPSHOTS=overwrite cargo test -p roce-host --test habits manual::settings
+";
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(repository(&format!("docs/{name}"))).unwrap()
+}
+
+fn expected(name: &str) -> Data {
+    Data::read_from(&repository(&format!("docs/{name}")), None)
+}
+
+fn row(setting: &Setting) -> String {
+    let entry = match setting.entries {
+        None => String::new(),
+        Some(Entries::Numbered(_)) => ".N".into(),
+        Some(Entries::Named(form)) => format!(".{form}"),
+    };
+    let needs = setting
+        .mlxconfig
+        .map(|needs| format!(" In `mlxconfig`: {needs}."));
+    let (key, kind, help) = (setting.key, setting.kind, setting.help);
+    format!(
+        "| `{key}{entry}` | {kind} | {help}{} |\n",
+        needs.unwrap_or_default()
+    )
+}
+
+#[test]
+fn settings_page_is_current() {
+    let mut page = SETTINGS_INTRODUCTION.to_owned();
+    for (scope, title, about) in [
+        (
+            Scope::Port,
+            "Port",
+            "Each physical port has its own. Its VFs and SFs share them.",
+        ),
+        (
+            Scope::Rdma,
+            "RDMA device",
+            "A hardware bond has one set, and so has each VF and SF; `--vfs` includes those.",
+        ),
+        (
+            Scope::Card,
+            "Card",
+            "They are written through every port of a card, even if only one is selected.",
+        ),
+        (
+            Scope::Host,
+            "Host",
+            "They cannot stand in a `[[port]]` section.",
+        ),
+    ] {
+        write!(
+            page,
+            "\n## {title}\n\n{about}\n\n| Key | Values | Meaning |\n|---|---|---|\n"
+        )
+        .unwrap();
+        let own =
+            settings::all().filter(|setting| setting.is_settable() && setting.scope() == scope);
+        page.extend(own.map(row));
+    }
+    assert_data_eq!(page, expected("settings.md").raw());
+}
+
+/// Runs each `$` line of the `console` blocks, and puts what it prints in place of the page's output.
+#[test]
+fn bring_up_runs_as_printed() {
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(repository("examples"), folder.path().join("examples")).unwrap();
+    let (mut replayed, mut is_console) = (String::new(), false);
+    for line in page("bring-up.md").lines() {
+        if let Some(language) = line.strip_prefix("```") {
+            is_console = language == "console";
+        } else if let Some(command) = line.strip_prefix("$ ").filter(|_| is_console) {
+            let (status, output) = sh(folder.path(), command);
+            let stated = command
+                .split_once("# exits ")
+                .map_or("0", |(_, status)| status);
+            assert_eq!(status.to_string(), stated, "{command}\n{output}");
+            let output = output.replace("Simulated host: no real NIC is involved.\n", "");
+            write!(replayed, "{line}\n{output}").unwrap();
+            continue;
+        } else if is_console {
+            continue;
+        }
+        writeln!(replayed, "{line}").unwrap();
+    }
+    assert_data_eq!(replayed, expected("bring-up.md"));
+}
+
+#[test]
+fn profiles_page_has_valid_profiles_and_every_preset_and_example() {
+    let page = page("profiles.md");
+    let blocks: Vec<_> = page.split("```toml\n").skip(1).collect();
+    assert!(!blocks.is_empty());
+    for block in blocks {
+        let toml = block.split("```").next().unwrap();
+        assert_eq!(
+            Profile::parse(toml, "profiles.md")
+                .unwrap()
+                .validate()
+                .unwrap(),
+            [""; 0]
+        );
+    }
+    for (name, _) in PRESETS {
+        assert!(page.contains(&format!("| `{name}` |")), "{name}");
+    }
+    for file in repository("examples/profiles").read_dir().unwrap() {
+        let name = file.unwrap().file_name().into_string().unwrap();
+        assert!(page.contains(&name), "{name}");
+    }
+}
+
+#[test]
+fn migration_commands_work() {
+    let page = page("migration.md");
+    let in_tables = page.lines().filter(|line| line.starts_with('|'));
+    let commands: Vec<_> = in_tables
+        .flat_map(|row| {
+            row.split('`')
+                .filter_map(|code| code.strip_prefix("roce-host "))
+        })
+        .collect();
+    assert!(commands.len() > 20);
+    let shell = Shell::on("ofed,cards=1");
+    shell.sim.rename("ens1np0", "eth0").unwrap();
+    commands.iter().for_each(|command| drop(shell.ok(command)));
+}
