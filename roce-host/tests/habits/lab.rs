@@ -6,9 +6,11 @@ use mlxreg_sys::{Access, Layout};
 use roce_lab::{Lab, Options};
 
 /// The registers whose default instance says little: indexes, and then `--op`.
-const INSTANCES: [(&str, &str, &str); 5] = [
+const INSTANCES: [(&str, &str, &str); 6] = [
     ("QTCT", "switch_prio=3", ""),
     ("PPCNT", "grp=0x10,prio_tc=3", ""),
+    // By address too, as only mstreg names each counter.
+    ("PPCNT", "0x0.0:6=0x10,0x4.0:5=3", ""),
     ("PPCC", "algo_slot=0", "cmd_type=3"),
     ("PPCC", "algo_param_index=4", "cmd_type=5"),
     ("PPCC", "algo_slot=0", "cmd_type=0xa"),
@@ -93,7 +95,7 @@ fn get_agrees_with_mstreg_at_under_half_its_cost() {
         .map(|layout| (layout.name, "", ""));
     let defaults = defaults.filter(|(name, ..)| INSTANCES.iter().all(|other| other.0 != *name));
     for (name, indexes, op) in defaults.chain(INSTANCES) {
-        let is_named = known.lines().any(|line| line.trim() == name);
+        let is_named = !indexes.contains(':') && known.lines().any(|line| line.trim() == name);
         let arguments = arguments(Layout::by_name(name).unwrap(), is_named, indexes, op);
         let id = Layout::by_name(name).unwrap().id;
         if lab.card(0, |card| card.register_ids().all(|offered| offered != id)) {
@@ -105,21 +107,18 @@ fn get_agrees_with_mstreg_at_under_half_its_cost() {
         }
         let (ours, our_cost) = run(format!("roce-host reg {arguments}"));
         let (theirs, their_cost) = run(format!("mstreg {arguments}"));
-        let our_rows: BTreeMap<_, _> = rows(&ours).into_iter().collect();
-        let (shared, theirs_only): (Vec<_>, Vec<_>) = rows(&theirs)
-            .into_iter()
-            .partition(|(field, _)| our_rows.contains_key(field));
-        println!(
-            "{arguments}: {} shared of our {}, {our_cost} accesses to {their_cost}; only mstreg: {:?}",
-            shared.len(),
-            our_rows.len(),
-            theirs_only
-        );
-        assert!(!shared.is_empty(), "{ours}\n{theirs}");
-        // The clock moves between the two reads.
-        for (field, value) in shared.iter().filter(|(field, _)| *field != "uptime") {
-            assert_eq!(our_rows[field], *value, "{field} of {arguments}");
+        let mut unmatched: BTreeMap<_, _> = rows(&ours).into_iter().collect();
+        let mut shared = 0;
+        // mstreg repeats a name for structures that we leave out; the first is ours.
+        for (field, value) in rows(&theirs) {
+            // The clock moves between the two reads.
+            if let Some(our_value) = unmatched.remove(field).filter(|_| field != "uptime") {
+                assert_eq!(our_value, value, "{field} of {arguments}");
+                shared += 1;
+            }
         }
+        println!("{arguments}: {shared} fields agree; {our_cost} accesses to {their_cost}");
+        assert!(shared > 0, "{ours}\n{theirs}");
         if name == "QPTS" {
             assert_eq!(ours, theirs);
             assert!(
