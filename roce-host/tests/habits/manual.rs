@@ -1,6 +1,7 @@
 //! Pages of the manual that follow from the product. `SNAPSHOTS=overwrite` writes them anew.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use roce_host::settings::{self, Entries, Setting};
 use roce_host::{PRESETS, Profile, Scope};
@@ -24,7 +25,7 @@ fn page(name: &str) -> String {
 }
 
 fn expected(name: &str) -> Data {
-    Data::read_from(&repository(&format!("docs/{name}")), None)
+    Data::read_from(&repository(&format!("docs/{name}")), None).raw()
 }
 
 fn row(setting: &Setting) -> String {
@@ -77,31 +78,36 @@ fn settings_page_is_current() {
             settings::all().filter(|setting| setting.is_settable() && setting.scope() == scope);
         page.extend(own.map(row));
     }
-    assert_data_eq!(page, expected("settings.md").raw());
+    assert_data_eq!(page, expected("settings.md"));
 }
 
-/// Runs each `$` line of the `console` blocks, and puts what it prints in place of the page's output.
+/// Runs a command of the page, and gives what it prints. `...` in `shown` stands for any lines.
+fn replay(folder: &Path, command: &str, shown: &str) -> String {
+    let (status, output) = sh(folder, command);
+    let stated = command
+        .split_once("# exits ")
+        .map_or("0", |(_, status)| status);
+    assert_eq!(status.to_string(), stated, "{command}\n{output}");
+    let output = output.replace("Simulated host: no real NIC is involved.\n", "");
+    match shown.split_once("...\n") {
+        Some((head, tail)) if output.starts_with(head) && output.ends_with(tail) => shown.into(),
+        _ => output,
+    }
+}
+
 #[test]
 fn bring_up_runs_as_printed() {
     let folder = tempfile::tempdir().unwrap();
-    std::os::unix::fs::symlink(repository("examples"), folder.path().join("examples")).unwrap();
-    let (mut replayed, mut is_console) = (String::new(), false);
-    for line in page("bring-up.md").lines() {
-        if let Some(language) = line.strip_prefix("```") {
-            is_console = language == "console";
-        } else if let Some(command) = line.strip_prefix("$ ").filter(|_| is_console) {
-            let (status, output) = sh(folder.path(), command);
-            let stated = command
-                .split_once("# exits ")
-                .map_or("0", |(_, status)| status);
-            assert_eq!(status.to_string(), stated, "{command}\n{output}");
-            let output = output.replace("Simulated host: no real NIC is involved.\n", "");
-            write!(replayed, "{line}\n{output}").unwrap();
-            continue;
-        } else if is_console {
-            continue;
+    let page = page("bring-up.md");
+    let mut lines = page.split_inclusive('\n').peekable();
+    let mut replayed = String::new();
+    while let Some(line) = lines.next() {
+        replayed += line;
+        if let Some(command) = line.strip_prefix("$ ") {
+            let is_output = |line: &&str| !line.starts_with("$ ") && !line.starts_with("```");
+            let shown: String = std::iter::from_fn(|| lines.next_if(is_output)).collect();
+            replayed += &replay(folder.path(), command.trim_end(), &shown);
         }
-        writeln!(replayed, "{line}").unwrap();
     }
     assert_data_eq!(replayed, expected("bring-up.md"));
 }
