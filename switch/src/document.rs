@@ -1,6 +1,6 @@
 //! Finds and parses the JSON or YAML in a command's output.
 //!
-//! The parsers' own messages quote the input, so only their positions are passed on.
+//! The YAML parser's messages quote the input, so only their positions are passed on.
 
 use serde_json::Value;
 
@@ -53,7 +53,7 @@ pub fn parse(lines: &[Line]) -> Parsed<Vec<Value>> {
         return serde_saphyr::from_str_multiple(&text).map_err(|error: serde_saphyr::Error| {
             let cause = match error.budget_breach() {
                 Some(_) => "YAML nested deeper than 64 levels, or with too many nodes",
-                None => "not valid YAML, or a key given twice",
+                None => "not valid YAML: look for a tab, a wrapped line or a key given twice",
             };
             invalid(cause, error.location().map_or(1, |at| at.line() as usize))
         });
@@ -67,10 +67,11 @@ pub fn parse(lines: &[Line]) -> Parsed<Vec<Value>> {
         && let Some(document) = stream.next()
     {
         documents.push(document.map_err(|error| {
-            let cause = match error.to_string().starts_with("recursion limit") {
-                true => "JSON nested deeper than 128 levels".into(),
-                false if error.is_eof() => "the JSON ends too early".into(),
-                false => format!("not valid JSON at column {}", error.column()),
+            // A `Value` accepts every type, so this is one of the fixed syntax messages.
+            let message = error.to_string();
+            let cause = match message.split(" at line ").next().unwrap_or_default() {
+                "recursion limit exceeded" => "JSON nested deeper than 128 levels".into(),
+                syntax => format!("not valid JSON at column {}: {syntax}", error.column()),
             };
             invalid(&cause, error.line())
         })?);

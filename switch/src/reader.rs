@@ -97,6 +97,9 @@ impl Reader {
         }
         let text = text::decode(bytes);
         let lines = text::lines(&text)?;
+        if lines.is_empty() {
+            return Err(Invalid::new("the input is empty"));
+        }
         let mut rest = lines.as_slice();
         let (mut found, mut changes, mut changed_host) = (false, Vec::new(), None);
         while let Some((first, more)) = rest.split_first() {

@@ -53,7 +53,8 @@ fn errors_name_the_file_the_place_and_the_cause() {
         "nv set qos roce\nError: not permitted",
         "line 2: the switch refused",
     );
-    for unknown in ["", "hello", "{}", "RoCE mode : lossless"] {
+    assert_refused("\n", "the input is empty");
+    for unknown in ["hello", "{}", "RoCE mode : lossless"] {
         assert_refused(unknown, "These are read");
     }
 }

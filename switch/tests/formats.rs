@@ -355,6 +355,17 @@ fn the_defaults_of_an_overruled_mode_are_dropped() {
 }
 
 #[test]
+fn a_bound_profile_that_is_missing_is_reported() {
+    let script = "nv set qos roce\nnv set qos pfc hosts port-buffer 25000\nnv set interface swp1 qos pfc profile hosts\nnv set interface swp2 qos pfc profile Hosts";
+    assert_facts(&[script], "swp1", json!({"contradictions": []}));
+    assert_facts(
+        &[script],
+        "swp2",
+        json!({"contradictions": ["the port uses pfc profile Hosts, which the input does not define"]}),
+    );
+}
+
+#[test]
 fn a_ports_own_profile_wins_over_the_switch_view() {
     let inputs = [fixture("startup.yaml"), fixture("nv-show-roce.txt")];
     assert_facts(

@@ -38,7 +38,7 @@ impl Check {
         let peer = self.peer.as_ref().map(Snapshot::load).transpose()?;
         let reader = switch_input::read(&self.switch)?;
         let host = context.host_to_read()?;
-        let snapshot = host.snapshot(&self.devices.selection())?;
+        let snapshot = switch_input::snapshot(&host, &self.devices.selection())?;
         let report = if let Some(peer) = &peer {
             check::against_peer(&snapshot, peer, &self.cabling.options())?
         } else {

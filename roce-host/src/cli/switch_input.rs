@@ -10,6 +10,7 @@ use super::Context;
 use super::change::{parse_duration, show_duration};
 use super::output::{DIM, paint, progress, warn};
 use crate::check::{self, Derived, Given, LLDP_WAIT, PortChoice, Reader, Switches};
+use crate::topology::management_ports;
 use crate::{Host, Result, Selection, Snapshot, text};
 
 /// Says which switch port each host port is cabled to.
@@ -71,6 +72,32 @@ impl Cabling {
     }
 }
 
+/// Reads the ports that `apply` would cover: management ports, which meet another switch, only if named.
+pub fn snapshot(host: &Host, selection: &Selection) -> Result<Snapshot> {
+    let mut selection = selection.clone();
+    if selection.devices.is_empty() {
+        let topology = host.topology()?;
+        let management = management_ports(host.machine(), &topology, host.caller())?;
+        let (left_out, others): (Vec<_>, Vec<_>) = topology
+            .ports
+            .iter()
+            .partition(|port| management.contains_key(&port.id));
+        if !left_out.is_empty() && !others.is_empty() {
+            for port in left_out {
+                progress(paint(
+                    DIM,
+                    format_args!(
+                        "{} is left out, since it carries {}; -d names it.",
+                        port.name, management[&port.id]
+                    ),
+                ));
+            }
+            selection.devices = others.iter().map(|port| port.name.clone()).collect();
+        }
+    }
+    host.snapshot(&selection)
+}
+
 pub fn read(files: &[PathBuf]) -> Result<Reader> {
     let mut reader = Reader::default();
     for file in files {
@@ -118,7 +145,7 @@ impl FromSwitch {
             return Ok(None);
         }
         let (given, reader) = (Given::new(assignments)?, read(&self.from_switch)?);
-        let snapshot = host.snapshot(selection)?;
+        let snapshot = snapshot(host, selection)?;
         let (switches, options) = self
             .cabling
             .gather(reader, self.from_lldp, host, &snapshot)?;

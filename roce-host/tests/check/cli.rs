@@ -82,6 +82,23 @@ fn lldp_on_a_simulated_host() {
 }
 
 #[test]
+fn management_ports_are_checked_only_when_named() {
+    let bench = Bench::new("management-bond", "");
+    assert_eq!(bench.run("apply --from-switch -", "nv set qos roce").0, 0);
+    let (status, output) = bench.run("check --switch -", "nv set qos roce");
+    assert!(
+        status == 0 && output.contains("ens1np0 is left out"),
+        "{output}"
+    );
+    assert_eq!(
+        bench
+            .run("check --switch - -d ens1np0", "nv set qos roce")
+            .0,
+        1
+    );
+}
+
+#[test]
 fn a_peers_snapshot_is_read_from_a_file() {
     let (bench, peer) = (
         Bench::new("inbox", LOSSLESS),

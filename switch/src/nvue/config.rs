@@ -60,6 +60,11 @@ impl Config {
     }
 
     fn set_qos(&mut self, words: &[&str]) -> Parsed<()> {
+        if let [kind, profile, ..] = *words
+            && kind != "roce"
+        {
+            self.put(format!("qos {kind} {profile}"), "")?;
+        }
         match *words {
             ["roce"] => self.put("qos roce state".into(), "on"),
             ["roce", "enable" | "state", state] => self.checked("qos roce", "state", state),

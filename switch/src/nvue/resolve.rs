@@ -75,6 +75,16 @@ impl Config {
                     bound(kind).filter(|profile| profile != GLOBAL || kind == "link-pause")
                 {
                     self.profile(kind, &profile, mode.get(), &mut own);
+                    if profile != GLOBAL
+                        && self
+                            .get(&format!("qos {kind} {profile}"), |_| Ok(()))
+                            .is_none()
+                    {
+                        own.contradictions.push(format!(
+                            "the port uses {kind} profile {}, which the input does not define",
+                            printable(&profile)
+                        ));
+                    }
                 }
             }
             let mut own = record(Rank::PortConfig, Some(port), Arc::new(own));
