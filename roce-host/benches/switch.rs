@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use roce_host::check::{self, Reader};
 use roce_host::{Host, Selection};
@@ -133,9 +133,17 @@ fn netq() -> String {
 }
 
 fn timed<T>(work: impl FnOnce() -> T) -> Duration {
-    let start = Instant::now();
+    let start = cpu_time();
     black_box(work());
-    start.elapsed()
+    cpu_time() - start
+}
+
+/// The work does no I/O, so its CPU time is its duration on an idle machine.
+fn cpu_time() -> Duration {
+    // Yielding brings the scheduler's account up to date.
+    std::thread::yield_now();
+    let account = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    Duration::from_nanos(account.split(' ').next().unwrap().parse().unwrap())
 }
 
 fn measure(case: &Case) {

@@ -130,7 +130,7 @@ impl Host {
         })
     }
 
-    fn caller(&self) -> Option<Caller> {
+    pub(crate) fn caller(&self) -> Option<Caller> {
         self.caller
             .unwrap_or_else(|| Caller::of_process(std::process::id()))
     }
