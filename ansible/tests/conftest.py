@@ -35,10 +35,13 @@ class Fleet:
     def states(self, name):
         return [change["state"] for change in self.ask(name, "history")["changes"]]
 
-    def files(self):
-        """The content and time of every file of every host, its firmware's state included."""
+    def everything(self):
+        """Every host's settings, and the content and time of its files and its cards' state."""
         paths = (path for name in self.names for path in (self.folder / name).rglob("*") if path.is_file())
-        return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}
+        # Reading a ToS takes a passing folder in configfs, which the simulator notes in these two.
+        paths = (path for path in paths if not (path.match("state/live.*") or path.match("state/lock")))
+        files = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}
+        return files, [self.settings(name) for name in self.names]
 
     def play(self, playbook, *args, status=0, **variables):
         """Runs a playbook, and returns its output and the hosts that it changed."""

@@ -17,20 +17,20 @@ def test_twenty_hosts_are_rolled_out_compared_and_taken_back(make_fleet):
     before = {name: fleet.settings(name) for name in fleet.names}
     assert fleet.play("baseline", roce_host_baseline="monday")[1] == fleet.names
 
-    files = fleet.files()
+    untouched = fleet.everything()
     output, changed = fleet.play("rollout", "--check", "--diff", **site)
     assert changed == fleet.names
     assert "-ens1np0: mtu = 1500" in output and "+ens1np0: mtu = 9000" in output
-    assert fleet.files() == files
+    assert fleet.everything() == untouched
 
     assert fleet.play("rollout", **site)[1] == fleet.names
     for name in fleet.names:
         assert fleet.states(name) == ["done"]
         assert fleet.ask(name, "diff", fleet.folder / "site.toml")["matches"] is True
 
-    files = fleet.files()
+    untouched = fleet.everything()
     assert fleet.play("rollout", **site)[1] == []
-    assert fleet.files() == files
+    assert fleet.everything() == untouched
 
     fleet.ask("h07", "apply", "--set=mtu=4200", "-d", "ens2np0")
     fleet.play("collect")
