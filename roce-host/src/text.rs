@@ -129,3 +129,17 @@ pub(crate) fn some_of(names: &[String]) -> String {
         _ => names.join(", "),
     }
 }
+
+/// Groups the names of the items that are equal, in order of first appearance.
+pub(crate) fn group_alike<T: PartialEq>(
+    items: impl IntoIterator<Item = (String, T)>,
+) -> Vec<(Vec<String>, T)> {
+    let mut groups: Vec<(Vec<String>, T)> = Vec::new();
+    for (name, item) in items {
+        match groups.iter_mut().find(|(_, other)| *other == item) {
+            Some((names, _)) => names.push(name),
+            None => groups.push((vec![name], item)),
+        }
+    }
+    groups
+}

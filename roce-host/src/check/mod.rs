@@ -37,7 +37,7 @@ mod route;
 
 pub use derive::{Derived, Given};
 pub use fix::shell_word;
-use host::HostPort;
+pub(crate) use host::{HostPort, apply_command};
 pub use listen::{Heard, LLDP_WAIT};
 use packet::Packet;
 use pairing::Pairing;

@@ -48,7 +48,7 @@ impl FromStr for PortChoice {
 
 impl Options {
     /// The port named for this host port, or else for all.
-    pub(super) fn choice(&self, host: HostPort) -> Option<&PortChoice> {
+    pub(crate) fn choice(&self, host: HostPort) -> Option<&PortChoice> {
         let own = self.ports.iter().find(|choice| {
             choice
                 .device
@@ -58,7 +58,7 @@ impl Options {
         own.or(self.ports.iter().find(|choice| choice.device.is_none()))
     }
 
-    pub(super) fn validate(&self, hosts: &[HostPort]) -> Result<()> {
+    pub(crate) fn validate(&self, hosts: &[HostPort]) -> Result<()> {
         if hosts.is_empty() {
             return Err(Error::Unsupported(
                 "there is no Ethernet port to check".into(),

@@ -2,6 +2,8 @@
 
 mod change;
 mod check;
+mod counters;
+mod diagnose;
 mod doroce;
 mod fleet;
 mod history;
@@ -10,6 +12,7 @@ mod output;
 mod plan;
 mod profile;
 mod reg;
+mod report;
 mod show;
 mod sim;
 mod snapshot;
@@ -17,6 +20,8 @@ mod source;
 mod switch;
 mod switch_input;
 mod table;
+mod watch;
+mod window;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -81,14 +86,22 @@ enum Command {
     Reapply(change::Reapply),
     /// List past changes and the baselines
     History(history::History),
-    /// Print conformance, drift and counters for Prometheus
-    Metrics(metrics::Metrics),
     /// Print what a switch's output or configuration says about a port
     Switch(switch::Switch),
     /// Check the host against its switch or its peer
     Check(check::Check),
     /// Group many hosts' snapshots, and show how the outliers differ
     Fleet(fleet::Fleet),
+    /// Print traffic, pause, ECN and retransmission counters, or what moved
+    Counters(counters::Counters),
+    /// Show every port's traffic, pause and CNPs live
+    Watch(watch::Watch),
+    /// Name the likely cause of slow RoCE, with its evidence and its fix
+    Diagnose(diagnose::Diagnose),
+    /// Print one Markdown page of evidence for a ticket
+    Report(report::Report),
+    /// Print conformance, drift and counters for Prometheus
+    Metrics(metrics::Metrics),
     /// Print, validate or export profiles, and list their keys
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
@@ -192,6 +205,10 @@ pub fn main() -> ExitCode {
         Command::Rollback(rollback) => change::rollback(&rollback, &context),
         Command::Reapply(reapply) => reapply.run(&context),
         Command::History(history) => history.run(&context),
+        Command::Counters(counters) => counters.run(&context),
+        Command::Watch(watch) => watch.run(&context),
+        Command::Diagnose(diagnose) => diagnose.run(&context),
+        Command::Report(report) => report.run(&context),
         Command::Metrics(metrics) => metrics.run(&context),
         Command::Switch(switch) => switch.run(&context),
         Command::Check(check) => check.run(&context),

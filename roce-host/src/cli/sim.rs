@@ -1,10 +1,10 @@
 //! `sim`: makes a simulated host, and makes things happen to it.
 
 use clap::Subcommand;
-use roce_sim::{Fault, Layout};
+use roce_sim::{Fault, Layout, Scenario};
 
 use super::{Context, Status};
-use crate::{Error, Result};
+use crate::{Error, Options, Profile, Result, Selection};
 
 #[derive(Subcommand)]
 pub enum Sim {
@@ -17,6 +17,9 @@ pub enum Sim {
     /// Make the cards misbehave
     #[command(after_help = Fault::HELP)]
     Fault { fault: Fault },
+    /// Start traffic on every port. A host that has never been changed first gets `lossless`
+    #[command(after_help = Scenario::help())]
+    Traffic { scenario: Scenario },
     /// End all faults
     Heal,
     /// Reload the driver
@@ -41,6 +44,16 @@ impl Sim {
             Self::Fault { fault } => open()
                 .and_then(|host| host.inject(*fault))
                 .map(|()| "The fault is in force."),
+            Self::Traffic { scenario } => {
+                let done = if set_up_if_new(context)? {
+                    "The lossless preset was applied, and the scenario has started."
+                } else {
+                    "The scenario has started."
+                };
+                open()
+                    .and_then(|host| host.set_traffic(*scenario))
+                    .map(|()| done)
+            }
             Self::Heal => open()
                 .and_then(|host| host.clear_faults())
                 .map(|()| "No fault is in force."),
@@ -55,4 +68,13 @@ impl Sim {
             .result(&serde_json::json!({ "done": done }), || format!("{done}\n"))?;
         Ok(Status::Fine)
     }
+}
+
+/// The scenarios put RoCE on priority 3, which a card in its factory state does not.
+fn set_up_if_new(context: &Context) -> Result<bool> {
+    let host = context.host()?;
+    let is_new = host.history()?.is_empty();
+    let apply = |profile| host.apply(&profile, &Selection::all(), &Options::default());
+    // A host that may not be changed, such as one behind a DPU, still has counters to look at.
+    Ok(is_new && Profile::preset("lossless").and_then(apply).is_ok())
 }

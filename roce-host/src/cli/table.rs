@@ -6,6 +6,7 @@ use anstyle::Style;
 
 use super::output::{BOLD, PLAIN};
 use crate::printable;
+pub(crate) use crate::text::group_alike;
 
 /// One cell. Its text is escaped, and stays on one line.
 pub struct Cell(Style, String);
@@ -60,18 +61,4 @@ impl Table {
         };
         self.rows.iter().map(line).collect()
     }
-}
-
-/// Groups the names of the items that are equal, in order of first appearance.
-pub fn group_alike<T: PartialEq>(
-    items: impl IntoIterator<Item = (String, T)>,
-) -> Vec<(Vec<String>, T)> {
-    let mut groups: Vec<(Vec<String>, T)> = Vec::new();
-    for (name, item) in items {
-        match groups.iter_mut().find(|(_, other)| *other == item) {
-            Some((names, _)) => names.push(name),
-            None => groups.push((vec![name], item)),
-        }
-    }
-    groups
 }

@@ -1,5 +1,7 @@
 //! Every counter, declared once with the kernel's name for it.
 
+use std::collections::BTreeMap;
+
 /// Where the kernel keeps a counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -118,4 +120,12 @@ impl Counter {
 pub fn find(key: &str) -> Option<&'static Counter> {
     let name = key.split('.').next()?;
     ALL.iter().find(|counter| counter.name == name)
+}
+
+/// Values in the order that they are shown.
+pub fn in_order(values: &BTreeMap<String, u64>) -> Vec<(&str, u64)> {
+    let mut values: Vec<_> = values.iter().map(|(key, &value)| (&**key, value)).collect();
+    let place = |key| ALL.iter().position(|counter| Some(counter) == find(key));
+    values.sort_by_cached_key(|&(key, _)| place(key).unwrap_or(ALL.len()));
+    values
 }

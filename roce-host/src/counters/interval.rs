@@ -1,12 +1,12 @@
 //! What moved between two readings.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Serialize;
 
 use super::catalog::{self, ALGORITHM, Source};
 use super::{Counters, Totals};
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, Scope, Selection, Topology, text};
 
 /// What moved on a host between two readings.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -65,6 +65,26 @@ impl Interval {
         }
     }
 
+    /// Keeps the selected devices, which go by the names that the readings give them.
+    pub fn narrow(&mut self, selection: &Selection) -> Result<()> {
+        let devices = self.devices.iter().map(|moved| moved.device.clone());
+        let (ports, rdma) = devices.partition(|device| device.scope == Scope::Port);
+        let all = Topology {
+            ports,
+            rdma,
+            ..Topology::default()
+        };
+        let chosen = all.select(selection)?;
+        let ids: HashSet<_> = chosen
+            .ports
+            .iter()
+            .chain(&chosen.rdma)
+            .map(|device| &device.id)
+            .collect();
+        self.devices.retain(|moved| ids.contains(&moved.device.id));
+        Ok(())
+    }
+
     /// What moved on one device.
     pub fn of(&self, device: &Device) -> Option<&Moved> {
         self.devices
@@ -96,6 +116,15 @@ impl Moved {
     /// How much a counter rose each second, if that is known.
     pub fn rate(&self, key: &str) -> Option<f64> {
         self.get(key).map(|rise| rise as f64 / self.seconds)
+    }
+
+    /// What is not known, and why.
+    pub fn gaps(&self) -> Vec<String> {
+        let unknown = text::group_alike(self.unknown.iter().map(|(key, why)| (key.clone(), why)));
+        let unknown = unknown
+            .iter()
+            .map(|(keys, why)| format!("{why}, so not known: {}", text::some_of(keys)));
+        unknown.chain(self.unreadable.iter().cloned()).collect()
     }
 
     fn between(old: &Totals, new: &Totals) -> Self {

@@ -4,6 +4,7 @@
 pub mod catalog;
 mod interval;
 mod read;
+pub(crate) mod units;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,0 +1,275 @@
+//! The evidence about one host port.
+
+use crate::check::{HostPort, shell_word};
+use crate::counters::catalog::{self, ALGORITHM, Counter};
+use crate::counters::{Interval, Moved, units};
+use crate::{PortFacts, Value};
+
+/// Bytes per second below which a flow is only chatter: 1 Mbit/s.
+pub const BUSY: f64 = 125_000.0;
+
+/// The share of the time from which pause is more than the odd burst.
+pub const HEAVY_PAUSE: f64 = 0.05;
+
+pub struct Port<'a> {
+    pub settings: HostPort<'a>,
+    pub facts: &'a PortFacts,
+    /// The priority that should carry RoCE.
+    pub priority: u8,
+    /// The real length of the cable, if a person gave it.
+    pub cable_m: Option<u32>,
+    own: Option<&'a Moved>,
+    rdma: Option<&'a Moved>,
+    functions: Vec<&'a Moved>,
+}
+
+/// Pause in one direction, on the RoCE priority or on the whole link.
+#[derive(Clone, Copy, Default)]
+pub struct Pause {
+    pub frames_per_second: f64,
+    /// The part of the time that was spent paused.
+    pub share: f64,
+}
+
+impl Pause {
+    pub fn is_heavy(self) -> bool {
+        // The count of frames stands in where firmware keeps no durations.
+        self.share >= HEAVY_PAUSE || (self.share == 0.0 && self.frames_per_second >= 1000.0)
+    }
+}
+
+impl std::fmt::Display for Pause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (share, frames) = (
+            units::percent(self.share),
+            units::count(self.frames_per_second),
+        );
+        write!(f, "{share} of the time ({frames} frames/s)")
+    }
+}
+
+impl<'a> Port<'a> {
+    pub fn new(
+        settings: HostPort<'a>,
+        facts: &'a PortFacts,
+        moved: &'a Interval,
+        cable_m: Option<u32>,
+    ) -> Self {
+        let device = &settings.record.device;
+        let is_function = |rdma: &&Moved| rdma.device.is_virtual() && rdma.device.uses(device);
+        let mut port = Self {
+            settings,
+            facts,
+            priority: 0,
+            cable_m,
+            own: moved.of(device),
+            rdma: moved.rdma_of(device),
+            functions: moved.devices.iter().filter(is_function).collect(),
+        };
+        let marked = port.marked_priorities();
+        let rank = |&priority: &u8| {
+            (
+                port.bytes_on(priority) as u64,
+                marked.contains(&priority),
+                !priority,
+            )
+        };
+        port.priority = port
+            .roce_priorities()
+            .into_iter()
+            .max_by_key(rank)
+            .unwrap_or(0);
+        port
+    }
+
+    /// Where the host's settings send RoCE.
+    fn marked_priorities(&self) -> Vec<u8> {
+        let senders = self.settings.senders();
+        (senders.iter())
+            .filter_map(|sender| self.settings.priority(sender.dscp()))
+            .collect()
+    }
+
+    /// Where RoCE is meant to be: under PFC if there is any, or else where it is sent.
+    pub fn roce_priorities(&self) -> Vec<u8> {
+        let lossless = self.settings.pfc().unwrap_or_default().iter().collect();
+        [lossless, self.marked_priorities()]
+            .into_iter()
+            .find(|priorities: &Vec<u8>| !priorities.is_empty())
+            .unwrap_or_else(|| (0..8).collect())
+    }
+
+    /// The netdev, as a word of a command.
+    pub fn name(&self) -> String {
+        shell_word(self.settings.name())
+    }
+
+    /// How much a counter of the port or of its RDMA device rose. VFs add their transport counters.
+    pub fn rise(&self, counter: Counter) -> Option<u64> {
+        let of = |moved: &Moved| moved.get(counter.name);
+        match counter.source {
+            catalog::Source::Priority => self.own?.get(&counter.on(self.priority)),
+            catalog::Source::Port => of(self.own?),
+            catalog::Source::Rdma => of(self.rdma?),
+            catalog::Source::Transport => (self.rdma.iter().chain(&self.functions))
+                .filter_map(|moved| of(moved))
+                .reduce(u64::saturating_add),
+        }
+    }
+
+    pub fn rose(&self, counter: Counter) -> bool {
+        self.rise(counter).is_some_and(|rise| rise > 0)
+    }
+
+    /// "name +N", if the counter is known.
+    pub fn quote(&self, counter: Counter) -> Option<String> {
+        let key = match counter.source {
+            catalog::Source::Priority => counter.on(self.priority),
+            _ => counter.name.into(),
+        };
+        self.rise(counter).map(|rise| format!("{key} +{rise}"))
+    }
+
+    /// Those of the counters that are known, on one line.
+    pub fn quote_all(&self, counters: &[Counter]) -> Option<String> {
+        let quotes: Vec<_> = counters
+            .iter()
+            .filter_map(|&counter| self.quote(counter))
+            .collect();
+        (!quotes.is_empty()).then(|| quotes.join(", "))
+    }
+
+    /// The rate of one of the port's own counters.
+    pub fn rate(&self, key: &str) -> Option<f64> {
+        self.own?.rate(key)
+    }
+
+    /// Bytes per second in both directions.
+    pub fn bytes_on(&self, priority: u8) -> f64 {
+        let rate = |counter: Counter| self.rate(&counter.on(priority)).unwrap_or(0.0);
+        rate(catalog::RX_BYTES) + rate(catalog::TX_BYTES)
+    }
+
+    /// The switch's pause of this port.
+    pub fn paused(&self) -> Pause {
+        self.pause(catalog::RX_PAUSE, catalog::RX_PAUSE_US)
+    }
+
+    /// This port's pause of the switch.
+    pub fn pausing(&self) -> Pause {
+        self.pause(catalog::TX_PAUSE, catalog::TX_PAUSE_US)
+    }
+
+    fn pause(&self, frames: Counter, time: Counter) -> Pause {
+        let rate = |counter: Counter| {
+            let own = self.rate(&counter.on(self.priority));
+            own.or(self.rate(&counter.on(catalog::GLOBAL)))
+                .unwrap_or(0.0)
+        };
+        Pause {
+            frames_per_second: rate(frames),
+            share: (rate(time) / 1e6).min(1.0),
+        }
+    }
+
+    /// Whether PFC or global pause protects what this port receives on the RoCE priority.
+    pub fn is_lossless(&self) -> bool {
+        let has_pfc = self
+            .settings
+            .set("pfc")
+            .is_some_and(|pfc| pfc.contains(self.priority));
+        has_pfc || self.settings.pause().is_some_and(|(_, sends)| sends)
+    }
+
+    /// Whether DCQCN is off and a programmable algorithm, which goes by round-trip time, is on.
+    pub fn is_rtt_controlled(&self) -> bool {
+        let is = |slot: u32, on: bool| {
+            self.settings.value(&format!("cc.slot.{slot}")) == Some(&Value::Bool(on))
+        };
+        is(15, false) && (0..15).any(|slot| is(slot, true))
+    }
+
+    pub fn routes_adaptively(&self) -> bool {
+        self.settings.number("accl.adaptive_routing") == Some(1)
+    }
+
+    /// The algorithms' counters that rose.
+    pub fn quote_algorithms(&self) -> Option<String> {
+        let quotes: Vec<_> = (self.own?.moved.iter())
+            .filter(|&(key, &rise)| key.starts_with(ALGORITHM) && rise > 0)
+            .map(|(key, rise)| format!("{key} +{rise}"))
+            .collect();
+        (!quotes.is_empty()).then(|| quotes.join(", "))
+    }
+
+    pub fn sends_rdma(&self) -> bool {
+        self.rate(catalog::RDMA_TX_BYTES.name) >= Some(BUSY)
+            && self.rate(&catalog::TX_BYTES.on(self.priority)) >= Some(BUSY)
+    }
+
+    /// Priority 0 carries everything else too, so there only the RDMA byte count tells.
+    pub fn is_busy(&self) -> bool {
+        let is_rdma = [catalog::RDMA_RX_BYTES, catalog::RDMA_TX_BYTES]
+            .iter()
+            .any(|counter| self.rate(counter.name) >= Some(BUSY));
+        self.bytes_on(self.priority) >= BUSY && (self.priority != 0 || is_rdma)
+    }
+
+    /// Whether the counters that every port has were read, and those of its RDMA device.
+    pub fn is_known(&self) -> bool {
+        let has_rdma = self
+            .settings
+            .snapshot
+            .rdma_of(&self.settings.record.device)
+            .is_some();
+        self.rise(catalog::RX_BYTES).is_some()
+            && (!has_rdma || self.rdma.is_some_and(|rdma| !rdma.moved.is_empty()))
+    }
+
+    pub fn describe_traffic(&self) -> String {
+        let rate = |counter: Counter| self.rate(&counter.on(self.priority)).map(units::bit_rate);
+        match (rate(catalog::RX_BYTES), rate(catalog::TX_BYTES)) {
+            _ if self.facts.link_up == Some(false) => "the link is down".into(),
+            (Some(rx), Some(tx)) => format!("priority {}: {rx} in, {tx} out", self.priority),
+            _ => "the traffic is not known".into(),
+        }
+    }
+
+    /// What is missing from the evidence.
+    pub fn limits(&self) -> Vec<String> {
+        let sources = || self.own.iter().chain(&self.rdma);
+        let mut limits: Vec<_> = sources()
+            .flat_map(|moved| &moved.unreadable)
+            .map(|why| format!("Some counters were not read: {why}."))
+            .collect();
+        if self.own.is_none() {
+            limits.push("The readings do not cover this port.".into());
+        }
+        if sources().any(|moved| !moved.unknown.is_empty()) {
+            limits.push(
+                "Some counters were reset, appeared or vanished meanwhile, and are left out."
+                    .into(),
+            );
+        }
+        let capacity = self
+            .facts
+            .speed_mbps
+            .map_or(0.0, |mbps| f64::from(mbps) * BUSY);
+        if self.is_busy() && self.bytes_on(self.priority) < capacity / 10.0 {
+            limits.push("The load was under a tenth of the link's speed, and faults of PFC and ECN show only under congestion.".into());
+        }
+        if !self.is_busy() && self.bytes_on(0) >= BUSY {
+            limits.push(match self.facts.virtual_functions {
+                0 => "The traffic on priority 0 is not RDMA.".into(),
+                _ => "The traffic on priority 0 may be RoCE from VFs, which the port's RDMA byte count leaves out: see `roce-host show --vfs`.".into(),
+            });
+        }
+        if self.functions.len() < self.facts.virtual_functions {
+            limits.push("The VFs' retransmissions are not included: add --vfs.".into());
+        }
+        if self.rdma.is_some_and(|rdma| rdma.device.ports.len() > 1) {
+            limits.push("ECN, CNP and retransmission counters cover the whole bond.".into());
+        }
+        limits
+    }
+}
