@@ -78,9 +78,10 @@ impl Diagnose {
             ..check::Options::default()
         })?;
         let (host, selection) = (context.host_to_read()?, self.devices.selection());
+        let inspection = host.inspect(&selection, false)?;
+        switch.validate(&inspection)?;
         let observed = self.window.observe(&host, &selection, context)?;
-        let found =
-            diagnosis::diagnose(&host.inspect(&selection, false)?, &observed.moved, &switch)?;
+        let found = diagnosis::diagnose(&inspection, &observed.moved, &switch)?;
         context.out.result(&found, || render(&found))?;
         Ok(match found.verdict {
             Verdict::Faults => Status::Found,

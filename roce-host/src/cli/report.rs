@@ -37,13 +37,15 @@ impl Report {
         let switch = self.evidence.read(self.cabling.options())?;
         let reader = switch_input::read(&self.switch)?;
         let (host, selection) = (context.host_to_read()?, self.devices.selection());
+        let inspection = host.inspect(&selection, false)?;
+        switch.validate(&inspection)?;
         let mut checked = None;
         if self.lldp || !self.switch.is_empty() {
-            let snapshot = host.snapshot(&selection)?;
+            let snapshot = &inspection.snapshot;
             let (switches, mut options) =
-                self.cabling.gather(reader, self.lldp, &host, &snapshot)?;
+                self.cabling.gather(reader, self.lldp, &host, snapshot)?;
             options.cable_length_m = switch.cabling.cable_length_m;
-            checked = Some(check::against_switch(&snapshot, &switches, &options)?);
+            checked = Some(check::against_switch(snapshot, &switches, &options)?);
         }
         let moved = self.window.observe(&host, &selection, context)?.moved;
         let report = host.report(&selection, moved, &switch, checked)?;

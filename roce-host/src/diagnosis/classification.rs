@@ -4,6 +4,7 @@ use roce_switch::counters::Counter;
 
 use super::port::{BUSY, Port};
 use super::{Finding, PortDiagnosis, Switch};
+use crate::check::apply_command;
 use crate::counters::catalog::{self, RDMA_RX_BYTES, RDMA_TX_BYTES, RX_BYTES, TX_BYTES};
 use crate::counters::units;
 
@@ -19,8 +20,12 @@ pub fn wrong_priority(port: &Port, _: Switch, found: &mut PortDiagnosis) {
     };
     let (wanted, name) = (port.priority, port.name());
     let (why, fix) = fault_in_settings(port).unwrap_or_else(|| match sent {
+        Some(_) if port.settings.priority(port.settings.senders()[0].dscp()).is_none() => (
+            "the ToS, the trust or the DSCP map is wrong, and the settings that were read do not show which".into(),
+            marking_command(port, port.settings.name()),
+        ),
         Some(_) => (
-            "the host's defaults are right, so the program sets its own ToS, or was started before they were".into(),
+            "trust, ToS and the DSCP map are right, so the program sets its own ToS, or was started before they were".into(),
             format!("Give it ToS {} (NCCL_IB_TC, UCX_IB_TRAFFIC_CLASS, perftest's --tclass), and restart it.", tos_for(port)),
         ),
         None => (
@@ -89,18 +94,20 @@ fn tos_for(port: &Port) -> u8 {
         .unwrap_or(port.priority * 32 + 10)
 }
 
+fn marking_command(port: &Port, device: &str) -> String {
+    let mut settings = vec![format!("tos={}", tos_for(port))];
+    // A VF takes marking only.
+    if device == port.settings.name() {
+        settings.extend([format!("priority={}", port.priority), "trust=dscp".into()]);
+    }
+    apply_command(device, &settings)
+}
+
 fn fault_in_settings(port: &Port) -> Option<(String, String)> {
     let host = port.settings;
-    let marking = [
-        format!("tos={}", tos_for(port)),
-        format!("priority={}", port.priority),
-    ];
     if host.word("trust") == Some("pcp") && !host.may_tag() {
-        let fix = host.fix(&[&["trust=dscp".into()], &marking[..]].concat());
-        return Some((
-            "the port trusts PCP, and the link has no VLAN to carry one".into(),
-            fix,
-        ));
+        let why = "the port trusts PCP, and the link has no VLAN to carry one";
+        return Some((why.into(), marking_command(port, host.name())));
     }
     let meant = port.roce_priorities();
     host.senders().into_iter().find_map(|sender| {
@@ -111,7 +118,7 @@ fn fault_in_settings(port: &Port) -> Option<(String, String)> {
             "the DSCP map puts {} on priority {priority}",
             sender.describe()
         );
-        Some((why, crate::check::apply_command(&sender.device, &marking)))
+        Some((why, marking_command(port, &sender.device)))
     })
 }
 

@@ -64,14 +64,11 @@ fn with_remedy(finding: Finding, port: &Port, point: &str) -> Finding {
 
 pub fn heavy_pause(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
     let (paused, pausing) = (port.paused(), port.pausing());
-    let explained = [
-        stall::HOST,
-        stall::SWITCH,
-        classification::CODE,
-        NO_CNP,
-        IGNORED,
-    ];
-    if !(paused.is_heavy() || pausing.is_heavy()) || explained.iter().any(|code| found.has(code)) {
+    let explained = [stall::SWITCH, classification::CODE, NO_CNP, IGNORED];
+    if !(paused.is_heavy() || pausing.is_heavy())
+        || stall::is_stalled(port)
+        || explained.iter().any(|code| found.has(code))
+    {
         return;
     }
     let signals = [ECN_MARKS, CNP_HANDLED, CNP_IGNORED];

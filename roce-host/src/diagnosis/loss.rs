@@ -25,7 +25,7 @@ pub fn link(port: &Port, _: Switch, found: &mut PortDiagnosis) {
 pub fn discards(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
     let counters = [DISCARDS, HOST_DISCARDS, CONGESTION_DISCARDS];
     // Once the stall timeout ends the pause, the NIC drops. And priority 0 may hold no RoCE.
-    let is_beside_the_point = found.has(stall::HOST) || (port.priority == 0 && !port.is_busy());
+    let is_beside_the_point = stall::is_stalled(port) || (port.priority == 0 && !port.is_busy());
     if !counters.iter().any(|&counter| port.rose(counter)) || is_beside_the_point {
         return;
     }
@@ -52,7 +52,7 @@ pub fn discards(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
         let cable = port.cable_m.map_or("METRES".into(), |metres| metres.to_string());
         finding
             .fix(format!("See that the switch obeys PFC on priority {priority}: roce-host check --switch FILE"))
-            .fix(format!("Size the headroom for the real cable: {}", host.fix(&[format!("cable_length={cable}")])))
+            .fix(format!("Size the headroom for the real cable: {}", host.fix(&[format!("cable_length={cable}"), "buffer.owner=software".into()])))
     } else {
         finding.fix(format!("If the fabric is lossless: {}", host.fix(&[format!("pfc={priority}")])))
     });
@@ -76,7 +76,7 @@ fn describe_headroom(port: &Port) -> Option<String> {
         ))
     };
     Some(format!(
-        "headroom is {} bytes for {} Gbit/s, MTU {mtu} and {cable} m {whose}{}",
+        "the headroom needed is {} bytes for {} Gbit/s, MTU {mtu} and {cable} m {whose}{}",
         headroom(speed, cable, mtu),
         f64::from(speed) / 1000.0,
         buffer().unwrap_or_default()
@@ -119,9 +119,10 @@ pub fn on_the_path(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
     let is_disordered = port.rose(OUT_OF_SEQUENCE) && !port.routes_adaptively();
     let has_gaps = is_disordered || port.rose(SEQUENCE_NAKS) || port.rose(IMPLIED_NAKS);
     let times_out = port.rise(ACK_TIMEOUTS) >= Some(MANY_TIMEOUTS) || port.rose(RETRIES_EXCEEDED);
-    let explained = [LINK, HERE, stall::HOST, stall::SWITCH, classification::CODE];
+    let explained = [LINK, HERE, stall::SWITCH, classification::CODE];
     if !(has_gaps || times_out)
         || explained.iter().any(|code| found.has(code))
+        || stall::is_stalled(port)
         || drops(switch).contains(&true)
     {
         return;

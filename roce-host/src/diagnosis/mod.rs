@@ -24,6 +24,7 @@ mod switch;
 #[cfg(feature = "cli")]
 pub(crate) use port::HEAVY_PAUSE;
 use port::Port;
+use roce_switch::counters::PortCounters;
 pub use roce_switch::counters::SwitchCounters;
 use serde::Serialize;
 use switch::Switch;
@@ -138,36 +139,64 @@ pub struct SwitchEvidence {
     pub cabling: check::Options,
 }
 
+/// Each host port with its switch port, and the switch port that none is paired with.
+struct Pairs<'a> {
+    ports: Vec<(HostPort<'a>, Option<&'a PortCounters>)>,
+    unpaired: Option<&'a PortCounters>,
+}
+
+impl SwitchEvidence {
+    /// Refuses what [`diagnose`] would, so that no long measurement is wasted.
+    pub fn validate(&self, host: &Inspection) -> Result<()> {
+        self.pair(host).map(drop)
+    }
+
+    fn pair<'a>(&'a self, host: &'a Inspection) -> Result<Pairs<'a>> {
+        let Self { counters, cabling } = self;
+        let snapshot = &host.snapshot;
+        let hosts: Vec<_> = (host.each_port())
+            .map(|(record, _)| HostPort { snapshot, record })
+            .collect();
+        cabling.validate(&hosts)?;
+        let find = |choice: Option<&check::PortChoice>| {
+            let hostname = choice.and_then(|choice| choice.hostname.as_deref());
+            let query = Query {
+                hostname: hostname.or(cabling.hostname.as_deref()),
+                port: choice.map(|choice| &*choice.port),
+            };
+            (!counters.is_empty())
+                .then(|| counters.port(query))
+                .transpose()
+        };
+        let mut ports = Vec::new();
+        for &port in &hosts {
+            // One cable has one host end, so a choice without a device fits only a single port.
+            let choice = cabling.choice(port);
+            let is_named = hosts.len() == 1 || choice.is_some_and(|choice| choice.device.is_some());
+            ports.push((port, if is_named { find(choice)? } else { None }));
+        }
+        let unpaired = match ports.iter().all(|(_, other_end)| other_end.is_none()) {
+            true => find(cabling.ports.first())?,
+            false => None,
+        };
+        Ok(Pairs { ports, unpaired })
+    }
+}
+
 /// Judges each inspected port by what moved on it and, where that is given, on its switch port.
 pub fn diagnose(host: &Inspection, moved: &Interval, switch: &SwitchEvidence) -> Result<Diagnosis> {
-    let SwitchEvidence { counters, cabling } = switch;
-    let snapshot = &host.snapshot;
-    let hosts: Vec<_> = (host.each_port())
-        .map(|(record, _)| HostPort { snapshot, record })
+    let pairs = switch.pair(host)?;
+    let paired = pairs
+        .ports
+        .into_iter()
+        .zip(&host.ports)
+        .map(|((settings, other_end), facts)| {
+            let port = Port::new(settings, facts, moved, switch.cabling.cable_length_m);
+            judge(&port, Switch::new(other_end, port.priority))
+        });
+    let ports: Vec<_> = paired
+        .chain(pairs.unpaired.map(switch::judge_alone))
         .collect();
-    cabling.validate(&hosts)?;
-    let find = |choice: Option<&check::PortChoice>| {
-        let hostname = choice.and_then(|choice| choice.hostname.as_deref());
-        counters.port(Query {
-            hostname: hostname.or(cabling.hostname.as_deref()),
-            port: choice.map(|choice| &*choice.port),
-        })
-    };
-    let mut ports = Vec::new();
-    let mut is_paired = false;
-    for (&settings, facts) in hosts.iter().zip(&host.ports) {
-        // One cable has one host end, so a choice without a device fits only a single port.
-        let choice = cabling.choice(settings);
-        let is_named = hosts.len() == 1 || choice.is_some_and(|choice| choice.device.is_some());
-        let other_end = (is_named && !counters.is_empty()).then(|| find(choice));
-        let other_end = other_end.transpose()?;
-        is_paired |= other_end.is_some();
-        let port = Port::new(settings, facts, moved, cabling.cable_length_m);
-        ports.push(judge(&port, Switch::new(other_end, port.priority)));
-    }
-    if !is_paired && !counters.is_empty() {
-        ports.push(switch::judge_alone(find(cabling.ports.first())?));
-    }
     Ok(Diagnosis {
         verdict: ports
             .iter()

@@ -207,12 +207,16 @@ impl<'a> Port<'a> {
             && self.rate(&catalog::TX_BYTES.on(self.priority)) >= Some(BUSY)
     }
 
+    fn has_rdma_traffic(&self) -> bool {
+        let bytes = [catalog::RDMA_RX_BYTES, catalog::RDMA_TX_BYTES];
+        bytes
+            .iter()
+            .any(|counter| self.rate(counter.name) >= Some(BUSY))
+    }
+
     /// Priority 0 carries everything else too, so there only the RDMA byte count tells.
     pub fn is_busy(&self) -> bool {
-        let is_rdma = [catalog::RDMA_RX_BYTES, catalog::RDMA_TX_BYTES]
-            .iter()
-            .any(|counter| self.rate(counter.name) >= Some(BUSY));
-        self.bytes_on(self.priority) >= BUSY && (self.priority != 0 || is_rdma)
+        self.bytes_on(self.priority) >= BUSY && (self.priority != 0 || self.has_rdma_traffic())
     }
 
     /// Whether the counters that every port has were read, and those of its RDMA device.
@@ -258,7 +262,10 @@ impl<'a> Port<'a> {
         if self.is_busy() && self.bytes_on(self.priority) < capacity / 10.0 {
             limits.push("The load was under a tenth of the link's speed, and faults of PFC and ECN show only under congestion.".into());
         }
-        if !self.is_busy() && self.bytes_on(0) >= BUSY {
+        if self.is_busy() && self.priority == 0 {
+            limits.push("The host's settings leave RoCE on priority 0 with all other traffic. Whether the switch expects that is for `roce-host check` to tell.".into());
+        }
+        if !self.is_busy() && !self.has_rdma_traffic() && self.bytes_on(0) >= BUSY {
             limits.push(match self.facts.virtual_functions {
                 0 => "The traffic on priority 0 is not RDMA.".into(),
                 _ => "The traffic on priority 0 may be RoCE from VFs, which the port's RDMA byte count leaves out: see `roce-host show --vfs`.".into(),

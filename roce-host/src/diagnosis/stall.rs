@@ -6,15 +6,19 @@ use super::port::Port;
 use super::{Finding, PortDiagnosis, Switch};
 use crate::counters::catalog::{DISCARDS, STORM_ERRORS, STORM_WARNINGS};
 
-pub const HOST: &str = "pause-storm";
+const HOST: &str = "pause-storm";
 pub const SWITCH: &str = "switch-stall";
 /// The share of the time from which pause is a standstill, and no longer flow control.
 const STALLED: f64 = 0.9;
 
+/// By the host's own counters. The switch's watchdog may have counted a stall of long ago.
+pub fn is_stalled(port: &Port) -> bool {
+    port.rose(STORM_ERRORS) || port.rose(STORM_WARNINGS) || port.pausing().share >= STALLED
+}
+
 pub fn this_host(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
     let (pausing, deadlocks) = (port.pausing(), switch.deadlocks());
-    let has_events = port.rose(STORM_ERRORS) || port.rose(STORM_WARNINGS);
-    if !has_events && pausing.share < STALLED && deadlocks.is_empty() {
+    if !is_stalled(port) && deadlocks.is_empty() {
         return;
     }
     let mut finding = host_finding(&port.name(), switch)

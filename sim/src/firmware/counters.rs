@@ -130,7 +130,7 @@ fn during(rate: impl Into<u64>, seconds: f64) -> u64 {
 
 impl Counters {
     /// Adds what a time brings at these rates per second.
-    pub(super) fn advance(&mut self, rates: &Self, seconds: f64) {
+    pub fn advance(&mut self, rates: &Self, seconds: f64) {
         for (priority, rates) in self.priorities.iter_mut().zip(&rates.priorities) {
             priority.advance(rates, seconds);
         }

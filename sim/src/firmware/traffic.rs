@@ -67,7 +67,7 @@ impl Scenario {
     }
 
     /// What one second adds.
-    fn rates(self) -> Counters {
+    pub fn rates(self) -> Counters {
         let mut rates = Counters::default();
         let (gbits, rx_paused_us, tx_paused_us) = match self {
             Self::Idle => return rates,

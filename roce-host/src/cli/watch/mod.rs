@@ -11,7 +11,7 @@ use clap::Args;
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::terminal::{self, Clear, ClearType};
 use crossterm::{cursor, execute, queue};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use view::View;
 
 use super::change::parse_duration;
@@ -97,7 +97,8 @@ struct Screen {
 impl Screen {
     fn open() -> io::Result<Self> {
         let stop = Arc::default();
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
+        // A hang-up still kills: there is no terminal left to put back.
+        for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, Arc::clone(&stop))?;
         }
         terminal::enable_raw_mode()?;

@@ -1,0 +1,95 @@
+# Each alert fires for the host `bad` and not for `good`: promtool test rules alerts-test.yml
+rule_files: [alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - series: 'roce_host_pause_storm_errors_total{instance="bad",device="eth0"}'
+        values: 0+1x30
+      - series: 'roce_host_pause_storm_errors_total{instance="good",device="eth0"}'
+        values: 4+0x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: RocePauseStorm
+        exp_alerts:
+          - exp_labels: { instance: bad, device: eth0, severity: critical }
+            exp_annotations: { summary: "bad eth0 stalled and kept its switch paused" }
+  - interval: 1m
+    input_series:
+      - series: 'roce_host_rx_pause_seconds_total{instance="bad",device="eth0",priority="3"}'
+        values: 0+15x30
+      - series: 'roce_host_tx_pause_seconds_total{instance="good",device="eth0",priority="3"}'
+        values: 0+1x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: RoceHeavyPause
+        exp_alerts:
+          - exp_labels: { instance: bad, device: eth0, priority: 3, severity: warning }
+            exp_annotations: { summary: "bad eth0 is paused 25% of the time" }
+  - interval: 1m
+    input_series:
+      - series: 'roce_host_rx_discards_total{instance="bad",device="eth0",priority="3"}'
+        values: 0+1x30
+      - series: 'roce_host_tx_pause_frames_total{instance="bad",device="eth0",priority="3"}'
+        values: 0+0x30
+      - series: 'roce_host_rx_discards_total{instance="good",device="eth0",priority="0"}'
+        values: 0+1x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: RoceLosslessDiscards
+        exp_alerts:
+          - exp_labels: { instance: bad, device: eth0, priority: 3, severity: critical }
+            exp_annotations: { summary: "bad eth0 drops on lossless priority 3" }
+  - interval: 1m
+    input_series:
+      - series: 'roce_host_ecn_marks_total{instance="bad",device="eth0"}'
+        values: 0+99x30
+      - series: 'roce_host_cnp_sent_total{instance="bad",device="eth0"}'
+        values: 0+0x30
+      - series: 'roce_host_ecn_marks_total{instance="good",device="eth0"}'
+        values: 0+99x30
+      - series: 'roce_host_cnp_sent_total{instance="good",device="eth0"}'
+        values: 0+9x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: RoceCnpsNotSent
+        exp_alerts:
+          - exp_labels: { instance: bad, device: eth0, severity: warning }
+            exp_annotations: { summary: "bad eth0 does not answer ECN marks" }
+  - interval: 1m
+    input_series:
+      - series: 'roce_host_drifted_settings{instance="bad",device="eth0"}'
+        values: 1+0x30
+      - series: 'roce_host_drifted_settings{instance="good",device="eth0"}'
+        values: 1+0x30
+      - series: 'roce_host_confirmation_pending{instance="good"}'
+        values: 1+0x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: RoceSettingsDrifted
+        exp_alerts:
+          - exp_labels: { instance: bad, device: eth0, severity: warning }
+            exp_annotations: { summary: "bad eth0 differs from what is saved" }
+  - interval: 1m
+    input_series:
+      - series: 'roce_host_change_abandoned{instance="bad"}'
+        values: 1+0x30
+      - series: 'roce_host_change_abandoned{instance="good"}'
+        values: 0+0x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: RoceChangeAbandoned
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: critical }
+            exp_annotations: { summary: "bad has a change that was neither finished nor undone" }
+  - interval: 1m
+    input_series:
+      - series: 'roce_host_timestamp_seconds{instance="bad"}'
+        values: 0+0x30
+      - series: 'roce_host_timestamp_seconds{instance="good"}'
+        values: 0+60x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: RoceMetricsMissing
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations: { summary: "bad has stale or incomplete RoCE metrics" }
