@@ -263,7 +263,13 @@ impl Host {
         args
     }
 
-    pub(crate) fn machine(&self) -> &dyn Machine {
+    /// Where baselines and the journal are kept, as a path on [`Host::machine`].
+    pub fn state_directory(&self) -> &Path {
+        &self.state_directory
+    }
+
+    /// The boundary through which this host is read and written.
+    pub fn machine(&self) -> &dyn Machine {
         &*self.machine
     }
 

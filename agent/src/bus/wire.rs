@@ -1,0 +1,75 @@
+//! The library's values, as D-Bus types.
+
+use std::collections::BTreeMap;
+
+use roce_host::check::PortReport;
+use roce_host::{Kind, Plan, Step, Value, Values, settings};
+use zbus::Variant;
+
+pub type Settings = BTreeMap<String, Variant<'static>>;
+/// Device, key, present value, wanted value, and whether writing it drops the link.
+pub type Steps = Vec<(String, String, String, String, bool)>;
+/// Kind and message.
+pub type Notes = Vec<(String, String)>;
+/// Device, level, code, message, the fix on the host, and the fix on the switch.
+pub type Findings = Vec<(String, String, String, String, String, String)>;
+
+/// A D-Bus string cannot hold a NUL, and a file or a switch can.
+pub fn text(value: impl ToString) -> String {
+    value.to_string().replace('\0', "\u{fffd}")
+}
+
+/// The word that `--json` has for a verdict, a level or a kind.
+pub fn word(value: impl serde::Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().into()
+}
+
+pub fn settings(values: &Values) -> Settings {
+    let pair = |(key, value): (&String, &Value)| (key.clone(), variant(key, value));
+    values.iter().map(pair).collect()
+}
+
+fn variant(key: &str, value: &Value) -> Variant<'static> {
+    // An empty list does not show what it would hold.
+    let holds_numbers = || {
+        settings::find(key)
+            .is_some_and(|s| matches!(s.kind, Kind::Priorities | Kind::Eight(Kind::Int(..))))
+    };
+    match value {
+        Value::Int(number) => (*number).into(),
+        Value::Bool(on) => (*on).into(),
+        Value::List(_) if holds_numbers() => value.ints().collect::<Vec<_>>().into(),
+        Value::List(items) => items.iter().map(text).collect::<Vec<_>>().into(),
+        Value::Text(_) | Value::Unset => text(value).into(),
+    }
+}
+
+pub fn steps(steps: &[Step]) -> Steps {
+    let row = |step: &Step| {
+        let (old, new) = (text(&step.old), text(&step.new));
+        (text(&step.device), text(&step.key), old, new, step.drops_link)
+    };
+    steps.iter().map(row).collect()
+}
+
+pub fn notes(plan: &Plan) -> Notes {
+    let notes = plan.notes.iter();
+    notes.map(|note| (word(note.kind), text(note))).collect()
+}
+
+/// What could not be compared comes last, at the level `unchecked`.
+pub fn findings(report: &PortReport) -> Findings {
+    let device = || text(&report.device);
+    let fix = |fix: &Option<String>| fix.as_ref().map(text).unwrap_or_default();
+    let found = report.findings.iter().map(|finding| {
+        let (level, code) = (word(finding.level), finding.code.into());
+        let (here, there) = (fix(&finding.host_fix), fix(&finding.other_end_fix));
+        (device(), level, code, text(&finding.message), here, there)
+    });
+    let unchecked = report.unchecked.iter().map(|gap| {
+        let message = text(format_args!("{}: {}", gap.what.join(", "), gap.settle));
+        let none = String::new;
+        (device(), "unchecked".into(), none(), message, none(), none())
+    });
+    found.chain(unchecked).collect()
+}

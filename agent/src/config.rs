@@ -1,0 +1,110 @@
+//! The agent's configuration file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use roce_host::Host;
+use roce_host::check::PortChoice;
+use serde::{Deserialize, Deserializer};
+
+const DEFAULT_PATH: &str = "/etc/roce-host/agent.toml";
+const LARGEST_FILE: u64 = 1 << 20;
+const SHORTEST_POLL: Duration = Duration::from_millis(100);
+const LONGEST_POLL: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(with = "jiff::fmt::serde::unsigned_duration::friendly::compact::required")]
+    pub poll: Duration,
+    pub correct_drift: bool,
+    pub lldp: bool,
+    pub switch_files: Vec<PathBuf>,
+    #[serde(deserialize_with = "port_choices")]
+    pub switch_ports: Vec<PortChoice>,
+    pub metrics_file: Option<PathBuf>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            poll: Duration::from_secs(60),
+            correct_drift: false,
+            lldp: true,
+            switch_files: Vec::new(),
+            switch_ports: Vec::new(),
+            metrics_file: None,
+        }
+    }
+}
+
+fn port_choices<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<PortChoice>, D::Error> {
+    let texts = Vec::<String>::deserialize(input)?;
+    let choices: Result<_, _> = texts.iter().map(|text| text.parse()).collect();
+    choices.map_err(serde::de::Error::custom)
+}
+
+impl Config {
+    /// Only the default file may be absent.
+    pub fn load(named: Option<&Path>, host: &Host) -> Result<Self, String> {
+        let default = crate::real_path(host, DEFAULT_PATH.as_ref());
+        let path = named.unwrap_or(&default);
+        let mut text = String::new();
+        let read = File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
+        match read {
+            Err(error) if named.is_none() && error.kind() == std::io::ErrorKind::NotFound => {
+                Ok(Self::default())
+            }
+            Err(error) => Err(error.to_string()),
+            Ok(size) if size as u64 > LARGEST_FILE => Err("larger than the limit of 1 MiB".into()),
+            Ok(_) => Self::parse(&text),
+        }
+        .map_err(|cause| format!("{}: {cause}", path.display()))
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+        if !(SHORTEST_POLL..=LONGEST_POLL).contains(&config.poll) {
+            return Err("`poll` must be between 100ms and 24h".into());
+        }
+        let mut paths = config.switch_files.iter().chain(&config.metrics_file);
+        match paths.find(|path| !path.is_absolute()) {
+            Some(path) => Err(format!("`{}` is not an absolute path", path.display())),
+            None => Ok(config),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let config = Config::parse("\u{feff}poll = \"5s\"\r\n\r\ncorrect_drift = true\r\n").unwrap();
+        let expected = Config {
+            poll: Duration::from_secs(5),
+            correct_drift: true,
+            ..Config::default()
+        };
+        assert_eq!(config, expected);
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (text, cause) in [
+            ("\ncorect_drift = true", "line 2"),
+            ("corect_drift = true", "unknown field `corect_drift`"),
+            ("poll = \"0s\"", "between 100ms and 24h"),
+            ("switch_ports = [\"eth0=\"]", "expected PORT"),
+            ("poll = 60", "line 1"),
+            ("metrics_file = \"x.prom\"", "`x.prom` is not an absolute"),
+        ] {
+            let error = Config::parse(text).unwrap_err();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+}
