@@ -52,8 +52,8 @@ impl Config {
         let default = crate::real_path(host, DEFAULT_PATH.as_ref());
         let path = named.unwrap_or(&default);
         let mut text = String::new();
-        let read = File::open(path)
-            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
+        let read =
+            File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
         match read {
             Err(error) if named.is_none() && error.kind() == std::io::ErrorKind::NotFound => {
                 Ok(Self::default())
@@ -84,7 +84,8 @@ mod tests {
 
     #[test]
     fn a_file_saved_on_windows_reads_the_same() {
-        let config = Config::parse("\u{feff}poll = \"5s\"\r\n\r\ncorrect_drift = true\r\n").unwrap();
+        let config =
+            Config::parse("\u{feff}poll = \"5s\"\r\n\r\ncorrect_drift = true\r\n").unwrap();
         let expected = Config {
             poll: Duration::from_secs(5),
             correct_drift: true,

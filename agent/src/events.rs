@@ -37,7 +37,11 @@ pub fn listen(host: &Host, send: impl Fn(Event) + Clone + Send + 'static) -> io:
     watch(&journal, || Event::Journal, send.clone())?;
     if let Some(sim) = host.simulation() {
         // The simulator has no uevents, but it writes these files when its devices change.
-        return watch(&sim.files().with_file_name("state"), || Event::Devices, send);
+        return watch(
+            &sim.files().with_file_name("state"),
+            || Event::Devices,
+            send,
+        );
     }
     let has_udev = Path::new("/run/udev/control").exists();
     let uevents = if has_udev {
@@ -61,7 +65,10 @@ fn watch(
 ) -> io::Result<()> {
     let inotify = Inotify::init(InitFlags::IN_CLOEXEC)?;
     inotify
-        .add_watch(folder, AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_MODIFY)
+        .add_watch(
+            folder,
+            AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_MODIFY,
+        )
         .map_err(|error| named(folder, error.into()))?;
     std::thread::spawn(move || {
         loop {
@@ -130,8 +137,9 @@ mod tests {
     #[test]
     fn uevents_of_nics_are_told_from_the_rest() {
         let event = |action, path, subsystem| {
-            let text =
-                format!("{action}@{path}\0ACTION={action}\0DEVPATH={path}\0SUBSYSTEM={subsystem}\0");
+            let text = format!(
+                "{action}@{path}\0ACTION={action}\0DEVPATH={path}\0SUBSYSTEM={subsystem}\0"
+            );
             uevent(text.as_bytes())
         };
         let rdma = "/devices/pci0000:00/0000:00:02.0/0000:17:00.1/infiniband/mlx5_1";

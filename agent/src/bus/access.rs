@@ -58,7 +58,9 @@ impl Client {
     pub fn name(self) -> String {
         let user = User::from_uid(self.uid).ok().flatten();
         let name = user.map_or_else(String::new, |user| user.name + " ");
-        let pid = self.pid.map_or_else(String::new, |pid| format!(", pid {pid}"));
+        let pid = self
+            .pid
+            .map_or_else(String::new, |pid| format!(", pid {pid}"));
         format!("{name}(uid {}{pid}) over D-Bus", self.uid)
     }
 

@@ -48,7 +48,11 @@ impl Manager {
 
 fn report(outcome: Outcome) -> (u64, Steps, Notes) {
     let Outcome { id, plan, .. } = outcome;
-    (id.unwrap_or(0), wire::steps(&plan.steps), wire::notes(&plan))
+    (
+        id.unwrap_or(0),
+        wire::steps(&plan.steps),
+        wire::notes(&plan),
+    )
 }
 
 #[zbus::interface(name = "org.rocehost.Agent1.Manager")]
@@ -85,7 +89,11 @@ impl Manager {
     }
 
     #[zbus(out_args("verdict", "findings"))]
-    async fn check(&self, switch_files: Vec<String>, options: Dictionary) -> Result<(String, Findings)> {
+    async fn check(
+        &self,
+        switch_files: Vec<String>,
+        options: Dictionary,
+    ) -> Result<(String, Findings)> {
         request::check_size("switch_files", &switch_files)?;
         let report = if switch_files.is_empty() {
             let request = Request::parse(options, &["Devices", "Vfs"])?;
@@ -233,6 +241,11 @@ impl Manager {
 
     #[zbus(property)]
     fn problems(&self) -> Vec<String> {
-        self.states.borrow().problems.iter().map(wire::text).collect()
+        self.states
+            .borrow()
+            .problems
+            .iter()
+            .map(wire::text)
+            .collect()
     }
 }

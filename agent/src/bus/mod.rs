@@ -83,14 +83,22 @@ fn port_path(pci: &str) -> zbus::Result<OwnedObjectPath> {
 }
 
 /// Adds and removes objects, and signals changed properties, until the connection fails.
-async fn announce(connection: &Connection, keeper: &Handle, ports: Vec<String>) -> zbus::Result<()> {
+async fn announce(
+    connection: &Connection,
+    keeper: &Handle,
+    ports: Vec<String>,
+) -> zbus::Result<()> {
     let server = connection.object_server();
     let mut states = keeper.states();
     let mut manager = Announced::new();
-    let mut ports: BTreeMap<_, _> = ports.into_iter().map(|pci| (pci, Announced::new())).collect();
+    let mut ports: BTreeMap<_, _> = ports
+        .into_iter()
+        .map(|pci| (pci, Announced::new()))
+        .collect();
     loop {
         let state = states.borrow_and_update().clone();
-        let gone: Vec<_> = (ports.extract_if(.., |pci, _| !state.ports.contains_key(pci))).collect();
+        let gone: Vec<_> =
+            (ports.extract_if(.., |pci, _| !state.ports.contains_key(pci))).collect();
         for (pci, _) in gone {
             server.remove::<Port, _>(port_path(&pci)?).await?;
         }

@@ -105,7 +105,9 @@ fn list(key: &str, value: OwnedVariant) -> Result<Vec<String>> {
     let items: Vec<String> = typed(key, value)?;
     // An empty `Devices` would otherwise mean every port.
     if key == "Devices" && items.is_empty() {
-        return Err(Error::Invalid("the option `Devices` names no device".into()));
+        return Err(Error::Invalid(
+            "the option `Devices` names no device".into(),
+        ));
     }
     check_size(key, &items)?;
     Ok(items)

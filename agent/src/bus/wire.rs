@@ -47,7 +47,13 @@ fn variant(key: &str, value: &Value) -> Variant<'static> {
 pub fn steps(steps: &[Step]) -> Steps {
     let row = |step: &Step| {
         let (old, new) = (text(&step.old), text(&step.new));
-        (text(&step.device), text(&step.key), old, new, step.drops_link)
+        (
+            text(&step.device),
+            text(&step.key),
+            old,
+            new,
+            step.drops_link,
+        )
     };
     steps.iter().map(row).collect()
 }
@@ -69,7 +75,14 @@ pub fn findings(report: &PortReport) -> Findings {
     let unchecked = report.unchecked.iter().map(|gap| {
         let message = text(format_args!("{}: {}", gap.what.join(", "), gap.settle));
         let none = String::new;
-        (device(), "unchecked".into(), none(), message, none(), none())
+        (
+            device(),
+            "unchecked".into(),
+            none(),
+            message,
+            none(),
+            none(),
+        )
     });
     found.chain(unchecked).collect()
 }

@@ -48,7 +48,10 @@ impl Corrections {
         for name in &names {
             let times = self.times.entry(name.to_string()).or_default();
             times.push(Instant::now());
-            tracing::warn!("correcting drift on {name} ({} of at most {MOST_CORRECTIONS} times an hour)", times.len());
+            tracing::warn!(
+                "correcting drift on {name} ({} of at most {MOST_CORRECTIONS} times an hour)",
+                times.len()
+            );
         }
         let selection = if held.is_empty() {
             Selection::all()

@@ -180,7 +180,8 @@ impl Keeper {
         self.state.open_change = Some(OpenChange {
             id: change.id,
             title: change.title(),
-            deadline_us: left.map(|left| known.and_then(|k| k.deadline_us).unwrap_or(deadline(left))),
+            deadline_us: left
+                .map(|left| known.and_then(|k| k.deadline_us).unwrap_or(deadline(left))),
         });
     }
 

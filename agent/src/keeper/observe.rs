@@ -48,7 +48,8 @@ impl Keeper {
     }
 
     fn check_switches(&mut self, inspection: &Inspection) -> Result<()> {
-        let Some(fabric) = (self.state.fabric.as_ref()).filter(|_| !self.state.ports.is_empty()) else {
+        let Some(fabric) = (self.state.fabric.as_ref()).filter(|_| !self.state.ports.is_empty())
+        else {
             return Ok(());
         };
         for report in fabric.check(&inspection.snapshot)?.ports {
@@ -64,7 +65,8 @@ impl Keeper {
         let Some(file) = &self.config.metrics_file else {
             return Ok(());
         };
-        let failure = |cause: &dyn ToString| Error::Io(format!("{}: {}", file.display(), cause.to_string()));
+        let failure =
+            |cause: &dyn ToString| Error::Io(format!("{}: {}", file.display(), cause.to_string()));
         if file.exists() && !file.is_file() {
             return Err(failure(&"not an ordinary file"));
         }
@@ -76,7 +78,16 @@ impl Keeper {
     fn compare_and_correct(&mut self, options: &Options) -> (Option<Plan>, Instant) {
         let (plan, began) = self.compare();
         let drift = plan.as_ref().map_or(&[][..], |plan| &plan.steps);
-        for Step { device, key, old, new, .. } in drift.iter().filter(|step| !self.state.saved.drift.contains(step)) {
+        for Step {
+            device,
+            key,
+            old,
+            new,
+            ..
+        } in drift
+            .iter()
+            .filter(|step| !self.state.saved.drift.contains(step))
+        {
             tracing::warn!("drift on {device}: {key} is {old}, and {new} is saved");
         }
         let may_correct =

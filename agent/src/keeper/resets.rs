@@ -127,7 +127,8 @@ impl Resets {
         if self.failures > 0 {
             for device in &fresh {
                 let selection = Selection::of([&device.name]);
-                outcome = outcome.and(self.bring_back(host, present, &selection, &[device], options));
+                outcome =
+                    outcome.and(self.bring_back(host, present, &selection, &[device], options));
             }
         }
         let selection = if !self.served.contains_key(HOST) {
