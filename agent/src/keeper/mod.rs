@@ -89,23 +89,25 @@ impl Keeper {
             ..Options::default()
         };
         while !shared.stopping.load(Ordering::Relaxed) {
-            if self.look_at <= Instant::now() {
-                shared.set_busy(true);
-                self.tend(&options);
-            }
             shared.set_busy(false);
-            match inbox.recv_timeout(self.look_at.saturating_duration_since(Instant::now())) {
+            let message =
+                inbox.recv_timeout(self.look_at.saturating_duration_since(Instant::now()));
+            shared.set_busy(true);
+            match message {
+                // All that are waiting are taken in before the next reading, so none pile up.
+                Ok(Message::Event(event, time)) => self.schedule(event, time),
                 Ok(Message::Job { work, writes }) => {
-                    shared.set_busy(true);
                     let reply = work(&self.host, options.clone());
                     if writes {
                         self.read_at = Instant::now();
+                    }
+                    if writes || self.look_at <= Instant::now() {
                         self.tend(&options);
                     }
                     reply();
                 }
-                Ok(Message::Event(event, time)) => self.schedule(event, time),
-                Ok(Message::Stop) | Err(_) => {}
+                Err(mpsc::RecvTimeoutError::Timeout) => self.tend(&options),
+                Ok(Message::Stop) | Err(mpsc::RecvTimeoutError::Disconnected) => return,
             }
         }
     }
@@ -146,6 +148,7 @@ impl Keeper {
             self.follow_devices(options);
             if self.read_at <= Instant::now() {
                 self.observe(options);
+                self.read_at = Instant::now() + self.config.poll;
             }
             self.look_by(self.read_at);
         }

@@ -15,7 +15,6 @@ impl Keeper {
         let is_changing = self.state.open_change.is_some();
         let comparison = (!is_changing).then(|| self.compare_and_correct(options));
         self.last_read = comparison.as_ref().map_or_else(Instant::now, |(_, at)| *at);
-        self.read_at = Instant::now() + self.config.poll;
 
         let inspection = self.host.inspect(&Selection::all(), false);
         let inspection = self.note("reading the ports", inspection);

@@ -246,7 +246,7 @@ async fn properties_answer_while_a_change_waits_for_a_link() {
 async fn the_switch_is_known_from_lldp() {
     let rig = Rig::new("inbox", "").await;
     rig.until(PORT, "SwitchState", "faults").await;
-    rig.until(PORT, "SwitchPort", "leaf01 swp1").await;
+    rig.until(PORT, "SwitchPort", "leaf01 swp2").await;
     rig.apply("lossless", option("Set", vec!["mtu=9000"])).await;
     rig.until(PORT, "SwitchState", "incomplete").await;
     let reply = rig

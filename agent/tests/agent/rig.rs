@@ -185,7 +185,13 @@ pub fn start_bus(folder: &Path) -> Process {
         "--address",
         &address(folder),
     ]);
-    let mut daemon = Process(daemon.stdout(Stdio::piped()).spawn().unwrap());
+    let mut daemon = Process(
+        daemon
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
     let mut output = BufReader::new(daemon.0.stdout.as_mut().unwrap());
     output.read_line(&mut String::new()).unwrap();
     daemon
