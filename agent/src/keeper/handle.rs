@@ -15,13 +15,11 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 const MOST_WAITING_READS: usize = 128;
 
 pub type States = watch::Receiver<Arc<State>>;
+type Work = Box<dyn FnOnce(&Host, Options) -> Reply + Send>;
 type Reply = Box<dyn FnOnce()>;
 
 pub(super) enum Message {
-    Job {
-        work: Box<dyn FnOnce(&Host, Options) -> Reply + Send>,
-        writes: bool,
-    },
+    Job { work: Work, writes: bool },
     Event(Event, Instant),
     Stop,
 }
