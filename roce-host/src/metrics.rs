@@ -104,7 +104,7 @@ impl Page {
     }
 
     fn readable(&mut self, part: &str, is_readable: bool) {
-        let help = "Whether all of this part of the metrics could be read";
+        let help = "Whether this part of the metrics could be read";
         self.gauge("readable", help, &[("part", part)], is_readable);
     }
 

@@ -30,7 +30,7 @@ pub fn discards(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
         return;
     }
     let (host, priority, pausing) = (port.settings, port.priority, port.pausing());
-    let cause = match (port.is_lossless(), pausing.is_heavy()) {
+    let cause = match (!port.is_lossy(), pausing.is_heavy()) {
         (false, _) => format!("PFC is not in force: it is off for priority {priority} on this port, so a full buffer drops."),
         (true, false) => "Packets are dropped with little or no pause: PFC is not in force on the link, or the buffer or its headroom is too small.".into(),
         (true, true) => "Packets are dropped in spite of pause: PFC is not in force at the switch, or the headroom is too small for the cable.".into(),
@@ -47,7 +47,7 @@ pub fn discards(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
             port.name()
         ))
         .confirm(switch.show("qos roce status"));
-    found.findings.push(if port.is_lossless() {
+    found.findings.push(if !port.is_lossy() {
         found.limits.push("A host cannot see whether the switch obeys its pause frames.".into());
         let cable = port.cable_m.map_or("METRES".into(), |metres| metres.to_string());
         finding
@@ -122,6 +122,7 @@ pub fn on_the_path(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
     let explained = [LINK, HERE, stall::SWITCH, classification::CODE];
     if !(has_gaps || times_out)
         || explained.iter().any(|code| found.has(code))
+        || !port.is_known()
         || stall::is_stalled(port)
         || drops(switch).contains(&true)
     {
@@ -140,7 +141,7 @@ pub fn on_the_path(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
         .filter(|&counter| port.rose(counter))
         .collect();
     let quote = port.quote_all(&risen);
-    if !port.is_lossless() && !times_out {
+    if port.is_lossy() && !times_out {
         let quote = quote.unwrap_or_default();
         found.limits.push(format!("Packets were lost ({quote}). The port is lossy, so some loss under congestion is by design."));
         return;

@@ -90,13 +90,16 @@ impl<'a> Port<'a> {
             .collect()
     }
 
-    /// Where RoCE is meant to be: under PFC if there is any, or else where it is sent.
+    /// Where RoCE is meant to be: under PFC if there is any, or else where it is sent. Priority 0
+    /// alone is what an unconfigured host gives, where each program may choose its own.
     pub fn roce_priorities(&self) -> Vec<u8> {
-        let lossless = self.settings.pfc().unwrap_or_default().iter().collect();
-        [lossless, self.marked_priorities()]
-            .into_iter()
-            .find(|priorities: &Vec<u8>| !priorities.is_empty())
-            .unwrap_or_else(|| (0..8).collect())
+        let lossless: Vec<u8> = self.settings.pfc().unwrap_or_default().iter().collect();
+        let marked = self.marked_priorities();
+        match () {
+            () if !lossless.is_empty() => lossless,
+            () if marked.iter().any(|&priority| priority != 0) => marked,
+            () => (0..8).collect(),
+        }
     }
 
     /// The netdev, as a word of a command.
@@ -172,13 +175,13 @@ impl<'a> Port<'a> {
         }
     }
 
-    /// Whether PFC or global pause protects what this port receives on the RoCE priority.
-    pub fn is_lossless(&self) -> bool {
-        let has_pfc = self
+    /// Whether it is known that neither PFC nor global pause protects the RoCE priority.
+    pub fn is_lossy(&self) -> bool {
+        let lacks_pfc = self
             .settings
             .set("pfc")
-            .is_some_and(|pfc| pfc.contains(self.priority));
-        has_pfc || self.settings.pause().is_some_and(|(_, sends)| sends)
+            .is_some_and(|pfc| !pfc.contains(self.priority));
+        lacks_pfc && self.settings.pause().is_some_and(|(_, sends)| !sends)
     }
 
     /// Whether DCQCN is off and a programmable algorithm, which goes by round-trip time, is on.
@@ -219,6 +222,21 @@ impl<'a> Port<'a> {
         self.bytes_on(self.priority) >= BUSY && (self.priority != 0 || self.has_rdma_traffic())
     }
 
+    /// The driver reports 0 for what firmware hides from it, as a restricted DPU does.
+    pub fn hides_counters(&self) -> bool {
+        let arrivals = [
+            catalog::ECN_MARKS,
+            catalog::CNP_HANDLED,
+            catalog::OUT_OF_SEQUENCE,
+        ];
+        let is_alone = self.rdma.is_some_and(|rdma| rdma.device.ports.len() == 1);
+        is_alone
+            && arrivals
+                .iter()
+                .any(|&counter| self.rise(counter) >= Some(100))
+            && (0..8).all(|priority| self.bytes_on(priority) == 0.0)
+    }
+
     /// Whether the counters that every port has were read, and those of its RDMA device.
     pub fn is_known(&self) -> bool {
         let has_rdma = self
@@ -227,6 +245,7 @@ impl<'a> Port<'a> {
             .rdma_of(&self.settings.record.device)
             .is_some();
         self.rise(catalog::RX_BYTES).is_some()
+            && !self.hides_counters()
             && (!has_rdma || self.rdma.is_some_and(|rdma| !rdma.moved.is_empty()))
     }
 
@@ -246,6 +265,9 @@ impl<'a> Port<'a> {
             .flat_map(|moved| &moved.unreadable)
             .map(|why| format!("Some counters were not read: {why}."))
             .collect();
+        if self.hides_counters() {
+            limits.push("RDMA packets arrived while the port's own counters stood still: firmware hides those from this host.".into());
+        }
         if self.own.is_none() {
             limits.push("The readings do not cover this port.".into());
         }

@@ -109,6 +109,22 @@ fn discards_show_the_headroom_for_the_real_cable() {
 }
 
 #[test]
+fn a_host_that_was_never_set_up_is_judged_where_its_traffic_is() {
+    let sim = Sim::new("cards=1,unprivileged");
+    record(&sim, "healthy");
+    let (status, found) = diagnose(&sim, "");
+    assert_eq!((status, &found["ports"][0]["priority"]), (0, &3.into()));
+}
+
+#[test]
+fn counters_that_firmware_hides_are_not_taken_for_an_idle_port() {
+    let sim = Sim::new("cards=1,bluefield-restricted");
+    record(&sim, "discards");
+    let (status, found) = diagnose(&sim, "--allow-idle");
+    assert_eq!((status, &found["verdict"]), (2, &"unknown".into()));
+}
+
+#[test]
 fn rtt_control_is_not_taken_for_dcqcn() {
     let sim = Sim::new("cards=1");
     sim.ok("apply spectrum-x");
