@@ -34,6 +34,8 @@ const MAX_FIELDS: usize = 1_000_000;
 const MAX_CLASS: u8 = 63;
 
 type Fields = BTreeMap<String, String>;
+/// The maps parsed so far, by table and name. Most ports share theirs.
+type Maps<'a> = BTreeMap<(&'static str, &'a str), FactMap<u8>>;
 
 /// Table, then key, then field.
 #[derive(Default)]
@@ -109,9 +111,10 @@ impl Database {
             .flat_map(BTreeMap::values)
             .flatten()
             .collect::<BTreeMap<_, _>>();
-        let record = |port: &String| {
+        let mut maps = Maps::new();
+        let mut record = |port: &String| {
             let bond = bonds.get(port.as_str()).copied();
-            let mut settings = self.settings(port, bond)?;
+            let mut settings = self.settings(port, bond, &mut maps)?;
             let cable = cables
                 .get(port)
                 .map(|length| value::metres(length))
@@ -140,15 +143,20 @@ impl Database {
             .collect()
     }
 
-    fn settings(&self, port: &str, bond: Option<&str>) -> Parsed<Settings> {
+    fn settings<'a>(
+        &'a self,
+        port: &str,
+        bond: Option<&str>,
+        maps: &mut Maps<'a>,
+    ) -> Parsed<Settings> {
         // An absent table means "none" in a whole configuration, and nothing in a part of one.
         let whole = self.0.contains_key("DEVICE_METADATA") && self.0.contains_key("PORT");
         let covers = |table| whole || self.0.contains_key(table);
         let mut settings = Settings {
-            dscp_priority: self.map(port, "dscp_to_tc_map", "DSCP_TO_TC_MAP")?,
-            pcp_priority: self.map(port, "dot1p_to_tc_map", "DOT1P_TO_TC_MAP")?,
-            priority_class: self.map(port, "tc_to_queue_map", "TC_TO_QUEUE_MAP")?,
-            priority_group: self.map(port, "tc_to_pg_map", "TC_TO_PRIORITY_GROUP_MAP")?,
+            dscp_priority: self.map(port, "dscp_to_tc_map", "DSCP_TO_TC_MAP", maps)?,
+            pcp_priority: self.map(port, "dot1p_to_tc_map", "DOT1P_TO_TC_MAP", maps)?,
+            priority_class: self.map(port, "tc_to_queue_map", "TC_TO_QUEUE_MAP", maps)?,
+            priority_group: self.map(port, "tc_to_pg_map", "TC_TO_PRIORITY_GROUP_MAP", maps)?,
             ..Settings::default()
         };
         if settings.priority_class.is_empty() {
@@ -227,18 +235,26 @@ impl Database {
             .map(reference)
     }
 
-    fn map(&self, port: &str, field: &str, table: &str) -> Parsed<FactMap<u8>> {
+    fn map<'a>(
+        &'a self,
+        port: &str,
+        field: &str,
+        table: &'static str,
+        maps: &mut Maps<'a>,
+    ) -> Parsed<FactMap<u8>> {
+        let Some(name) = self.map_name(port, field) else {
+            return Ok(FactMap::default());
+        };
+        if let Some(map) = maps.get(&(table, name)) {
+            return Ok(map.clone());
+        }
         let mut map = FactMap::default();
-        for (from, to) in self
-            .map_name(port, field)
-            .and_then(|name| self.row(table, name))
-            .into_iter()
-            .flatten()
-        {
+        for (from, to) in self.row(table, name).into_iter().flatten() {
             let [from, to] = [from, to]
                 .map(|text| value::up_to(text, MAX_CLASS).map_err(|error| error.within(table)));
             map.state(from?, to?);
         }
+        maps.insert((table, name), map.clone());
         Ok(map)
     }
 

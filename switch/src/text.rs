@@ -47,6 +47,9 @@ pub fn lines(text: &str) -> Parsed<Vec<Line<'_>>> {
 
 /// A name from outside, made safe to print and of bounded length.
 pub fn printable(text: &str) -> String {
+    if text.len() <= 255 && text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return text.into();
+    }
     let is_plain = |c: char| c.is_ascii_graphic() || c == ' ' || c.is_alphanumeric();
     text.trim()
         .chars()
@@ -67,6 +70,10 @@ impl<'a> Command<'a> {
     /// Recognises a prompt, or one of the switch's commands without a prompt.
     pub fn parse(line: &'a str) -> Option<Self> {
         let line = line.trim_start();
+        // Most lines of a large input are JSON.
+        if line.starts_with(['"', '{', '}']) {
+            return None;
+        }
         let (prompt, typed) = split_prompt(line).unwrap_or(("", line));
         let typed = typed.trim_start();
         let text = typed.strip_prefix("sudo ").unwrap_or(typed).trim_start();
