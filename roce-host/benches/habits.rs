@@ -7,11 +7,12 @@
 
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Instant;
 
 use roce_lab::{Lab, Options};
 
 const GET: &str = "-d 01:00.0 --reg_name QPTS --indexes local_port=1 --get";
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 4;
 
 fn main() -> ExitCode {
     let paths: Vec<_> = std::env::args()
@@ -38,17 +39,17 @@ fn main() -> ExitCode {
     }
     print!("{}", lab.ok("uname -r; mstreg -v"));
 
-    let flags = ["", "-l", "-s", "-t 160", "-m 9000", "-r", "-c"];
-    let unequal = flags
-        .iter()
-        .filter(|flags| !leave_equal_registers(&lab, flags))
-        .count();
     race(
         &lab,
         &format!("roce-host reg {GET}"),
         &format!("mstreg {GET}"),
     );
     race(&lab, "roce-host show -d eth0", "mlnx_qos -i eth0");
+    let flags = ["", "-l", "-s", "-t 160", "-m 9000", "-r", "-c"];
+    let unequal = flags
+        .iter()
+        .filter(|flags| !leave_equal_registers(&lab, flags))
+        .count();
     if unequal == 0 {
         ExitCode::SUCCESS
     } else {
@@ -56,15 +57,18 @@ fn main() -> ExitCode {
     }
 }
 
+/// Both start from the factory state, and the card is left in it.
 fn leave_equal_registers(lab: &Lab, flags: &str) -> bool {
     let registers = || lab.card(0, |card| card.settings());
-    let [ours, theirs] = ["roce-host doroce", "doRoCE.sh"].map(|program| {
-        lab.factory_reset().unwrap();
-        let factory = registers();
-        lab.ok(&format!("{program} --run_once -y {flags}"));
-        assert_ne!(registers(), factory, "{program} changed nothing");
-        registers()
-    });
+    let factory = registers();
+    lab.ok(&format!("roce-host doroce --run_once -y {flags}"));
+    let ours = registers();
+    assert_ne!(ours, factory, "doroce changed nothing");
+    lab.ok("roce-host rollback");
+    assert_eq!(registers(), factory, "rollback left a change");
+    lab.ok(&format!("doRoCE.sh --run_once -y {flags}"));
+    let theirs = registers();
+    lab.factory_reset().unwrap();
     if ours == theirs {
         println!("doroce {flags:8} equal registers");
     } else {
@@ -75,10 +79,18 @@ fn leave_equal_registers(lab: &Lab, flags: &str) -> bool {
 
 /// The two take turns, so that a change in the host's load falls on both.
 fn race(lab: &Lab, ours: &str, theirs: &str) {
+    // This also warms the guest's caches.
+    let costs = [ours, theirs].map(|line| {
+        let before = lab.statistics(0, 0);
+        lab.ok(line);
+        lab.statistics(0, 0) - before
+    });
+    let guest_clock = || lab.ok("date +%s.%N").trim().parse::<f64>().unwrap();
+    let (guest_start, start) = (guest_clock(), Instant::now());
     let mut seconds = [Vec::new(), Vec::new()];
     for _ in 0..ROUNDS {
         let report = lab.ok(&format!(
-            "hyperfine -N --warmup 1 --runs 3 --export-json times '{ours}' '{theirs}' >/dev/null && cat times"
+            "hyperfine -N --runs 2 --export-json times '{ours}' '{theirs}' >/dev/null && cat times"
         ));
         let report: serde_json::Value = serde_json::from_str(&report).unwrap();
         for (place, seconds) in seconds.iter_mut().enumerate() {
@@ -86,19 +98,16 @@ fn race(lab: &Lab, ours: &str, theirs: &str) {
             seconds.extend(times.iter().filter_map(serde_json::Value::as_f64));
         }
     }
+    // A guest that boots on a busy host can misjudge the rate of its clock.
+    let clock_rate = (guest_clock() - guest_start) / start.elapsed().as_secs_f64();
     let medians = seconds.map(|mut times| {
         times.sort_by(f64::total_cmp);
-        times[times.len() / 2]
+        1000.0 * times[times.len() / 2] / clock_rate
     });
-    for (line, median) in [ours, theirs].into_iter().zip(medians) {
-        let before = lab.statistics(0, 0);
-        lab.ok(line);
-        let cost = lab.statistics(0, 0) - before;
+    for ((line, median), cost) in [ours, theirs].into_iter().zip(medians).zip(costs) {
         println!(
-            "{:8.1} ms {:4} commands {:5} config accesses  {line}",
-            median * 1000.0,
-            cost.commands,
-            cost.config_accesses
+            "{median:8.1} ms {:4} commands {:5} config accesses  {line}",
+            cost.commands, cost.config_accesses
         );
     }
     println!("{:8.1} times faster", medians[1] / medians[0]);
