@@ -2,6 +2,7 @@
 
 use mlxreg_sys::RouteKind;
 
+use crate::kernel::bluefield;
 use crate::kernel::gid::{self, Gid};
 use crate::kernel::link::Readiness;
 use crate::settings::{self, Need};
@@ -33,6 +34,7 @@ pub struct PortFacts {
     pub route: Result<RouteKind, String>,
     /// How many VFs and SFs with an RDMA device it has.
     pub virtual_functions: usize,
+    dpu_advice: Option<&'static str>,
 }
 
 impl Host {
@@ -59,6 +61,7 @@ impl Host {
                 .map(|rdma| gid::roce_v2(io.machine, &rdma.name, rdma.rdma_port.unwrap_or(1)));
             ports.push(PortFacts {
                 id: port.id.clone(),
+                dpu_advice: bluefield::advice(&mut io),
                 link_up: io
                     .link()
                     .readiness()
@@ -108,6 +111,10 @@ impl Inspection {
                     message,
                 ))
             };
+            facts
+                .dpu_advice
+                .iter()
+                .for_each(|&advice| warn(advice.into()));
             if let Some(how) = settings::stale_driver(&port.settings) {
                 warn(format!("{how}; applying `trust` repairs this"));
             }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use mlxreg_sys::reg::{ppcc, roce_accl};
+use mlxreg_sys::reg::{ppcc, qpdpm, qpts, roce_accl};
 use mlxreg_sys::{Cause, Register, RouteKind};
 
 use crate::error::{Attempt, Failure};
@@ -21,6 +21,29 @@ pub(crate) struct Session<'a> {
 
 /// A reply, or inside it firmware's complaint of a bad parameter.
 type Answer = Attempt<Result<Register, String>>;
+
+/// The parts of a port's state. A write to one leaves the others as they were read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Area {
+    Trust,
+    Options,
+    Congestion,
+    /// Flow control, buffers, scheduling and MTU, which firmware and the driver tie together.
+    Port,
+}
+
+impl Area {
+    pub const ALL: [Self; 4] = [Self::Trust, Self::Options, Self::Congestion, Self::Port];
+
+    fn of(register: u16) -> Self {
+        match register {
+            id if id == qpts::LAYOUT.id || id == qpdpm::LAYOUT.id => Self::Trust,
+            id if id == roce_accl::LAYOUT.id => Self::Options,
+            id if id == ppcc::LAYOUT.id => Self::Congestion,
+            _ => Self::Port,
+        }
+    }
+}
 
 /// What is open and what was read on one PCI function.
 #[derive(Default)]
@@ -84,8 +107,8 @@ impl<'a> Io<'a> {
             .map_err(Failure::clone)
     }
 
-    pub fn change_dcb(&mut self) -> Dcb<'a> {
-        self.forget();
+    pub fn change_dcb(&mut self, area: Area) -> Dcb<'a> {
+        self.forget(area);
         Dcb {
             machine: self.machine,
             netdev: &self.device.name,
@@ -100,7 +123,7 @@ impl<'a> Io<'a> {
     }
 
     pub fn change_ethtool(&mut self) -> Ethtool<'a> {
-        self.forget();
+        self.forget(Area::Port);
         self.ethtool()
     }
 
@@ -137,11 +160,7 @@ impl<'a> Io<'a> {
     }
 
     pub fn set(&mut self, request: Register) -> Attempt {
-        if [ppcc::LAYOUT.id, roce_accl::LAYOUT.id].contains(&request.layout().id) {
-            self.forget_registers();
-        } else {
-            self.forget();
-        }
+        self.forget(Area::of(request.layout().id));
         self.registers()?.set(request).map(drop).map_err(failure)
     }
 
@@ -158,13 +177,13 @@ impl<'a> Io<'a> {
             .map_err(|failure| failure.clone())
     }
 
-    pub fn forget_registers(&mut self) {
-        self.function.replies.clear();
-    }
-
-    pub fn forget(&mut self) {
-        self.forget_registers();
-        self.function.dcb = None;
+    pub fn forget(&mut self, area: Area) {
+        self.function
+            .replies
+            .retain(|(register, _), _| Area::of(*register) != area);
+        if matches!(area, Area::Trust | Area::Port) {
+            self.function.dcb = None;
+        }
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::{Options, Progress};
+use crate::kernel::bluefield;
 use crate::kernel::link::{Link, Readiness};
 use crate::plan::{Part, Task, Work};
-use crate::session::Session;
+use crate::session::{Area, Session};
 use crate::settings::{self, Rivals, Stage};
 use crate::{Device, Leftover};
 
@@ -123,7 +124,7 @@ impl Executor<'_, '_> {
         let mut io = self.session.io(&device);
         if task.group.scope == crate::Scope::Card {
             // A write through the card's other port may have done the work already.
-            io.forget_registers();
+            io.forget(Area::Congestion);
         }
         part.refresh(&mut io, task.group);
         if !part.differences().any(|key| task.group.has(key)) {
@@ -170,7 +171,10 @@ impl Executor<'_, '_> {
                 .try_for_each(|other| (other.group.prepare)(&mut io, edit))
                 .and_then(|()| (task.group.write)(&mut io, edit))
         })
-        .map_err(|failure| failed(&failure))?;
+        .map_err(|failure| match bluefield::advice(&mut io) {
+            Some(advice) => failed(&format_args!("{failure}; {advice}")),
+            None => failed(&failure),
+        })?;
         match bounces.last_mut().filter(|_| task.drops_link) {
             Some(bounce) => {
                 bounce.since = Instant::now();

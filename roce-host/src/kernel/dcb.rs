@@ -84,7 +84,7 @@ impl Dcb<'_> {
             .call(IEEE_GET, &[])
             .map_err(|error| match error.kind() {
                 io::ErrorKind::Unsupported => Failure::Unsupported(
-                    "this function may not configure its port: it has no DCB".into(),
+                    "this function may not configure its port: it has no DCB (on a BlueField, use the Arm side)".into(),
                 ),
                 _ => Failure::io("reading DCB", &error),
             })?;

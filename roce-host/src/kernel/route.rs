@@ -10,18 +10,23 @@ use crate::machine::Machine;
 
 const RTMSG_SIZE: usize = 12;
 
-/// The interface indexes of the best default route of each address family.
-pub fn default_interfaces(machine: &dyn Machine) -> Attempt<Vec<u32>> {
-    let routes = netlink::exchange(machine, libc::RTM_GETROUTE, NLM_F_DUMP, &[0; RTMSG_SIZE])
+/// Every route of every table.
+pub fn all(machine: &dyn Machine) -> Attempt<Vec<Vec<u8>>> {
+    let mut routes = netlink::exchange(machine, libc::RTM_GETROUTE, NLM_F_DUMP, &[0; RTMSG_SIZE])
         .map_err(|error| Failure::io("reading the routes", &error))?;
+    routes.retain(|route| route.len() >= RTMSG_SIZE);
+    Ok(routes)
+}
+
+/// The interface indexes of the best default route of each address family.
+pub fn default_interfaces(routes: &[Vec<u8>]) -> Vec<u32> {
     let metric = |route: &[u8]| number(route, libc::RTA_PRIORITY).unwrap_or(0);
     let mut interfaces = Vec::new();
     for family in [libc::AF_INET as u8, libc::AF_INET6 as u8] {
         // `rtmsg` has the family at 0, the prefix length at 1, the table at 4 and the type at 7.
         let defaults = routes.iter().filter(|route| {
-            route.len() >= RTMSG_SIZE
-                && [route[0], route[1], route[4], route[7]]
-                    == [family, 0, libc::RT_TABLE_MAIN, libc::RTN_UNICAST]
+            [route[0], route[1], route[4], route[7]]
+                == [family, 0, libc::RT_TABLE_MAIN, libc::RTN_UNICAST]
         });
         let best = defaults.clone().map(|route| metric(route)).min();
         interfaces.extend(
@@ -30,17 +35,32 @@ pub fn default_interfaces(machine: &dyn Machine) -> Attempt<Vec<u32>> {
                 .flat_map(|route| next_hops(route)),
         );
     }
-    Ok(interfaces)
+    interfaces
+}
+
+/// The indexes of the interfaces that have this address, in any VRF.
+pub fn owners(routes: &[Vec<u8>], address: IpAddr) -> Vec<u32> {
+    let is_own = |route: &&Vec<u8>| {
+        route[7] == libc::RTN_LOCAL && value(route, libc::RTA_DST) == Some(&octets(address))
+    };
+    routes
+        .iter()
+        .filter(is_own)
+        .flat_map(|route| next_hops(route))
+        .collect()
+}
+
+fn octets(address: IpAddr) -> Vec<u8> {
+    match address.to_canonical() {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    }
 }
 
 /// The interface indexes through which `local` answers `peer`; none if it has no route there.
 pub fn interfaces_towards(machine: &dyn Machine, peer: IpAddr, local: IpAddr) -> Attempt<Vec<u32>> {
     // Asks for the whole route, with all of its paths, and not only for the path of one flow.
     const RTM_F_FIB_MATCH: u32 = 0x2000;
-    let octets = |address: IpAddr| match address.to_canonical() {
-        IpAddr::V4(address) => address.octets().to_vec(),
-        IpAddr::V6(address) => address.octets().to_vec(),
-    };
     let (peer, local) = (octets(peer), octets(local));
     let family = if peer.len() == 4 {
         libc::AF_INET

@@ -7,7 +7,7 @@ use mlxreg_sys::reg::qpts;
 
 use super::{Note, NoteKind, Plan, Step, Target, Targets};
 use crate::profile::Wanted;
-use crate::session::{Io, Session};
+use crate::session::{Area, Io, Session};
 use crate::settings::{self, Draft, Edit, GROUPS, Group, Need, Rivals, Role, Stage};
 use crate::{Device, Error, Reading, Record, Result, Scope, Values};
 
@@ -291,7 +291,7 @@ pub(crate) fn read_for(io: &mut Io, wanted: &Values) -> Record {
 
 /// Asks a second time, so that one failed query is not taken for a dead function.
 fn is_dead(io: &mut Io) -> bool {
-    io.forget();
+    Area::ALL.into_iter().for_each(|area| io.forget(area));
     io.device.scope == Scope::Port
         && !io.dcb().is_ok_and(|state| state.pfc.is_some())
         && io.get(Register::new(&qpts::LAYOUT)).is_err()

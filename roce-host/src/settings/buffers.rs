@@ -2,17 +2,18 @@
 //! them, and only PFCC can give them back.
 
 use mlxreg_sys::Register;
-use mlxreg_sys::reg::{pfcc, pmtu, sbcam};
+use mlxreg_sys::reg::{pbmc, pfcc, pmtu, sbcam};
 
 use super::{Draft, Edit, Group, Need, Role, Setting, Stage, headroom, scheduling};
 use crate::error::{Attempt, Failure, if_present};
 use crate::kernel::dcb::Buffers;
-use crate::session::Io;
+use crate::session::{Area, Io};
 use crate::{Kind, Record, Scope, Value};
 
 const OWNER: &str = "buffer.owner";
 const SIZES: &str = "buffer.sizes";
 const MAP: &str = "buffer.map";
+const THRESHOLDS: &str = "buffer.thresholds";
 const TOTAL: &str = "buffer.total";
 const CELL: &str = "buffer.cell";
 const SPEED: &str = "buffer.speed";
@@ -22,10 +23,10 @@ const NUMBER: Kind = Kind::Int(0, u32::MAX);
 
 pub static GROUP: Group = Group {
     inputs: &["pfc", "mtu"],
-    disturbs: &[OWNER, SIZES, MAP],
+    disturbs: &[OWNER, SIZES, MAP, THRESHOLDS],
     restorable: |values| {
         if !headroom::is_manual(values) {
-            values.retain(|key, _| key != SIZES && key != MAP);
+            values.retain(|key, _| ![SIZES, MAP, THRESHOLDS].contains(&key.as_str()));
         }
         values.retain(|key, _| ![TOTAL, CELL, SPEED, MAX_MTU].contains(&key.as_str()));
     },
@@ -51,6 +52,7 @@ pub static GROUP: Group = Group {
                 Kind::Eight(&Kind::Int(0, 7)),
                 "The receive buffer of each priority.",
             ),
+            Setting::new(THRESHOLDS, Kind::Eight(&NUMBER), "For each lossless buffer, xoff times 65536 plus xon, in cells; 0 for a lossy one. The driver works them out only now and then.").role(Role::Restored),
             Setting::new(TOTAL, NUMBER, "The bytes that the buffers share.").role(Role::Hint),
             Setting::new(CELL, NUMBER, "The unit of buffer sizes.").role(Role::Hint),
             Setting::new(SPEED, NUMBER, "The link's speed, an input to headroom.").role(Role::Hint),
@@ -109,11 +111,18 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
             .for_each(|key| record.bar(key, format!("a change could not be undone: {failure}")));
     }
     record.put(OWNER, owner);
-    let is_planning_sizes = |wanted| {
-        headroom::is_manual(wanted) || wanted.contains_key(SIZES) || wanted.contains_key(MAP)
+    let is_manual = headroom::is_manual(&record.settings);
+    let plans_sizes = |wanted| {
+        is_manual
+            || headroom::is_manual(wanted)
+            || wanted.contains_key(SIZES)
+            || wanted.contains_key(MAP)
     };
-    if matches!(need, Need::For(wanted) if is_planning_sizes(wanted) || headroom::is_manual(&record.settings))
-    {
+    let is_planned = matches!(need, Need::For(wanted) if plans_sizes(wanted));
+    if is_manual || is_planned {
+        record.put(THRESHOLDS, thresholds(io));
+    }
+    if is_planned {
         record.set(SPEED, io.link().speed().unwrap_or(0));
         let cell = if_present(io.get(Register::new(&sbcam::LAYOUT)));
         record.put(
@@ -196,7 +205,54 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     if live(io)?.map != target.map || owner(io)? == "firmware" {
         prepare(io, edit)?;
     }
-    set(io, target)
+    // The driver refuses to shrink a buffer that an earlier global pause left marked as lossless.
+    let (now, lossless) = (thresholds(io)?, headroom::lossless(edit.new));
+    if live(io)?.sizes != target.sizes {
+        set_thresholds(
+            io,
+            std::array::from_fn(|i| if lossless & (1 << i) == 0 { 0 } else { now[i] }),
+        )?;
+    }
+    set(io, target)?;
+    edit.wanted
+        .get(THRESHOLDS)
+        .map_or(Ok(()), |earlier| set_thresholds(io, earlier.eight()))
+}
+
+fn thresholds(io: &mut Io) -> Attempt<[u32; 8]> {
+    let reply = io.get(Register::new(&pbmc::LAYOUT))?;
+    let both =
+        |i| reply.get(pbmc::XOFF_THRESHOLD.at(i)) << 16 | reply.get(pbmc::XON_THRESHOLD.at(i));
+    Ok(std::array::from_fn(|i| {
+        if reply.get(pbmc::LOSSY.at(i)) == 1 {
+            0
+        } else {
+            both(i)
+        }
+    }))
+}
+
+fn set_thresholds(io: &mut Io, wanted: [u32; 8]) -> Attempt {
+    let now = thresholds(io)?;
+    let mut request = io
+        .get(Register::new(&pbmc::LAYOUT))?
+        .with(pbmc::PORT_BUFFER_SIZE, 0);
+    for (i, both) in wanted
+        .into_iter()
+        .enumerate()
+        .filter(|&(i, both)| both != now[i])
+    {
+        request = (request
+            .with(pbmc::LOSSY.at(i), (both == 0).into())
+            .with(pbmc::XON_XOFF_THRESHOLD_MASK_N.at(i), 0))
+        .with(pbmc::XOFF_THRESHOLD.at(i), both >> 16)
+        .with(pbmc::XON_THRESHOLD.at(i), both & 0xffff);
+    }
+    if wanted == now {
+        Ok(())
+    } else {
+        io.set(request)
+    }
 }
 
 fn set(io: &mut Io, buffers: Buffers) -> Attempt {
@@ -204,7 +260,7 @@ fn set(io: &mut Io, buffers: Buffers) -> Attempt {
     if (now.sizes, now.map) == (buffers.sizes, buffers.map) {
         Ok(())
     } else {
-        io.change_dcb().set_buffers(buffers)
+        io.change_dcb(Area::Port).set_buffers(buffers)
     }
 }
 

@@ -6,7 +6,7 @@ use mlxreg_sys::{Field, Register};
 use super::{Edit, Group, Need, Role, Setting, Stage, scheduling};
 use crate::error::Attempt;
 use crate::kernel::dcb::DcbxMode;
-use crate::session::Io;
+use crate::session::{Area, Io};
 use crate::{Kind, Record, Scope, Value};
 
 const OWNER: &str = "dcbx";
@@ -93,7 +93,7 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
         } else {
             DcbxMode::empty()
         };
-        io.change_dcb().set_mode(mode)?;
+        io.change_dcb(Area::Port).set_mode(mode)?;
     }
     let wanted = FIELDS.map(|(key, field)| {
         edit.wanted

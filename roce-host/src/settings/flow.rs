@@ -7,7 +7,7 @@ use mlxreg_sys::reg::pfcc;
 use super::{Draft, Edit, Group, Need, Rivals, Role, Setting, Stage, headroom};
 use crate::error::{Attempt, Failure};
 use crate::kernel::dcb::Pfc;
-use crate::session::Io;
+use crate::session::{Area, Io};
 use crate::{Kind, Record, Scope, Value};
 
 const PFC: &str = "pfc";
@@ -22,7 +22,7 @@ pub const PAUSES: [&str; 4] = ["off", "rx", "tx", "both"];
 
 pub static GROUP: Group = Group {
     inputs: &["dcbx", "mtu"],
-    disturbs: &[PFC, PFC_RX, PAUSE, "buffer.owner", "buffer.sizes", "buffer.map"],
+    disturbs: &[PFC, PFC_RX, PAUSE, "buffer.owner", "buffer.sizes", "buffer.map", "buffer.thresholds"],
     complete,
     check: headroom::check,
     stage: |_| Stage::Flow,
@@ -147,7 +147,7 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     }
     if edit.changes(PFC) || edit.changes(CABLE) {
         let cable_length = edit.after(CABLE).int().unwrap_or(0) as u16;
-        io.change_dcb().set_pfc(Pfc {
+        io.change_dcb(Area::Port).set_pfc(Pfc {
             enabled: edit.after(PFC).mask(),
             cable_length,
         })?;

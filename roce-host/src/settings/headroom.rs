@@ -65,12 +65,25 @@ fn paused(values: &Values) -> u8 {
     }
 }
 
+/// The buffers that have to be lossless, as a mask.
+pub(super) fn lossless(values: &Values) -> u8 {
+    carrying(paused(values), buffers(values).map)
+}
+
+/// The buffers that the card has as lossless, which can be more.
+fn marked_lossless(values: &Values) -> u8 {
+    (value(values, "buffer.thresholds").ints().zip(0..8)).fold(0, |mask, (thresholds, i)| {
+        mask | u8::from(thresholds != 0) << i
+    })
+}
+
 /// Sizes that are valid before, during and after an edit. The driver checks a new mapping or PFC
 /// mask against the sizes that it already has.
 pub(super) fn interim_sizes(edit: &Edit, live: Buffers) -> [u32; 8] {
     let target = buffers(edit.new);
     let smallest = smallest_lossless(edit.new).max(smallest_lossless(&with_new_mtu(edit)));
-    let lossless = carrying(paused(edit.old), live.map)
+    let lossless = marked_lossless(edit.old)
+        | carrying(paused(edit.old), live.map)
         | carrying(paused(edit.old) | paused(edit.new), target.map);
     let sizes = |lossy: fn(u32, u32) -> u32| -> [u32; 8] {
         std::array::from_fn(|i| match lossless & (1 << i) {
@@ -110,7 +123,15 @@ pub(super) fn check(edit: &Edit) -> Result<(), String> {
         }
         let target = buffers(edit.new);
         let smallest = smallest_lossless(edit.new);
-        let lossless = carrying(paused(edit.new), target.map);
+        // A new cable length is checked against the buffers as they are marked before it.
+        let is_unprepared =
+            edit.changes("cable_length") && !edit.wanted.contains_key("buffer.sizes");
+        let lossless = lossless(edit.new)
+            | if is_unprepared {
+                marked_lossless(edit.old)
+            } else {
+                0
+            };
         if let Some(i) = (0..8).find(|&i| lossless & (1 << i) != 0 && target.sizes[i] < smallest) {
             let (cable, mtu) = (edit.after("cable_length"), edit.after("mtu"));
             return Err(format!(

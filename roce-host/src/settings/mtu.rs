@@ -7,7 +7,7 @@ use super::{Edit, Entries, Group, Need, Role, Setting, Stage};
 use crate::error::{Attempt, Failure};
 use crate::kernel::link::Link;
 use crate::machine::Machine;
-use crate::session::Io;
+use crate::session::{Area, Io};
 use crate::{Kind, Record, Scope, Value};
 
 const MTU: &str = "mtu";
@@ -90,7 +90,7 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
             .and_then(Value::int)
     };
     let was_in_step = card_mtu(io).ok() == Some(io.link().mtu()?);
-    io.forget();
+    io.forget(Area::Port);
     if let Some(bond) = &io.device.bond {
         set(bond, earlier(bond).or(edit.after(MTU).int()))?;
     }

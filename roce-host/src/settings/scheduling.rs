@@ -3,7 +3,7 @@
 use super::{Draft, Edit, Group, Need, Rivals, Setting, Stage};
 use crate::error::{Attempt, Failure};
 use crate::kernel::dcb::Ets;
-use crate::session::Io;
+use crate::session::{Area, Io};
 use crate::{Kind, Record, Scope, Value};
 
 const CLASSES: &str = "ets.classes";
@@ -66,7 +66,7 @@ pub static RATE_LIMITS: Group = Group {
             );
         },
         |io, edit| {
-            io.change_dcb().set_maxrate(
+            io.change_dcb(Area::Port).set_maxrate(
                 edit.after(LIMITS)
                     .eight()
                     .map(|mbps| u64::from(mbps) * 1000),
@@ -153,7 +153,7 @@ fn write_ets(io: &mut Io, edit: &Edit) -> Attempt {
             .find(|tsa| Some(tsa.0) == name)
             .map_or(0, |tsa| tsa.1)
     };
-    io.change_dcb().set_ets(Ets {
+    io.change_dcb(Area::Port).set_ets(Ets {
         classes: bytes(CLASSES),
         weights: bytes(WEIGHTS),
         algorithms: std::array::from_fn(code),

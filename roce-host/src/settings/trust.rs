@@ -11,7 +11,7 @@ use super::{Draft, Edit, Entries, Group, Need, Rivals, Role, Setting, Stage};
 use crate::error::{Attempt, Failure};
 use crate::kernel::dcb::DscpTable;
 use crate::plan::NoteKind;
-use crate::session::Io;
+use crate::session::{Area, Io};
 use crate::{Kind, Record, Scope, Value, Values, text};
 
 const TRUST: &str = "trust";
@@ -168,10 +168,10 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     surplus.retain(|dscp, _| !table.contains_key(dscp));
     // Adding comes first, so that the table is never empty on its way to other entries.
     if !new.is_empty() {
-        io.change_dcb().add_dscp(&new)?;
+        io.change_dcb(Area::Trust).add_dscp(&new)?;
     }
     if !surplus.is_empty() {
-        io.change_dcb().delete_dscp(&surplus)?;
+        io.change_dcb(Area::Trust).delete_dscp(&surplus)?;
     }
 
     let (trust, card) = match read_card(io) {

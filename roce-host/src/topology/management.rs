@@ -59,12 +59,14 @@ pub(crate) fn management_ports(
     topology: &Topology,
     caller: Option<Caller>,
 ) -> Attempt<BTreeMap<String, &'static str>> {
-    let mut paths = vec![(route::default_interfaces(machine)?, "the default route")];
+    let routes = route::all(machine)?;
+    let mut paths = vec![(route::default_interfaces(&routes), "the default route")];
     if let Some(Caller { peer, local }) = caller {
-        paths.push((
+        let both_ways = [
+            route::owners(&routes, local),
             route::interfaces_towards(machine, peer, local)?,
-            "your SSH connection",
-        ));
+        ];
+        paths.push((both_ways.concat(), "your SSH connection"));
     }
     let mut netdevs = machine.names("/sys/class/net")?;
     netdevs.retain(|name| name != "bonding_masters");

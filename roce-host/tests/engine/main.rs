@@ -1,0 +1,14 @@
+//! The library's promises, on the simulated host.
+
+mod bench;
+mod files;
+mod profiles;
+mod round_trip;
+mod saved;
+mod settings;
+mod state;
+mod sweep;
+#[path = "../support/tools.rs"]
+#[allow(dead_code, reason = "the scenarios use the rest")]
+mod tools;
+mod topologies;

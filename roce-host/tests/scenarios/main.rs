@@ -1,0 +1,12 @@
+//! End-to-end scenarios, written once and run through the command on the simulator, on the real
+//! Linux driver in the lab, and on a physical port.
+
+mod everywhere;
+mod lab;
+mod mishaps;
+mod physical;
+mod rig;
+mod sim;
+#[path = "../support/tools.rs"]
+mod tools;
+mod witnesses;

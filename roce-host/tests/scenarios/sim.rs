@@ -1,0 +1,123 @@
+//! The scenarios on the simulator.
+
+use std::cell::RefCell;
+
+use mlxreg_sys::{Method, Register};
+use roce_sim::{Fault, Host};
+use tempfile::TempDir;
+
+use crate::rig::{Emulated, Output, Rig, local_sh};
+use crate::tools::{Port, Tool};
+use crate::{everywhere, mishaps};
+
+pub struct Sim {
+    cards: usize,
+    ports: Vec<Port>,
+    kept: RefCell<(Host, TempDir)>,
+}
+
+impl Sim {
+    pub fn new(cards: usize) -> Self {
+        let port = |n: usize| Port {
+            netdev: format!("ens{}np0", n + 1),
+            rdma: format!("mlx5_{n}"),
+            pci: format!("0000:{:02x}:00.0", 0x17 + 3 * n),
+        };
+        Self {
+            cards,
+            ports: (0..cards).map(port).collect(),
+            kept: RefCell::new(create(cards)),
+        }
+    }
+
+    pub fn host(&self) -> Host {
+        self.kept.borrow().0.clone()
+    }
+}
+
+fn create(cards: usize) -> (Host, TempDir) {
+    let directory = tempfile::tempdir().unwrap();
+    (
+        Host::create(
+            &directory.path().join("host"),
+            &format!("cards={cards}").parse().unwrap(),
+        )
+        .unwrap(),
+        directory,
+    )
+}
+
+impl Rig for Sim {
+    fn ports(&self) -> &[Port] {
+        &self.ports
+    }
+
+    fn sh(&self, line: &str) -> Output {
+        let work = self.kept.borrow().1.path().display().to_string();
+        local_sh(
+            line,
+            &[
+                ("WORK", &work),
+                ("ROCE_HOST_SIM", &format!("{work}/host")),
+                ("ROOT", &format!("{work}/host/root")),
+                ("PORTS", ""),
+            ],
+        )
+    }
+
+    fn tool(&self, port: &Port, tool: Tool) {
+        tool.on_sim(&self.host(), port);
+    }
+
+    fn register(&self, port: &Port, request: Register) -> Register {
+        let mut bytes = request.bytes().to_vec();
+        self.host()
+            .registers(&port.pci)
+            .unwrap()
+            .access(Method::Get, request.layout().id, &mut bytes)
+            .unwrap();
+        Register::from_bytes(request.layout(), &bytes).unwrap()
+    }
+
+    fn settings(&self) -> String {
+        format!("{:?}", self.host().state().unwrap().settings)
+    }
+
+    fn reset(&self) {
+        self.kept.replace(create(self.cards));
+    }
+
+    fn counts(&self) -> Option<Vec<(u64, u64)>> {
+        Some(
+            self.host()
+                .stats()
+                .unwrap()
+                .ports
+                .values()
+                .map(|port| (port.writes, port.link_drops))
+                .collect(),
+        )
+    }
+}
+
+impl Emulated for Sim {
+    fn inject(&self, fault: Fault) {
+        self.host().inject(fault).unwrap();
+    }
+
+    fn heal(&self) {
+        self.host().clear_faults().unwrap();
+    }
+}
+
+#[test]
+fn one_card() {
+    let sim = Sim::new(1);
+    everywhere::run(&sim, &everywhere::all());
+    everywhere::run(&sim, &mishaps::all());
+}
+
+#[test]
+fn eight_cards() {
+    everywhere::run(&Sim::new(8), &everywhere::all());
+}
