@@ -68,6 +68,13 @@ pub struct Leftover {
     pub found: String,
 }
 
+impl Leftover {
+    /// Whether it is a link that did not come back, which no write can put right.
+    pub fn is_link(&self) -> bool {
+        self.key == "link"
+    }
+}
+
 impl std::fmt::Display for Leftover {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self {

@@ -212,7 +212,7 @@ impl Host {
             ),
             Goal::Saved => (
                 Targets::from_records(&self.saved()?, &topology, selection)?,
-                Mode::Restore,
+                Mode::Reapply,
             ),
         };
         targets.notes.extend(

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use super::execute::{Executor, Links};
-use super::journal::SavedChange;
 use super::{Change, ChangeKind, ChangeState, Options, Outcome, Progress};
-use crate::plan::{self, Targets, Work};
+use crate::plan::{self, Work};
 use crate::session::Session;
 use crate::settings::Need;
 use crate::{Error, FORMAT, Goal, Host, Record, Result, Scope, Selection, Snapshot};
@@ -214,41 +213,6 @@ impl Host {
             self.set_saved(&saved.after)?;
         }
         self.record(change, ChangeState::Done)
-    }
-
-    /// What is wanted joins what was saved, whether or not it had to be written.
-    fn saved_change(&self, targets: &Targets, work: &Work) -> Result<Option<SavedChange>> {
-        let before = self.saved()?;
-        let mut after = before.clone();
-        let mut places: HashMap<String, usize> = after
-            .iter()
-            .enumerate()
-            .map(|(place, record)| (record.device.id.clone(), place))
-            .collect();
-        let wanted = work
-            .parts
-            .iter()
-            .map(|part| (&part.current.device, part.wanted.clone()));
-        let future = targets
-            .future
-            .iter()
-            .map(|record| (&record.device, record.settings.clone()));
-        for (device, values) in wanted.chain(future) {
-            let place = *places.entry(device.id.clone()).or_insert(after.len());
-            if place == after.len() {
-                after.push(Record::default());
-            }
-            let mut merged = after[place].settings.clone();
-            merged.extend(values);
-            let merged = plan::savable(merged);
-            if merged != after[place].settings {
-                after[place] = Record::new(device, merged);
-            }
-        }
-        after.retain(|record| {
-            !record.settings.is_empty() && !targets.dropped.contains(&record.device.id)
-        });
-        Ok((after != before).then_some(SavedChange { before, after }))
     }
 
     /// Adds to the baseline `original` each device that it lacks, and each value about to change

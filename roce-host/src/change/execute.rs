@@ -64,14 +64,17 @@ impl Executor<'_, '_> {
     pub fn run(&mut self, work: &mut Work) -> Result<(), String> {
         let Work { parts, tasks, .. } = work;
         for stage in tasks.chunk_by(|a, b| a.stage == b.stage) {
-            for wave in waves(stage, parts) {
+            for wave in self.waves(stage, parts) {
                 let mut bounces = Vec::new();
                 for task in &wave {
-                    let later = tasks.iter().filter(|other| {
-                        other.part == task.part
-                            && task.stage == Stage::Flow
-                            && other.stage > task.stage
-                    });
+                    let candidates = if task.stage == Stage::Flow {
+                        &tasks[..]
+                    } else {
+                        &[]
+                    };
+                    let later = candidates
+                        .iter()
+                        .filter(|other| other.part == task.part && other.stage > task.stage);
                     let outcome = self.write(&mut parts[task.part], task, later, &mut bounces);
                     self.tolerate(outcome)?;
                 }
@@ -260,27 +263,39 @@ impl Executor<'_, '_> {
             std::thread::sleep(POLL);
         }
     }
-}
 
-/// Splits a stage so that no two members of a bond are down together.
-fn waves(stage: &[Task], parts: &[Part]) -> Vec<Vec<Task>> {
-    let mut members: HashMap<&String, usize> = HashMap::new();
-    let mut waves: Vec<Vec<Task>> = Vec::new();
-    for &task in stage {
-        let bond = parts[task.part]
-            .current
-            .device
-            .bond
-            .as_ref()
-            .filter(|_| task.drops_link);
-        let wave = bond.map_or(0, |bond| {
-            *members
-                .entry(bond)
-                .and_modify(|count| *count += 1)
-                .or_insert(0)
+    /// Splits a stage so that no two members of a bond are down together.
+    fn waves(&self, stage: &[Task], parts: &[Part]) -> Vec<Vec<Task>> {
+        let mut members: HashMap<&String, usize> = HashMap::new();
+        let mut waves: Vec<Vec<Task>> = Vec::new();
+        let mut stage = stage.to_vec();
+        // A member that is down goes first: the one that still works is bounced only once it is back.
+        stage.sort_by_cached_key(|task| {
+            let port = &parts[task.part].current.device;
+            let link = Link {
+                machine: self.session.machine,
+                netdev: &port.name,
+            };
+            !(task.drops_link
+                && port.bond.is_some()
+                && link.readiness().is_ok_and(|now| now < Readiness::Ready))
         });
-        waves.resize_with(waves.len().max(wave + 1), Vec::new);
-        waves[wave].push(task);
+        for task in stage {
+            let bond = parts[task.part]
+                .current
+                .device
+                .bond
+                .as_ref()
+                .filter(|_| task.drops_link);
+            let wave = bond.map_or(0, |bond| {
+                *members
+                    .entry(bond)
+                    .and_modify(|count| *count += 1)
+                    .or_insert(0)
+            });
+            waves.resize_with(waves.len().max(wave + 1), Vec::new);
+            waves[wave].push(task);
+        }
+        waves
     }
-    waves
 }

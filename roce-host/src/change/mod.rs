@@ -4,6 +4,7 @@ mod apply;
 mod execute;
 mod forget;
 mod journal;
+mod saved;
 mod store;
 mod timer;
 mod undo;

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use super::{Change, Options, Unfinished};
-use crate::{Error, Host, Result};
+use super::execute::Links;
+use super::{Change, ChangeState, Options, Unfinished};
+use crate::{Error, Host, Leftover, Result};
 
 /// Who undoes a change that is not confirmed in time.
 #[derive(Clone, Debug)]
@@ -47,7 +48,10 @@ impl Host {
                 Ok(Some(Unfinished::Abandoned(change))) if change.id == id => {
                     match self.settle(&options) {
                         Ok(None) | Err(Error::Busy(_)) => Ok(POLL),
-                        done @ (Ok(Some(_)) | Err(Error::Incomplete { .. })) => return done,
+                        Ok(Some(change)) => return Ok(Some(change)),
+                        Err(error @ Error::Incomplete { .. }) => {
+                            return self.keep_undoing(id, error);
+                        }
                         Err(error) => Err(error),
                     }
                 }
@@ -62,6 +66,33 @@ impl Host {
                 pause?
             });
         }
+    }
+
+    /// Nobody is there to try again, and a rival tool may hold the card for some minutes.
+    fn keep_undoing(&self, id: u64, mut error: Error) -> Result<Option<Change>> {
+        let options = Options::default();
+        for seconds in [1, 2, 4, 8, 15, 30, 60, 60, 120, 300] {
+            if matches!(&error, Error::Incomplete { left, .. } if left.iter().all(Leftover::is_link))
+            {
+                break;
+            }
+            std::thread::sleep(Duration::from_secs(seconds));
+            let Ok(_lock) = self.store().lock(&options) else {
+                continue;
+            };
+            let latest = self
+                .find_change(|_| true)?
+                .filter(|change| change.id == id && change.state == ChangeState::Incomplete);
+            let Some(mut change) = latest else {
+                return Ok(None);
+            };
+            let cause = change.cause.clone().unwrap_or_default();
+            match self.undo(&mut change, &cause, &options, Links::default()) {
+                Ok(()) => return Ok(Some(change)),
+                Err(again) => error = again,
+            }
+        }
+        Err(error)
     }
 
     pub(super) fn start_timer(&self, id: u64) -> Result<()> {

@@ -86,7 +86,7 @@ impl Host {
         }
         for _ in 0..PASSES {
             change.left = self.put_back(change, options, &mut links);
-            if change.left.iter().all(|left| left.key == "link") {
+            if change.left.iter().all(Leftover::is_link) {
                 break;
             }
         }

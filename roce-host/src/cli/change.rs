@@ -212,7 +212,11 @@ impl Safety {
         let _ = context
             .out
             .result(&outcome, || self.verdict(&outcome) + "\n");
-        Ok(Status::Fine)
+        Ok(if outcome.plan.has_refusals() {
+            Status::Found
+        } else {
+            Status::Fine
+        })
     }
 
     fn verdict(&self, outcome: &Outcome) -> String {

@@ -3,7 +3,7 @@
 use clap::Args;
 use serde::Serialize;
 
-use super::output::{BOLD, DIM, GOOD, WARN, paint, plural};
+use super::output::{BAD, BOLD, DIM, GOOD, WARN, paint, plural};
 use super::source::{self, Source};
 use super::table::{Table, cell, group_alike, styled};
 use super::{Context, Devices, Status};
@@ -148,6 +148,7 @@ pub fn render_notes(notes: &[Note]) -> String {
         let label = match note.kind {
             NoteKind::Skipped => paint(DIM, "skipped:"),
             NoteKind::Unknown => paint(WARN, "not covered:"),
+            NoteKind::Refused => paint(BAD, "refused:"),
             NoteKind::Advice => paint(DIM, "note:"),
         };
         format!("{label} {}\n", crate::printable(&note.to_string()))

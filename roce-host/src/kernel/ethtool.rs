@@ -58,20 +58,23 @@ impl Ethtool<'_> {
     }
 
     /// The burnt-in MAC address, which a bond or an administrator does not change.
-    pub fn permanent_address(&self) -> Attempt<String> {
-        let reply = self.call(
-            "reading the MAC address",
+    /// `None` while the driver has the netdev detached, as during a reset.
+    pub fn permanent_address(&self) -> Attempt<Option<String>> {
+        let reply = match self.exchange(
             GET_PERMANENT_ADDRESS,
             &[MAX_ADDR_LEN as u32],
             &[0; MAX_ADDR_LEN],
-        )?;
+        ) {
+            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => return Ok(None),
+            reply => reply.map_err(|error| Failure::io("reading the MAC address", &error))?,
+        };
         let length = u32::from_ne_bytes(field(&reply, 4)) as usize;
-        Ok(reply[8..]
+        let bytes: Vec<_> = reply[8..]
             .iter()
             .take(length)
             .map(|byte| format!("{byte:02x}"))
-            .collect::<Vec<_>>()
-            .join(":"))
+            .collect();
+        Ok(Some(bytes.join(":")))
     }
 
     pub(crate) fn call(
@@ -81,15 +84,18 @@ impl Ethtool<'_> {
         words: &[u32],
         tail: &[u8],
     ) -> Attempt<Vec<u8>> {
+        self.exchange(command, words, tail)
+            .map_err(|error| Failure::io(what, &error))
+    }
+
+    fn exchange(&self, command: u32, words: &[u32], tail: &[u8]) -> std::io::Result<Vec<u8>> {
         let mut buffer: Vec<u8> = [command]
             .iter()
             .chain(words)
             .flat_map(|word| word.to_ne_bytes())
             .collect();
         buffer.extend_from_slice(tail);
-        self.machine
-            .ethtool(self.netdev, &mut buffer)
-            .map_err(|error| Failure::io(what, &error))?;
+        self.machine.ethtool(self.netdev, &mut buffer)?;
         Ok(buffer)
     }
 }

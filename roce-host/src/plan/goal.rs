@@ -27,7 +27,7 @@ pub(crate) struct Targets {
 }
 
 /// The id under which the marking of all of a port's VFs and SFs is saved.
-fn any_vf_id(port_id: &str) -> String {
+pub(crate) fn any_vf_id(port_id: &str) -> String {
     format!("{port_id}/*")
 }
 
@@ -409,25 +409,28 @@ impl Targets {
             .chain(siblings)
             .chain(chosen.rdma.iter().map(|device| (device, false)))
         {
-            let any_vf = || {
-                recorded.get(&*any_vf_id(
-                    device.ports.first().filter(|_| device.is_virtual())?,
-                ))
+            let any_vf = device
+                .ports
+                .first()
+                .filter(|_| device.is_virtual())
+                .map(|port| any_vf_id(port));
+            let records = [any_vf.as_deref(), Some(&*device.id)]
+                .into_iter()
+                .flatten()
+                .filter_map(|id| recorded.get(id));
+            let values = restorable(records.flat_map(|record| record.settings.clone()).collect());
+            let wanted = Wanted {
+                values,
+                ..Wanted::default()
             };
-            if let Some(record) = recorded.get(&*device.id).or_else(any_vf) {
-                let wanted = Wanted {
-                    values: restorable(record.settings.clone()),
-                    ..Wanted::default()
-                };
-                this.add(
-                    device,
-                    if is_sibling {
-                        wanted.only(is_card_key)
-                    } else {
-                        wanted
-                    },
-                );
-            }
+            this.add(
+                device,
+                if is_sibling {
+                    wanted.only(is_card_key)
+                } else {
+                    wanted
+                },
+            );
         }
 
         let present: HashSet<&str> = topology

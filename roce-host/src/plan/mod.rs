@@ -5,7 +5,7 @@ mod work;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use goal::{Target, Targets, restorable, savable};
+pub(crate) use goal::{Target, Targets, any_vf_id, restorable, savable};
 pub(crate) use work::{Mode, Part, Task, Work, is_compared, read_for};
 
 use crate::{Profile, Snapshot, Value, settings};
@@ -49,6 +49,11 @@ impl Plan {
     /// Whether there is nothing to write.
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty()
+    }
+
+    /// Whether a device was left as it is because its saved settings cannot be brought back.
+    pub fn has_refusals(&self) -> bool {
+        self.notes.iter().any(|note| note.kind == NoteKind::Refused)
     }
 
     /// Whether something could not be compared.
@@ -102,6 +107,8 @@ pub enum NoteKind {
     Skipped,
     /// It exists, but is out of reach, so it is not known to match.
     Unknown,
+    /// A device's saved settings cannot be brought back. The other devices get theirs.
+    Refused,
     /// Nothing is missing.
     Advice,
 }

@@ -18,10 +18,18 @@ pub(crate) enum Mode {
     Compare,
     /// Refuse what cannot be done, or could not be undone.
     Apply,
-    /// As `Apply`, but leave alone what a DCBX agent owns.
+    /// As `Apply`, but leave alone what firmware negotiates.
     Restore,
+    /// As `Restore`, but a device that has to be refused does not hold up the others.
+    Reapply,
     /// Do whatever can be done.
     Undo,
+}
+
+impl Mode {
+    fn will_write(self) -> bool {
+        matches!(self, Self::Apply | Self::Restore | Self::Reapply)
+    }
 }
 
 /// One device's part of a change.
@@ -110,11 +118,20 @@ impl Work {
             let is_contested = |key: &String| {
                 rivals(key) != Rivals::None && current.settings.get(key) != wanted.values.get(key)
             };
-            let has_lldpad = matches!(mode, Mode::Apply | Mode::Restore)
+            let has_lldpad = mode.will_write()
                 && wanted.values.keys().any(is_contested)
                 && lldpad.stays(session)?;
-            work.add(current, wanted, mode, has_lldpad)
-                .map_err(|why| Error::Unsupported(format!("{}: {why}", device.name)))?;
+            let tasks = work.tasks.len();
+            match work.add(current, wanted, mode, has_lldpad) {
+                Err(why) if mode == Mode::Reapply => {
+                    work.tasks.truncate(tasks);
+                    work.notes
+                        .push(Note::about(NoteKind::Refused, &device.name, None, why));
+                }
+                added => {
+                    added.map_err(|why| Error::Unsupported(format!("{}: {why}", device.name)))?
+                }
+            }
         }
         let ends_pfc = |part: &Part| {
             part.differences().any(|key| key == "pfc") && part.wanted["pfc"].mask() == 0
@@ -143,7 +160,7 @@ impl Work {
         mode: Mode,
         has_lldpad: bool,
     ) -> Result<(), String> {
-        let will_write = matches!(mode, Mode::Apply | Mode::Restore);
+        let will_write = mode.will_write();
         let (values, required) = (wanted.values.clone(), wanted.required.clone());
         let mut draft = Draft {
             current: &current,
@@ -341,18 +358,17 @@ fn yield_to_rivals(draft: &mut Draft, has_lldpad: bool, mode: Mode) -> Result<()
         .cloned()
         .collect();
     for key in contested {
-        let (why, is_asked_for) = match rivals(&key) {
-            Rivals::LldpadAndFirmware if has_firmware => (
-                "firmware's DCBX owns it; take over with `--set dcbx=host`, or leave it with `--set dcbx=firmware`",
-                draft.wanted.contains_key("dcbx"),
-            ),
-            Rivals::Lldpad | Rivals::LldpadAndFirmware if has_lldpad => (
-                "lldpad is running and would overwrite it; stop it with `--set lldpad=false`",
-                false,
-            ),
+        let why = match rivals(&key) {
+            Rivals::LldpadAndFirmware if has_firmware => {
+                "firmware's DCBX owns it; take over with `--set dcbx=host`, or leave it with `--set dcbx=firmware`"
+            }
+            Rivals::Lldpad | Rivals::LldpadAndFirmware if has_lldpad => {
+                "lldpad is running and would overwrite it; stop it with `apply --set lldpad=false`"
+            }
             _ => continue,
         };
-        if mode == Mode::Apply && !is_asked_for {
+        let is_firmware_s = has_firmware && rivals(&key) == Rivals::LldpadAndFirmware;
+        if !(is_firmware_s && (mode != Mode::Apply || draft.wanted.contains_key("dcbx"))) {
             return Err(format!("{key}: {why}"));
         }
         draft.skip(

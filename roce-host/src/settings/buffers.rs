@@ -157,7 +157,7 @@ fn complete(draft: &mut Draft) -> Result<(), String> {
         _ => {}
     }
     let cell = headroom::cell(&draft.current.settings);
-    if draft.changes(SIZES) {
+    if draft.changes(SIZES) && super::is_writable(SIZES, draft.after(SIZES)) {
         let rounded = draft.after(SIZES).eight().map(|size| size - size % cell);
         draft.wanted.insert(SIZES.into(), rounded.into());
     }
@@ -205,8 +205,12 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     if live(io)?.map != target.map || owner(io)? == "firmware" {
         prepare(io, edit)?;
     }
-    // The driver refuses to shrink a buffer that an earlier global pause left marked as lossless.
-    let (now, lossless) = (thresholds(io)?, headroom::lossless(edit.new));
+    // The driver refuses to shrink a buffer that an earlier global pause left marked as lossless,
+    // or to give one a recorded size that is too small by now.
+    let (now, lossless) = (
+        thresholds(io)?,
+        headroom::lossless(edit.new) & !headroom::too_small(edit.new),
+    );
     if live(io)?.sizes != target.sizes {
         set_thresholds(
             io,

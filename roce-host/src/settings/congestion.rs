@@ -39,6 +39,14 @@ pub static GROUP: Group = Group {
     )
 };
 
+/// The key that says which algorithm a parameter's index belongs to.
+pub fn guard_of(key: &str) -> Option<String> {
+    Some(format!(
+        "{ID}.{}",
+        key.strip_prefix(PARAM)?.split('.').nth(1)?
+    ))
+}
+
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
     if let Err(failure) = read_slots(io, need, record) {
         record.settings.retain(|key, _| !GROUP.has(key));
@@ -170,10 +178,11 @@ fn resolve_parameter(draft: &mut Draft, key: &str) -> Result<(), String> {
         return Ok(());
     };
     if draft.changes(&format!("{ID}.{slot}")) {
-        return Err(format!(
-            "{key}: slot {slot} now holds another algorithm or version ({})",
+        let why = format!(
+            "slot {slot} now holds another algorithm or version ({})",
             algorithm.name
-        ));
+        );
+        return draft.skip(key, NoteKind::Skipped, &why);
     }
     let mut parameters = algorithm.parameters.iter().enumerate();
     let Some((index, parameter)) = parameters

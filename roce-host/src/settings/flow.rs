@@ -131,8 +131,17 @@ fn complete(draft: &mut Draft) -> Result<(), String> {
     {
         draft.imply(PAUSE, "off");
     }
+    let has_pause = directions(draft.after(PAUSE)) != (false, false);
     let pfc = Value::from_mask(draft.after(PFC).mask() | draft.after(PFC_RX).mask());
-    if pfc.mask() != 0 && draft.changes(PAUSE) && directions(draft.after(PAUSE)) != (false, false) {
+    if has_pause && pfc.mask() == 0 && draft.wanted.contains_key(PAUSE) {
+        // So that the two are saved together, and what is saved is never both.
+        [PFC, PFC_RX].iter().for_each(|key| draft.pin(key));
+    }
+    if has_pause
+        && pfc.mask() != 0
+        && draft.will_write
+        && (draft.changes(PAUSE) || draft.changes(PFC))
+    {
         return Err(format!(
             "global pause cannot be on together with PFC (priority {pfc}); add `pfc = []`"
         ));

@@ -70,6 +70,13 @@ pub(super) fn lossless(values: &Values) -> u8 {
     carrying(paused(values), buffers(values).map)
 }
 
+/// The buffers that the driver would refuse as lossless, as a mask.
+pub(super) fn too_small(values: &Values) -> u8 {
+    let smallest = smallest_lossless(values);
+    (buffers(values).sizes.into_iter().zip(0..))
+        .fold(0, |mask, (size, i)| mask | u8::from(size < smallest) << i)
+}
+
 /// The buffers that the card has as lossless, which can be more.
 fn marked_lossless(values: &Values) -> u8 {
     (value(values, "buffer.thresholds").ints().zip(0..8)).fold(0, |mask, (thresholds, i)| {
@@ -132,7 +139,11 @@ pub(super) fn check(edit: &Edit) -> Result<(), String> {
             } else {
                 0
             };
-        if let Some(i) = (0..8).find(|&i| lossless & (1 << i) != 0 && target.sizes[i] < smallest) {
+        // Recorded buffers are put back as they were, even if they were too small.
+        let is_recorded = edit.wanted.contains_key("buffer.thresholds");
+        if let Some(i) =
+            (0..8).find(|&i| lossless & too_small(edit.new) & (1 << i) != 0 && !is_recorded)
+        {
             let (cable, mtu) = (edit.after("cable_length"), edit.after("mtu"));
             return Err(format!(
                 "{which}buffer {i} is lossless and has {} bytes, but needs {smallest} at this speed with {cable} m of cable and MTU {mtu}; raise it in buffer.sizes, or set buffer.owner = \"firmware\"",

@@ -21,6 +21,7 @@ use std::sync::LazyLock;
 
 pub use crate::kernel::ppcc::{Algorithm, Parameter};
 pub(crate) use accl::{FIELDS as ACCL_FIELDS, select as accl_select};
+pub(crate) use congestion::guard_of;
 pub(crate) use congestion::{mark_undescribed, read_only_parameters};
 pub(crate) use flow::PAUSES;
 pub(crate) use group::{Draft, Edit, Group, Need, Stage};

@@ -3,7 +3,7 @@
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::pmtu;
 
-use super::{Edit, Entries, Group, Need, Role, Setting, Stage};
+use super::{Edit, Entries, Group, Need, Role, Setting, Stage, headroom};
 use crate::error::{Attempt, Failure};
 use crate::kernel::link::Link;
 use crate::machine::Machine;
@@ -17,12 +17,13 @@ pub const FRAMING: u32 = 22;
 const IPV6_MINIMUM: u32 = 1280;
 
 pub static GROUP: Group = Group {
+    inputs: &["pfc", "buffer.owner"],
     disturbs: &[ABOVE],
     check: |edit| match edit.old(MTU).int().min(edit.after(MTU).int()) {
         Some(mtu) if mtu < IPV6_MINIMUM => {
             Err(format!("mtu: crossing {IPV6_MINIMUM} removes the port's IPv6 addresses, which could not be undone"))
         }
-        _ => Ok(()),
+        _ => headroom::check(edit),
     },
     stage: |_| Stage::Mtu,
     ..Group::new(

@@ -116,6 +116,10 @@ fn complete_ets(draft: &mut Draft) -> Result<(), String> {
             std::array::from_fn::<_, 8, _>(|i| if shared[i] { weights[i] } else { 0 }),
         );
     }
+    // They are valid only together, so they are saved together.
+    [CLASSES, ALGORITHMS, WEIGHTS]
+        .iter()
+        .for_each(|key| draft.pin(key));
     Ok(())
 }
 

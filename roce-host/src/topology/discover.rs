@@ -99,11 +99,15 @@ impl Finder<'_> {
             self.skip(label, pci, "no network interface in this namespace");
             return Ok(());
         };
-        let mut id = Ethtool {
+        let Some(mut id) = (Ethtool {
             machine,
             netdev: &name,
-        }
-        .permanent_address()?;
+        })
+        .permanent_address()?
+        else {
+            self.skip(&name, pci, "its driver is resetting it");
+            return Ok(());
+        };
         if self.found.ports.iter().any(|port| port.id == id) {
             id = format!("{id}@{pci}");
         }

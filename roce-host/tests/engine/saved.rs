@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use roce_host::{Goal, Options, Selection, Unfinished};
-use roce_sim::Model;
+use roce_host::{ChangeState, Goal, Options, Selection, Unfinished};
+use roce_sim::{Fault, Model};
 
 use crate::bench::{Bench, NCCL, assert_has, notes, options, profile};
 
@@ -203,5 +203,80 @@ fn original_has_each_port_as_it_was_before_its_first_change() {
             &options(),
         )
         .unwrap();
+    assert_eq!(bench.everything(), before);
+}
+
+#[test]
+fn keys_that_hold_only_together_are_saved_together() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless");
+    let ets = "pfc=none ets.algorithms=ets,ets,strict,strict,strict,strict,strict,strict ets.weights=50,50,0,0,0,0,0,0";
+    apply_with(
+        &bench,
+        ets,
+        Options {
+            once: true,
+            ..options()
+        },
+    );
+    bench.apply("pause=both ets.weights=30,70,0,0,0,0,0,0");
+    let after = bench.everything();
+    reboot(&bench);
+    assert_eq!(bench.everything(), after);
+}
+
+#[test]
+fn a_port_that_must_be_refused_does_not_hold_up_the_others() {
+    let bench = Bench::new("inbox");
+    bench.apply("lossless");
+    bench.sim.reboot().unwrap();
+    bench
+        .sim
+        .inject_on(
+            FIRST,
+            Fault::RefuseReads(mlxreg_sys::reg::roce_accl::LAYOUT.id),
+        )
+        .unwrap();
+    assert!(bench.host.reapply(&options()).unwrap().plan.has_refusals());
+    assert_eq!(bench.values("pfc"), ["none", "3"]);
+}
+
+#[test]
+fn saved_parameters_are_not_written_into_another_algorithm() {
+    let bench = Bench::new("cards=1");
+    bench.apply("cc.param.0.ai=36");
+    let id = bench.host.saved().unwrap()[0].settings["cc.id.0"].to_string();
+    let path = bench.path("var/lib/roce-host/saved.json");
+    std::fs::write(
+        &path,
+        std::fs::read_to_string(&path).unwrap().replace(&id, "1"),
+    )
+    .unwrap();
+    bench.sim.reboot().unwrap();
+    assert_has(
+        notes(&bench.host.reapply(&options()).unwrap()),
+        "slot 0 now holds another algorithm",
+    );
+    assert_eq!(bench.values("cc.param.0.4"), ["9"]);
+}
+
+#[test]
+fn the_timer_tries_again_when_the_card_is_out_of_reach() {
+    let bench = Bench::new("cards=1");
+    let before = bench.everything();
+    apply_with(&bench, "lossless", within(Duration::from_millis(1)));
+    bench
+        .sim
+        .inject(Fault::RefuseReads(mlxreg_sys::reg::qpts::LAYOUT.id))
+        .unwrap();
+    std::thread::scope(|scope| {
+        let timer = scope.spawn(|| bench.host.guard(1));
+        while !timer.is_finished()
+            && bench.host.history().unwrap().remove(0).unwrap().state != ChangeState::Incomplete
+        {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        bench.sim.clear_faults().unwrap();
+    });
     assert_eq!(bench.everything(), before);
 }

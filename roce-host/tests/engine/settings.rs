@@ -215,3 +215,22 @@ fn the_gid_is_found_wherever_it_is() {
         [1024, 2048, 4096, 4096]
     );
 }
+
+#[test]
+fn buffers_that_are_too_small_can_be_left_and_put_back() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless buffer.map=0,0,0,1,0,0,0,0 buffer.sizes=32768,51200,0,0,0,0,0,0");
+    assert_has(
+        bench.refusal("mtu=9000", &[]),
+        "buffer 1 is lossless and has 51200 bytes",
+    );
+    bench.tool(0, Tool::Mtu(9000));
+    let before = bench.everything();
+    for way_out in [
+        "buffer.owner=firmware",
+        "buffer.sizes=32768,102400,0,0,0,0,0,0",
+    ] {
+        bench.apply(way_out);
+        bench.rolls_back_to(&before);
+    }
+}

@@ -341,3 +341,30 @@ fn lldpad_is_stopped_only_on_request() {
     assert!(!bench.everything().settings.lldpad_running);
     bench.rolls_back_to(&before);
 }
+
+#[test]
+fn an_undo_spares_the_member_that_still_works() {
+    let bench = Bench::new("soft-bond");
+    bench
+        .sim
+        .inject_on("0000:1a:00.0", Fault::LinkStaysDown)
+        .unwrap();
+    let error = bench.try_apply("pfc=3", &[]).unwrap_err();
+    assert_has(&error, "ens1np0: pfc should be none but is 3");
+    assert_eq!(bench.link_drops()[0], 1);
+}
+
+#[test]
+fn a_restore_that_lldpad_would_overwrite_is_refused() {
+    let bench = Bench::new("lldpad");
+    let snapshot = bench.host.snapshot(&Selection::all()).unwrap();
+    bench.apply("lossless lldpad=false");
+    bench.apply("lldpad=true");
+    assert_has(
+        bench
+            .host
+            .restore(&snapshot, &Selection::all(), &options())
+            .unwrap_err(),
+        "lldpad is running",
+    );
+}

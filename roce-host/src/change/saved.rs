@@ -1,0 +1,86 @@
+//! What a change adds to the settings that come back after a reboot.
+
+use std::collections::HashMap;
+
+use super::journal::SavedChange;
+use crate::plan::{self, Targets, Work};
+use crate::{Host, Record, Result, Values, settings};
+
+impl Host {
+    /// What is wanted joins what was saved, whether or not it had to be written.
+    pub(super) fn saved_change(
+        &self,
+        targets: &Targets,
+        work: &Work,
+    ) -> Result<Option<SavedChange>> {
+        let before = self.saved()?;
+        let mut after = before.clone();
+        // Marking for all of a port's VFs also outdates what its absent ones had.
+        let for_all: HashMap<_, _> = targets
+            .future
+            .iter()
+            .map(|record| (&record.device.id, &record.settings))
+            .collect();
+        for record in after.iter_mut().filter(|record| record.device.is_virtual()) {
+            let marking = record
+                .device
+                .ports
+                .first()
+                .and_then(|port| for_all.get(&plan::any_vf_id(port)));
+            record
+                .settings
+                .extend(marking.into_iter().flat_map(|&marking| marking.clone()));
+        }
+
+        let mut places: HashMap<String, usize> = after
+            .iter()
+            .map(|record| record.device.id.clone())
+            .zip(0..)
+            .collect();
+        let present = work.parts.iter().map(|part| (&part.current, &part.wanted));
+        for (current, wanted) in present.chain(
+            targets
+                .future
+                .iter()
+                .map(|record| (record, &record.settings)),
+        ) {
+            let place = *places
+                .entry(current.device.id.clone())
+                .or_insert(after.len());
+            after.resize_with(after.len().max(place + 1), Record::default);
+            let merged = merge(&after[place].settings, wanted, &current.settings);
+            if merged != after[place].settings {
+                after[place] = Record::new(&current.device, merged);
+            }
+        }
+        after.retain(|record| {
+            !record.settings.is_empty() && !targets.dropped.contains(&record.device.id)
+        });
+        Ok((after != before).then_some(SavedChange { before, after }))
+    }
+}
+
+fn merge(saved: &Values, wanted: &Values, current: &Values) -> Values {
+    let mut merged = saved.clone();
+    // A value is saved with its guard, and holds only as long as that does.
+    merged.retain(|key, _| {
+        settings::guard_of(key).is_none_or(|guard| {
+            current
+                .get(&guard)
+                .is_none_or(|now| saved.get(&guard) == Some(now))
+        })
+    });
+    merged.extend(wanted.clone());
+    let mut merged = plan::savable(merged);
+    let guards: Vec<String> = merged
+        .keys()
+        .filter_map(|key| settings::guard_of(key))
+        .collect();
+    merged.extend(guards.into_iter().filter_map(|guard| {
+        Some((
+            guard.clone(),
+            current.get(&guard).or(saved.get(&guard))?.clone(),
+        ))
+    }));
+    merged
+}
