@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use super::execute::{Executor, Links};
+use super::journal::SavedChange;
 use super::{Change, ChangeKind, ChangeState, Options, Outcome, Progress};
-use crate::plan::{self, Work};
+use crate::plan::{self, Targets, Work};
 use crate::session::Session;
 use crate::settings::Need;
 use crate::{Error, FORMAT, Goal, Host, Record, Result, Scope, Selection, Snapshot};
