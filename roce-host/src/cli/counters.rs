@@ -37,7 +37,7 @@ impl Counters {
             })?;
             !observed.command_failed && moved.devices.iter().all(|device| !device.moved.is_empty())
         } else {
-            let reading = host.counters(&selection)?;
+            let reading = self.window.read(&host, &selection)?;
             context.out.result(&reading, || {
                 let devices = reading.devices.iter();
                 devices

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use signal_hook::consts::SIGINT;
 
 use super::Context;
@@ -16,8 +16,11 @@ use crate::counters::{Counters, Interval};
 use crate::{Error, Host, Result, Selection};
 
 #[derive(Args)]
-#[group(multiple = false)]
+#[command(group(ArgGroup::new("stretch").args(["time", "since", "between", "command"])))]
 pub struct Window {
+    /// Leave out PPCC's counters, which are the slowest to read
+    #[arg(long)]
+    no_ppcc: bool,
     /// Watch the counters for this long
     #[arg(long = "for", value_name = "TIME", value_parser = parse_duration)]
     time: Option<Duration>,
@@ -45,6 +48,14 @@ impl Window {
             || !self.command.is_empty()
     }
 
+    pub fn read(&self, host: &Host, selection: &Selection) -> Result<Counters> {
+        let mut meter = host.meter(selection)?;
+        if self.no_ppcc {
+            meter = meter.without_algorithms();
+        }
+        meter.read()
+    }
+
     /// Watches for ten seconds if nothing else was asked for.
     pub fn observe(
         &self,
@@ -55,15 +66,15 @@ impl Window {
         let mut command_failed = false;
         let (before, after) = match (&self.between[..], &self.since, &self.command[..]) {
             ([first, second], ..) => (Counters::load(first)?, Counters::load(second)?),
-            (_, Some(file), _) => (Counters::load(file)?, host.counters(selection)?),
+            (_, Some(file), _) => (Counters::load(file)?, self.read(host, selection)?),
             (.., [program, arguments @ ..]) => {
-                let before = host.counters(selection)?;
+                let before = self.read(host, selection)?;
                 command_failed = !run(program, arguments)?;
-                (before, host.counters(selection)?)
+                (before, self.read(host, selection)?)
             }
             _ => {
                 let time = self.time.unwrap_or(Duration::from_secs(10));
-                let before = host.counters(selection)?;
+                let before = self.read(host, selection)?;
                 if time > Duration::from_secs(1) && !context.out.json {
                     progress(paint(
                         DIM,
@@ -71,7 +82,7 @@ impl Window {
                     ));
                 }
                 std::thread::sleep(time);
-                (before, host.counters(selection)?)
+                (before, self.read(host, selection)?)
             }
         };
         let mut moved = Interval::between(&before, &after)?;

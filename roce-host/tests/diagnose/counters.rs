@@ -105,6 +105,17 @@ fn a_command_is_measured_even_if_it_fails() {
 }
 
 #[test]
+fn ppcc_can_be_left_out() {
+    let sim = Sim::new("cards=1");
+    sim.ok("apply spectrum-x");
+    assert!(sim.ok("counters --all").contains("cc.0."));
+    assert!(
+        !sim.ok("counters --all --no-ppcc --for 1ms")
+            .contains("cc.0.")
+    );
+}
+
+#[test]
 fn nothing_is_written_or_cleared() {
     let sim = Sim::new("ofed,dual-port");
     sim.ok("apply spectrum-x");
