@@ -1,4 +1,4 @@
-//! The agent's cost with 8 simulated ports: `cargo bench -p roce-agent [-- ROUNDS]`. Needs dbus-daemon.
+//! The agent's cost with 8 simulated ports: `cargo bench -p roce-agent --bench agent [-- ROUNDS]`. Needs dbus-daemon.
 
 #[path = "../tests/agent/rig.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
