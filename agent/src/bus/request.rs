@@ -14,7 +14,6 @@ pub type Dictionary = HashMap<String, OwnedVariant>;
 /// Anyone may call, so what waits in the queue has to be small.
 const MOST_ITEMS: usize = 4096;
 const LARGEST_TEXT: usize = 4 << 20;
-const LONGEST_CONFIRM: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Default)]
 pub struct Request {
@@ -69,7 +68,7 @@ impl Request {
             name if !name.contains(['=', '\n']) => Profile::preset(name),
             _ => Profile::parse(source, "a profile from D-Bus"),
         };
-        (self.assignments.iter()).try_fold(profile?, |profile, pair| profile.assign(pair))
+        profile?.assign_all(&self.assignments)
     }
 
     /// From the contents of switch files.
@@ -125,7 +124,7 @@ pub fn check_size(argument: &str, texts: &[String]) -> Result<()> {
 
 fn confirm_time(microseconds: u64) -> Result<Duration> {
     let time = Duration::from_micros(microseconds);
-    if (Duration::from_secs(1)..=LONGEST_CONFIRM).contains(&time) {
+    if roce_host::Options::CONFIRM_RANGE.contains(&time) {
         return Ok(time);
     }
     Err(Error::Invalid(

@@ -175,7 +175,7 @@ impl Host {
                 change.title(),
                 change.cause.unwrap_or_default()
             ))),
-            None => Err(Error::Invalid("there is no change to confirm".into())),
+            None => Ok(None),
         }
     }
 

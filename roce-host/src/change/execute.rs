@@ -8,7 +8,7 @@ use crate::kernel::bluefield;
 use crate::kernel::link::{Link, Readiness};
 use crate::plan::{Part, Task, Work};
 use crate::session::{Area, Session};
-use crate::settings::{self, Rivals, Stage};
+use crate::settings::{self, Stage};
 use crate::{Device, Leftover};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -191,16 +191,7 @@ impl Executor<'_, '_> {
         let device = part.current.device.clone();
         part.refresh(&mut self.session.io(&device), task.group);
         // Once firmware negotiates, the switch's values may replace ours.
-        let is_handed_over = part
-            .current
-            .settings
-            .get("dcbx")
-            .is_some_and(|owner| owner.text() == Some("firmware"));
-        let is_ours = |key: &str| {
-            !(is_handed_over
-                && settings::find(key)
-                    .is_some_and(|setting| setting.rivals == Rivals::LldpadAndFirmware))
-        };
+        let is_ours = |key: &str| !settings::is_negotiated(&part.current.settings, key);
         match part
             .differences()
             .find(|key| task.group.has(key) && is_ours(key))

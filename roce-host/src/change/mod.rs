@@ -61,6 +61,10 @@ impl Default for Options<'_> {
 }
 
 impl Options<'_> {
+    /// The times that the command and the agent accept for [`Options::confirm`].
+    pub const CONFIRM_RANGE: std::ops::RangeInclusive<Duration> =
+        Duration::from_secs(1)..=Duration::from_secs(7 * 24 * 3600);
+
     fn is_cancelled(&self) -> bool {
         self.cancel.load(Ordering::Relaxed)
     }

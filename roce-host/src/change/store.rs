@@ -163,6 +163,11 @@ impl Host {
                 "the baseline `original` is taken by the first change; choose another name".into(),
             ));
         }
+        if crate::Profile::preset_text(name).is_ok() {
+            return Err(Error::Invalid(format!(
+                "`{name}` is a preset; choose another name"
+            )));
+        }
         let store = self.store();
         let _lock = store.lock(&Options::default())?;
         if store.load::<Snapshot>(&file)?.is_some() && !replace {

@@ -3,7 +3,7 @@
 use super::execute::{Executor, Links};
 use super::{Change, ChangeState, Options, Progress};
 use crate::plan::{self, Mode, Target, Targets, Work};
-use crate::settings::{self, Rivals};
+use crate::settings;
 use crate::{Error, Host, Leftover, Reading, Record, Result, Selection};
 
 /// A second pass gets past a failure that does not last.
@@ -159,15 +159,7 @@ impl Host {
         let mut session = self.session();
         for Target { device, wanted } in &targets.targets {
             let now = plan::read_for(&mut session.io(device), &wanted.values);
-            let is_negotiated = now
-                .settings
-                .get("dcbx")
-                .is_some_and(|owner| owner.text() == Some("firmware"));
-            let is_ours = |key: &str| {
-                !(is_negotiated
-                    && settings::find(key)
-                        .is_some_and(|setting| setting.rivals == Rivals::LldpadAndFirmware))
-            };
+            let is_ours = |key: &str| !settings::is_negotiated(&now.settings, key);
             let wrong = wanted.values.iter().filter(|&(key, value)| {
                 plan::is_compared(key) && is_ours(key) && now.get(key) != Reading::Known(value)
             });

@@ -22,11 +22,7 @@ pub struct Given(Values);
 impl Given {
     /// From `KEY=VALUE` assignments, such as `dscp=26`.
     pub fn new(assignments: &[String]) -> Result<Self> {
-        let profile = assignments
-            .iter()
-            .try_fold(Profile::new(), |profile, assignment| {
-                profile.assign(assignment)
-            })?;
+        let profile = Profile::new().assign_all(assignments)?;
         Ok(Self(profile.assigned()))
     }
 

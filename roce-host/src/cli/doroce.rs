@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::change::Safety;
+use super::safety::Safety;
 use super::{Context, Devices, Status};
 use crate::habits::doroce::{Fabric, Flags};
 use crate::{Host, ORIGINAL, Profile, Result, Selection};
@@ -98,7 +98,7 @@ impl Doroce {
     }
 
     fn uninstall(&self, context: &Context, host: &Host) -> Result<Status> {
-        let report = |event: crate::Progress| super::change::report_progress(context, event);
+        let report = |event: crate::Progress| super::safety::report_progress(context, event);
         let id = host.forget(&self.safety.patience.options(&report)?)?;
         let text = match id {
             Some(_) => "The saved settings are forgotten; `roce-host rollback` saves them again.\n",

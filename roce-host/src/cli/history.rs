@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::change::show_duration;
+use super::duration::show_duration;
 use super::output::{BAD, DIM, GOOD, PLAIN, WARN, paint, warn};
 use super::table::{Table, cell, styled};
 use super::{Context, Status, plan};

@@ -1,10 +1,11 @@
-//! The command line. Each command is a file with its arguments and its output.
+//! The command line. Each command, or family of them, is a file with its arguments and its output.
 
 mod change;
 mod check;
 mod counters;
 mod diagnose;
 mod doroce;
+mod duration;
 mod fleet;
 mod history;
 mod metrics;
@@ -13,6 +14,7 @@ mod plan;
 mod profile;
 mod reg;
 mod report;
+mod safety;
 mod show;
 mod sim;
 mod snapshot;
@@ -20,6 +22,7 @@ mod source;
 mod switch;
 mod switch_input;
 mod table;
+mod unlock;
 mod watch;
 mod window;
 
@@ -110,7 +113,7 @@ enum Command {
     /// Set RoCE up with doRoCE.sh's arguments
     Doroce(doroce::Doroce),
     /// Free a card's semaphores after another tool died holding them
-    Unlock(change::Unlock),
+    Unlock(unlock::Unlock),
     /// Make a simulated host, or make things happen to it
     #[command(subcommand)]
     Sim(sim::Sim),

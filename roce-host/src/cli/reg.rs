@@ -6,8 +6,9 @@ use clap::{ArgGroup, Args};
 use mlxreg_sys::{Access, Field, Layout, Register};
 use serde_json::json;
 
-use super::change::{Patience, Safety, parse_duration};
+use super::duration::parse_confirm;
 use super::output::warn;
+use super::safety::{Patience, Safety};
 use super::{Context, Status};
 use crate::habits::reg::{self, Request};
 use crate::{Error, Result, Selection};
@@ -54,7 +55,7 @@ pub struct Reg {
     #[arg(long, conflicts_with = "get")]
     save: bool,
     /// Roll back unless `roce-host confirm` follows within this time, such as 5m
-    #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "get")]
+    #[arg(long, value_name = "TIME", value_parser = parse_confirm, conflicts_with = "get")]
     confirm: Option<Duration>,
     /// List a register's fields
     #[arg(long, value_name = "NAME")]

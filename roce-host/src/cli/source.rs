@@ -71,9 +71,5 @@ pub fn snapshot(name: &str, host: &Host) -> Result<Snapshot> {
 
 /// A profile, or an empty one, with `--set` over it.
 pub fn with_assignments(profile: Option<Profile>, assignments: &[String]) -> Result<Profile> {
-    assignments
-        .iter()
-        .try_fold(profile.unwrap_or_default(), |profile, assignment| {
-            profile.assign(assignment)
-        })
+    profile.unwrap_or_default().assign_all(assignments)
 }

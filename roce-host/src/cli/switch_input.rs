@@ -7,7 +7,7 @@ use clap::Args;
 use roce_switch::MAX_INPUT_BYTES;
 
 use super::Context;
-use super::change::{parse_duration, show_duration};
+use super::duration::{parse_duration, show_duration};
 use super::output::{DIM, paint, progress, warn};
 use crate::check::{self, Derived, Given, LLDP_WAIT, PortChoice, Reader, Switches};
 use crate::topology::management_ports;

@@ -10,7 +10,7 @@ use clap::{ArgGroup, Args};
 use signal_hook::consts::SIGINT;
 
 use super::Context;
-use super::change::{parse_duration, show_duration};
+use super::duration::{parse_duration, show_duration};
 use super::output::{DIM, paint, progress, warn};
 use crate::counters::{Counters, Interval};
 use crate::{Error, Host, Result, Selection};

@@ -1,11 +1,14 @@
 //! Plans: the difference between what is wanted and what is.
 
 mod goal;
+mod recorded;
+mod rivals;
 mod work;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use goal::{Target, Targets, any_vf_id, restorable, savable};
+pub(crate) use goal::{Target, Targets, any_vf_id};
+pub(crate) use recorded::{restorable, savable};
 pub(crate) use work::{Mode, Part, Task, Work, is_compared, read_for};
 
 use crate::{Profile, Snapshot, Value, settings};

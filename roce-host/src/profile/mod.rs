@@ -1,5 +1,6 @@
 //! Profiles: the partial description of a host that a person writes.
 
+mod assign;
 mod export;
 mod parse;
 mod resolve;
@@ -134,7 +135,7 @@ impl Profile {
     pub fn set(mut self, key: &str, value: impl Into<Value>) -> Result<Self> {
         let value = value.into();
         let origin = format!("{key}={value}");
-        parse::insert(&mut self.overrides, key, &value, &origin)
+        assign::insert(&mut self.overrides, key, &value, &origin)
             .map_err(|why| Error::Invalid(format!("{origin}: {why}")))?;
         self.name = format!("{} {origin}", self.name).trim().to_owned();
         Ok(self)
@@ -145,7 +146,14 @@ impl Profile {
         let (key, value) = assignment
             .split_once('=')
             .ok_or_else(|| Error::Invalid(format!("`{assignment}` is not KEY=VALUE")))?;
-        self.set(key.trim(), parse::value(value.trim()))
+        self.set(key.trim(), assign::value(value.trim()))
+    }
+
+    /// [`Profile::assign`], for each in turn.
+    pub fn assign_all(self, assignments: &[String]) -> Result<Self> {
+        assignments
+            .iter()
+            .try_fold(self, |profile, assignment| profile.assign(assignment))
     }
 
     /// Gives it another name in the history.

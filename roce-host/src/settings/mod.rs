@@ -30,7 +30,7 @@ pub(crate) use mtu::FRAMING;
 pub use mtu::roce_mtu;
 pub use trust::stale_driver;
 
-use crate::{Kind, Scope, Value, text};
+use crate::{Kind, Scope, Value, Values, text};
 
 /// In the order that they are shown.
 pub(crate) static GROUPS: &[&Group] = &[
@@ -182,6 +182,16 @@ pub fn find(key: &str) -> Option<&'static Setting> {
 /// Whether profiles set and snapshots hold this key.
 pub fn is_public(key: &str) -> bool {
     find(key).is_some_and(|setting| setting.role == Role::Public)
+}
+
+/// Whether firmware takes this key from the switch, on a port with these values.
+pub(crate) fn is_negotiated(values: &Values, key: &str) -> bool {
+    rivals(key) == Rivals::LldpadAndFirmware
+        && values.get("dcbx").and_then(Value::text) == Some("firmware")
+}
+
+pub(crate) fn rivals(key: &str) -> Rivals {
+    find(key).map_or(Rivals::None, |setting| setting.rivals)
 }
 
 pub(crate) fn group_of(key: &str) -> Option<&'static Group> {

@@ -34,6 +34,7 @@ fn a_baseline_is_not_replaced_by_accident() {
     assert_has(save("good", false).unwrap_err(), "already");
     save("good", true).unwrap();
     assert_has(save("original", true).unwrap_err(), "choose another name");
+    assert_has(save("lossy", true).unwrap_err(), "is a preset");
     assert_has(save("../saved", true).unwrap_err(), "not a baseline's name");
     fs::write(bench.path(STATE).join("baselines/good.json"), "").unwrap();
     assert_has(save("good", true).unwrap_err(), "damaged");

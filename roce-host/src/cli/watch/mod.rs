@@ -14,7 +14,7 @@ use crossterm::{cursor, execute, queue};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use view::View;
 
-use super::change::parse_duration;
+use super::duration::parse_duration;
 use super::{Context, Devices, Status};
 use crate::counters::Interval;
 use crate::{Error, Result};

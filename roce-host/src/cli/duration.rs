@@ -1,0 +1,32 @@
+//! Lengths of time, as people write and read them.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+
+use crate::Options;
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = text
+        .parse::<SignedDuration>()
+        .ok()
+        .filter(SignedDuration::is_positive);
+    duration
+        .map(SignedDuration::unsigned_abs)
+        .ok_or_else(|| "expected a time with its unit, such as 30s or 5m".into())
+}
+
+pub fn show_duration(duration: Duration) -> String {
+    format!(
+        "{:#}",
+        SignedDuration::from_secs(duration.as_secs_f64().round() as i64)
+    )
+}
+
+pub fn parse_confirm(text: &str) -> Result<Duration, String> {
+    let within = parse_duration(text)?;
+    Options::CONFIRM_RANGE
+        .contains(&within)
+        .then_some(within)
+        .ok_or_else(|| "expected a time from a second to a week".into())
+}

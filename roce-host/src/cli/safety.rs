@@ -1,0 +1,221 @@
+//! What every change shares: its options, signals, progress and verdict.
+
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use serde::Serialize;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+use super::duration::{parse_confirm, parse_duration, show_duration};
+use super::output::{DIM, GOOD, WARN, paint, plural, progress, warn};
+use super::{Context, Status, plan};
+use crate::{Error, Goal, Host, Options, Outcome, Progress, Result, Selection, text};
+
+/// A check that hangs holds the lock, and with it the rollback.
+const LONGEST_VERIFY: Duration = Duration::from_secs(600);
+
+#[derive(Args)]
+pub struct Patience {
+    /// How long a link that was up may take to return
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
+    link_timeout: Duration,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        Self {
+            link_timeout: Options::default().link_timeout,
+        }
+    }
+}
+
+/// The options that every change shares.
+#[derive(Args, Default)]
+pub struct Safety {
+    /// Show the plan and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Roll back unless `roce-host confirm` follows within this time, such as 5m
+    #[arg(long, value_name = "TIME", value_parser = parse_confirm)]
+    pub confirm: Option<Duration>,
+    /// Roll back if this shell command fails once the change is made
+    #[arg(long, value_name = "COMMAND")]
+    pub verify: Option<String>,
+    /// Do not bring the change back after a reboot or a driver reload
+    #[arg(long)]
+    pub once: bool,
+    #[command(flatten)]
+    pub patience: Patience,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    dry_run: bool,
+    #[serde(flatten)]
+    outcome: &'a Outcome,
+}
+
+impl Safety {
+    /// Makes a change, or only plans it, and reports it.
+    pub(super) fn change(
+        &self,
+        context: &Context,
+        host: &Host,
+        goal: Goal,
+        selection: &Selection,
+    ) -> Result<Status> {
+        if self.dry_run {
+            super::history::report_unfinished(host);
+            let options = Options {
+                once: self.once,
+                ..Options::default()
+            };
+            let outcome = &host.preview(goal, selection, &options)?;
+            let (plan, report) = (
+                &outcome.plan,
+                Report {
+                    dry_run: true,
+                    outcome,
+                },
+            );
+            let verdict = format!(
+                "Dry run: {} would be made.\n",
+                plural(plan::count(&plan.steps), "change")
+            );
+            context
+                .out
+                .result(&report, || plan::render(plan) + &verdict)?;
+            return Ok(Status::Fine);
+        }
+        let report = |event: Progress| report_progress(context, event);
+        let options = self.patience.options(&report)?;
+        let limit = self
+            .confirm
+            .map_or(LONGEST_VERIFY, |within| within.min(LONGEST_VERIFY));
+        let cancel = options.cancel.clone();
+        let verify = || {
+            self.verify
+                .as_ref()
+                .map_or(Ok(()), |command| verify(command, limit, &cancel))
+        };
+        let outcome = host.apply(
+            goal,
+            selection,
+            &Options {
+                confirm: self.confirm,
+                once: self.once,
+                verify: Some(&verify),
+                ..options
+            },
+        )?;
+        // The change stands whether or not anyone is still listening.
+        let _ = context.out.result(
+            &Report {
+                dry_run: false,
+                outcome: &outcome,
+            },
+            || self.verdict(&outcome) + "\n",
+        );
+        Ok(if outcome.plan.has_refusals() {
+            Status::Found
+        } else {
+            Status::Fine
+        })
+    }
+
+    fn verdict(&self, outcome: &Outcome) -> String {
+        let done = match plan::count(&outcome.plan.steps) {
+            0 => "Nothing to change.".into(),
+            count => format!("{} made and verified.", plural(count, "change")),
+        };
+        let next = match self.confirm.filter(|_| outcome.id.is_some()) {
+            Some(within) => paint(
+                WARN,
+                format_args!(
+                    " Run `roce-host confirm` within {}, or it is undone.",
+                    show_duration(within)
+                ),
+            ),
+            None if outcome.saved => " Saved; `roce-host rollback` undoes it.".into(),
+            None if outcome.changed && self.once => {
+                " Not saved; `roce-host rollback` undoes it.".into()
+            }
+            None => String::new(),
+        };
+        paint(GOOD, done) + &next
+    }
+}
+
+impl Patience {
+    /// From here on a signal stops and undoes the change, instead of ending the process.
+    pub(super) fn options<'a>(&self, progress: &'a dyn Fn(Progress)) -> Result<Options<'a>> {
+        let cancel = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
+            signal_hook::flag::register(signal, cancel.clone())
+                .map_err(|error| Error::Io(format!("handling signals: {error}")))?;
+        }
+        let defaults = Options::default();
+        let who = ["SUDO_USER", "USER"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok())
+            .unwrap_or(defaults.who.clone());
+        Ok(Options {
+            link_timeout: self.link_timeout,
+            cancel,
+            who,
+            progress,
+            ..defaults
+        })
+    }
+}
+
+pub(super) fn report_progress(context: &Context, event: Progress) {
+    match event {
+        Progress::Recovered(change) => warn(format_args!(
+            "{} has now been undone: {}",
+            change.title(),
+            change.cause.as_deref().unwrap_or_default()
+        )),
+        Progress::Planned(plan) => drop(context.out.text(&plan::render(plan))),
+        Progress::Waiting(links, waited) if waited.as_secs() % 5 == 1 => {
+            progress(paint(
+                DIM,
+                format_args!(
+                    "waiting for the link of {} ({})",
+                    text::some_of(links),
+                    show_duration(waited)
+                ),
+            ));
+        }
+        Progress::Waiting(..) => {}
+        Progress::Undoing(_) => progress(paint(DIM, "undoing...")),
+    }
+}
+
+fn verify(command: &str, limit: Duration, cancel: &AtomicBool) -> Result<(), String> {
+    let failed = |why: &dyn std::fmt::Display| format!("the --verify command {why}");
+    let mut shell = Command::new("/bin/sh");
+    let mut child = shell
+        .args(["-c", command])
+        .stdin(Stdio::null())
+        .stdout(std::io::stderr())
+        .spawn()
+        .map_err(|error| failed(&error))?;
+    let start = Instant::now();
+    while start.elapsed() < limit && !cancel.load(Ordering::Relaxed) {
+        match child.try_wait().map_err(|error| failed(&error))? {
+            Some(status) if status.success() => return Ok(()),
+            Some(status) => return Err(failed(&format_args!("failed ({status})"))),
+            None => std::thread::sleep(Duration::from_millis(10)),
+        }
+    }
+    // It may have ended just now.
+    let _ = child.kill().and_then(|()| child.wait());
+    Err(failed(&format_args!(
+        "was stopped after {}",
+        show_duration(start.elapsed())
+    )))
+}

@@ -1,0 +1,174 @@
+//! Works out what is wanted of each device, from a snapshot, the journal or the saved settings.
+
+use std::collections::{HashMap, HashSet};
+
+use super::goal::is_card_key;
+use super::{Targets, any_vf_id};
+use crate::profile::Wanted;
+use crate::settings::{self, GROUPS};
+use crate::{Device, Error, Record, Result, Scope, Selection, Snapshot, Topology, Values};
+
+impl Targets {
+    /// A snapshot is restored whole or not at all.
+    pub fn from_snapshot(
+        snapshot: &Snapshot,
+        topology: &Topology,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let mut this = Self::from_records(&snapshot.devices, topology, selection)?;
+        if let Some((record, why)) = this
+            .missing
+            .iter()
+            .find(|(record, _)| record.device.scope == Scope::Port)
+        {
+            let hint = if this
+                .targets
+                .iter()
+                .any(|target| target.device.scope == Scope::Port)
+            {
+                "; use -d to work on the other ports"
+            } else {
+                ""
+            };
+            return Err(Error::Unsupported(format!(
+                "{}: {why}{hint}",
+                record.device.name
+            )));
+        }
+        if this.targets.is_empty() {
+            return Err(Error::Invalid(format!(
+                "{} has none of these devices",
+                snapshot.origin
+            )));
+        }
+        for rdma in this
+            .targets
+            .iter()
+            .map(|target| &target.device)
+            .filter(|device| device.scope == Scope::Rdma)
+        {
+            let others = rdma
+                .ports
+                .iter()
+                .map(|port| format!("{port}/rdma"))
+                .filter(|id| *id != rdma.id && !rdma.is_virtual());
+            this.dropped
+                .extend(others.chain(rdma.ports.iter().map(|port| any_vf_id(port))));
+        }
+        Ok(this)
+    }
+
+    /// Finds recorded devices by their identity, whatever they are called by now.
+    pub fn from_records(
+        records: &[Record],
+        topology: &Topology,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let everything = selection.devices.is_empty();
+        let chosen = topology.select(&Selection {
+            vfs: true,
+            ..selection.clone()
+        })?;
+        let recorded: HashMap<&str, &Record> = records
+            .iter()
+            .map(|record| (&*record.device.id, record))
+            .collect();
+        let host = Device::host();
+        let covered = everything
+            .then_some(&host)
+            .into_iter()
+            .chain(&chosen.ports)
+            .map(|device| (device, false));
+        let siblings = topology
+            .siblings(&chosen.ports)
+            .into_iter()
+            .map(|device| (device, true));
+        let mut this = Self::default();
+        for (device, is_sibling) in covered
+            .chain(siblings)
+            .chain(chosen.rdma.iter().map(|device| (device, false)))
+        {
+            let any_vf = device
+                .ports
+                .first()
+                .filter(|_| device.is_virtual())
+                .map(|port| any_vf_id(port));
+            let records = [any_vf.as_deref(), Some(&*device.id)]
+                .into_iter()
+                .flatten()
+                .filter_map(|id| recorded.get(id));
+            let values = restorable(records.flat_map(|record| record.settings.clone()).collect());
+            let wanted = Wanted {
+                values,
+                ..Wanted::default()
+            };
+            this.add(
+                device,
+                if is_sibling {
+                    wanted.only(is_card_key)
+                } else {
+                    wanted
+                },
+            );
+        }
+
+        let present: HashSet<&str> = topology
+            .ports
+            .iter()
+            .chain(&topology.rdma)
+            .map(|device| &*device.id)
+            .collect();
+        for record in records.iter().filter(|record| {
+            record.device.scope != Scope::Host && !present.contains(&*record.device.id)
+        }) {
+            let Device {
+                scope,
+                pci,
+                id,
+                ports,
+                ..
+            } = &record.device;
+            let rival = topology
+                .ports
+                .iter()
+                .find(|port| port.pci == *pci && *scope == Scope::Port);
+            let lacks_rdma =
+                |port: &Device| ports.contains(&port.id) && topology.rdma_of(port).is_none();
+            let why = match rival {
+                Some(other) if everything || chosen.ports.contains(other) => format!(
+                    "another card is in its slot: {pci} is {}, not {id}",
+                    other.id
+                ),
+                None if everything && *scope == Scope::Port => {
+                    format!("its card is absent ({id}, last at {pci})")
+                }
+                // VFs come and go, and a bond replaces its members' RDMA devices.
+                None if !record.device.is_virtual() && chosen.ports.iter().any(lacks_rdma) => {
+                    "its port has no RDMA device".into()
+                }
+                _ => continue,
+            };
+            this.missing.push((record.clone(), why));
+        }
+        Ok(this)
+    }
+}
+
+/// The recorded values that were the host's to choose.
+pub(crate) fn restorable(mut values: Values) -> Values {
+    GROUPS
+        .iter()
+        .for_each(|group| (group.restorable)(&mut values));
+    values
+}
+
+/// The values that are worth bringing back after a reboot.
+pub(crate) fn savable(values: Values) -> Values {
+    let values = restorable(values);
+    let is_ours = |key: &str| settings::is_public(key) && !settings::is_negotiated(&values, key);
+    values
+        .clone()
+        .into_iter()
+        .filter(|(key, _)| is_ours(key))
+        .collect()
+}
