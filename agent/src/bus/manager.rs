@@ -58,10 +58,19 @@ fn report(outcome: Outcome) -> (u64, Steps, Notes) {
 #[zbus::interface(name = "org.rocehost.Agent1.Manager")]
 impl Manager {
     #[zbus(out_args("snapshot"))]
-    async fn snapshot(&self, options: Dictionary) -> Result<String> {
+    async fn snapshot(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        options: Dictionary,
+    ) -> Result<String> {
         let request = Request::parse(options, &["Devices", "Vfs"])?;
-        let snapshot = move |host: &Host| Ok(host.snapshot(&request.selection)?.to_json());
-        Ok(self.keeper.read(snapshot).await?)
+        let client = Client::of(connection, &header).await?;
+        let snapshot = self.keeper.read(move |host| {
+            let host = host.clone().with_caller(client.ssh_connection());
+            Ok(host.export(&request.selection)?.to_json())
+        });
+        Ok(snapshot.await?)
     }
 
     #[zbus(out_args("names"))]
