@@ -1,5 +1,6 @@
 # packaging/rpm stages the files and defines the macros.
 %global debug_package %{nil}
+%global __os_install_post %{nil}
 %global _build_id_links none
 %global _binary_payload w6.gzdio
 

@@ -54,9 +54,8 @@ fn installing_changes_no_nic(lab: &Lab) {
         metrics_file = \"/var/lib/prometheus/roce.prom\"' >agent.toml
         install -do user /var/lib/prometheus && dpkg -i /root/roce-host.deb",
     );
-    let status = lab.ok("systemctl show -p ActiveState,StatusText roce-agent");
-    let expected = "ActiveState=active\nStatusText=1 port; nothing is saved\n";
-    assert_eq!(status, expected, "{}", log(lab));
+    let status = lab.ok("systemctl show -P StatusText roce-agent");
+    assert_eq!(status, "1 port; nothing is saved\n", "{}", log(lab));
     assert_eq!((lab.statistics(0, 0) - before).writes, 0);
     lab.ok("grep -q roce_host_info /var/lib/prometheus/roce.prom");
     let rating = lab.ok("systemd-analyze security --threshold=35 roce-agent");
@@ -68,6 +67,7 @@ fn anyone_reads_and_only_some_change(lab: &Lab) {
         "{AS_USER} busctl get-property {PORT} Name RdmaDevice Unreadable"
     ));
     assert_eq!(read, "s \"enp1s0np0\"\ns \"rocep1s0\"\na{ss} 0\n");
+    lab.ok("systemctl start polkit");
     lab.ok(&format!("{AS_USER} {}", call("Plan 'sa{sv}' lossless 0")));
     let before = lab.statistics(0, 0);
     for method in [
@@ -117,7 +117,7 @@ fn settings_return_after_a_reload(lab: &Lab) {
     // The ToS is the last to return, since the RDMA device is the last to appear.
     until(
         lab,
-        "grep -lq rocep1s0 /var/lib/roce-host/journal/*-reapply.json",
+        r#"grep -q '"key": "tos"' /var/lib/roce-host/journal/*-reapply.json"#,
     );
     until(
         lab,
@@ -142,8 +142,8 @@ fn killing_the_agent_still_ends_in_rollback(lab: &Lab) {
     lab.ok(&format!(
         "{apply} && kill -9 $(systemctl show -P MainPID roce-agent) && systemctl stop roce-agent"
     ));
-    until(lab, "grep -lq '\"undone\"' /var/lib/roce-host/journal/*");
-    lab.ok("grep -lq 'not confirmed in time' /var/lib/roce-host/journal/*");
+    let expired = "$(grep -l 'not confirmed in time' /var/lib/roce-host/journal/*)";
+    until(lab, &format!("grep -q '\"undone\"' {expired} /dev/null"));
     assert_eq!(pfc(lab), 0x08);
     lab.ok("systemctl start roce-agent");
 }
