@@ -173,7 +173,8 @@ impl Keeper {
                 return;
             }
         };
-        self.look_by(Instant::now() + left.unwrap_or(WATCH_RUNNING));
+        // The change's own timer goes first, since it keeps trying if the undo fails.
+        self.look_by(Instant::now() + left.map_or(WATCH_RUNNING, |left| left + CALM));
         let known = self.state.open_change.take();
         let known = known.filter(|open| open.id == change.id);
         let deadline = |left: Duration| {
