@@ -68,7 +68,8 @@ fn library(rig: &Rig, times: &mut Times) {
         &Options::default(),
     );
     let profile = &Profile::parse(PROFILE, "profile").unwrap();
-    let inspection = time!("show", host.inspect(all, false));
+    time!("show", host.glance(all));
+    let inspection = time!("show --all", host.inspect(all, true));
     let before = time!("snapshot", host.snapshot(all));
     time!("plan", host.plan(profile, all));
     time!("apply", host.apply(profile, all, options));
@@ -129,6 +130,7 @@ fn command(rig: &Rig, times: &mut Times) {
     std::fs::write(rig.path("switch.txt"), SWITCH).unwrap();
     for (operation, arguments) in [
         ("show", "show --vfs"),
+        ("show --all", "show --all --vfs"),
         ("snapshot", "snapshot -o before.json --vfs"),
         ("plan", "apply profile.toml --vfs --dry-run"),
         ("apply", "apply profile.toml --vfs"),

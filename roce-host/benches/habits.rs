@@ -44,7 +44,11 @@ fn main() -> ExitCode {
         &format!("roce-host reg {GET}"),
         &format!("mstreg {GET}"),
     );
-    race(&lab, "roce-host show -d eth0", "mlnx_qos -i eth0");
+    // From the factory state, and with DSCP trust, where both also list the map.
+    for step in ["apply lossless", "rollback"] {
+        race(&lab, "roce-host show -d eth0", "mlnx_qos -i eth0");
+        lab.ok(&format!("roce-host {step}"));
+    }
     let flags = ["", "-l", "-s", "-t 160", "-m 9000", "-r", "-c"];
     let unequal = flags
         .iter()

@@ -41,18 +41,26 @@ impl Host {
     /// Reads the selected ports. `describe` adds the names and limits of congestion-control
     /// parameters, which cost a firmware command each.
     pub fn inspect(&self, selection: &Selection, describe: bool) -> Result<Inspection> {
-        let topology = self.topology()?;
-        let mut session = self.session();
-        let snapshot = self.read(
-            &mut session,
-            &topology,
+        self.inspect_for(
             selection,
             if describe {
                 &Need::Described
             } else {
                 &Need::Named
             },
-        )?;
+        )
+    }
+
+    /// As [`Host::inspect`], several times faster, for trust, flow control, MTU, marking,
+    /// scheduling and buffers only.
+    pub fn glance(&self, selection: &Selection) -> Result<Inspection> {
+        self.inspect_for(selection, &Need::Glance)
+    }
+
+    fn inspect_for(&self, selection: &Selection, need: &Need) -> Result<Inspection> {
+        let topology = self.topology()?;
+        let mut session = self.session();
+        let snapshot = self.read(&mut session, &topology, selection, need)?;
         let mut ports = Vec::new();
         for port in topology.select(selection)?.ports {
             let mut io = session.io(&port);

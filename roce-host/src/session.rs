@@ -86,10 +86,9 @@ impl<'a> Io<'a> {
     pub fn read(&mut self, need: &Need, picks: impl Fn(&Group) -> bool) -> Record {
         let device = self.device;
         let mut record = Record::new(device, Values::new());
-        for group in GROUPS
-            .iter()
-            .filter(|group| device.has(group.scope) && picks(group))
-        {
+        for group in GROUPS.iter().filter(|group| {
+            device.has(group.scope) && picks(group) && (group.is_everyday || !need.is_glance())
+        }) {
             (group.read)(self, need, &mut record);
         }
         record

@@ -17,7 +17,7 @@ const IN_TABLE: [&str; 5] = ["trust", "tos", "pfc", "pause", "mtu"];
 
 #[derive(Args)]
 pub struct Show {
-    /// Add the congestion-control parameters, every GID, and why a setting is unsupported
+    /// Add accelerations, ECN, congestion control with its parameters, every GID, and what is unsupported
     #[arg(short, long)]
     all: bool,
     #[command(flatten)]
@@ -26,12 +26,21 @@ pub struct Show {
 
 impl Show {
     pub(super) fn run(&self, context: &Context) -> Result<Status> {
-        let inspection = context
-            .host_to_read()?
-            .inspect(&self.devices.selection(), self.all)?;
-        context
-            .out
-            .result(&to_json(&inspection), || render(&inspection, self.all))?;
+        let (host, selection) = (context.host_to_read()?, self.devices.selection());
+        let inspection = if self.all || context.out.json {
+            host.inspect(&selection, self.all)?
+        } else {
+            host.glance(&selection)?
+        };
+        let hint = (!self.all).then(|| {
+            paint(
+                DIM,
+                "`show --all` adds accelerations, ECN and congestion control.",
+            ) + "\n"
+        });
+        context.out.result(&to_json(&inspection), || {
+            render(&inspection, self.all) + &hint.unwrap_or_default()
+        })?;
         Ok(Status::Fine)
     }
 }

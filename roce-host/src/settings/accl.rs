@@ -33,7 +33,10 @@ options! {
     "accl.ifa2_turn_around", IFA2_TURN_AROUND_EN, Kind::Bool, "Turn IFA2 probes around.";
 }
 
-pub static GROUP: Group = Group::new(Scope::Port, SETTINGS, read, write);
+pub static GROUP: Group = Group {
+    is_everyday: false,
+    ..Group::new(Scope::Port, SETTINGS, read, write)
+};
 
 /// In a reply the select bit says that the field exists; in a request, that it is to be set.
 pub fn select(field: Field) -> Field {

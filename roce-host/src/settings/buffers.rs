@@ -104,6 +104,9 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     record.set(SIZES, buffers.sizes);
     record.set(MAP, buffers.map);
     record.set(TOTAL, buffers.total);
+    if need.is_glance() {
+        return;
+    }
     let owner = owner(io);
     if let Err(failure) = &owner {
         [SIZES, MAP]

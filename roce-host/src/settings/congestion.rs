@@ -19,6 +19,7 @@ const NEEDS: &str = "ROCE_CC_LEGACY_DCQCN=0";
 const SLOTS: Entries = Entries::Numbered(15);
 
 pub static GROUP: Group = Group {
+    is_everyday: false,
     disturbs: &[COUNTERS, ID],
     complete,
     ..Group::new(
@@ -78,7 +79,7 @@ fn read_slots(io: &mut Io, need: &Need, record: &mut Record) -> Attempt {
             key.starts_with(&format!("{PARAM}.{slot}.")) && record.settings.get(key) != Some(value)
         };
         let (name, limits) = match need {
-            Need::All => (false, false),
+            Need::Glance | Need::All => (false, false),
             Need::Named => (true, false),
             Need::Described => (true, true),
             Need::For(wanted) => (wanted.contains_key(ALGORITHM), wanted.iter().any(differs)),

@@ -58,6 +58,7 @@ parameters! {
 }
 
 pub static GROUP: Group = Group {
+    is_everyday: false,
     disturbs: &[COUPLED[0].0, COUPLED[0].1, COUPLED[1].0, COUPLED[1].1],
     complete,
     check,

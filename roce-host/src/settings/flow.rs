@@ -44,6 +44,7 @@ pub static GROUP: Group = Group {
 };
 
 pub static STALL: Group = Group {
+    is_everyday: false,
     disturbs: &[STALL_WARNING_MS],
     check: |edit| match edit.after(STALL_MS).int() {
         Some(1..80) => Err(format!("{STALL_MS} must be 0 for off, or 80 to 8000")),
@@ -69,7 +70,7 @@ pub static STALL: Group = Group {
     )
 };
 
-fn read(io: &mut Io, _: &Need, record: &mut Record) {
+fn read(io: &mut Io, need: &Need, record: &mut Record) {
     let pfc = io.dcb().and_then(|state| {
         state
             .pfc
@@ -90,13 +91,18 @@ fn read(io: &mut Io, _: &Need, record: &mut Record) {
         CABLE,
         cable.ok_or_else(|| Failure::Unsupported("this card's buffers cannot be managed".into())),
     );
-    record.put(
-        PFC_RX,
-        registers(io).map(|pfcc| Value::from_mask(pfcc.get(pfcc::PFCRX) as u8)),
-    );
+    let pause = if need.is_glance() {
+        io.ethtool().pause()
+    } else {
+        record.put(
+            PFC_RX,
+            registers(io).map(|pfcc| Value::from_mask(pfcc.get(pfcc::PFCRX) as u8)),
+        );
+        pause(io)
+    };
     record.put(
         PAUSE,
-        pause(io).map(|(rx, tx)| PAUSES[usize::from(rx) + 2 * usize::from(tx)]),
+        pause.map(|(rx, tx)| PAUSES[usize::from(rx) + 2 * usize::from(tx)]),
     );
 }
 

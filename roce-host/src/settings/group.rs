@@ -29,6 +29,8 @@ pub(crate) enum Stage {
 pub(crate) struct Group {
     pub scope: Scope,
     pub settings: &'static [Setting],
+    /// Whether it is read at a glance. The others cost many accesses and are looked at less.
+    pub is_everyday: bool,
     /// Keys of other groups that planning this one looks at.
     pub inputs: &'static [&'static str],
     /// Settings that a write can change in passing. They are journalled with those that it sets.
@@ -57,6 +59,7 @@ impl Group {
         Self {
             scope,
             settings,
+            is_everyday: true,
             inputs: &[],
             disturbs: &[],
             read,
@@ -77,6 +80,8 @@ impl Group {
 /// How much a read has to find out.
 #[derive(Clone, Copy)]
 pub(crate) enum Need<'a> {
+    /// What the driver reports, and from the registers only whether it is right about trust.
+    Glance,
     /// Every value.
     All,
     /// Every value, with the names of the congestion-control algorithms.
@@ -88,10 +93,15 @@ pub(crate) enum Need<'a> {
 }
 
 impl Need<'_> {
+    pub fn is_glance(&self) -> bool {
+        matches!(self, Self::Glance)
+    }
+
     /// Whether a key, or any key that starts with it, is needed.
     pub fn includes(&self, prefix: &str) -> bool {
         match self {
             Self::For(wanted) => wanted.keys().any(|key| key.starts_with(prefix)),
+            Self::Glance => false,
             _ => true,
         }
     }

@@ -25,6 +25,7 @@ pub static TCP_ECN: Group = Group::new(
 );
 
 pub static LLDPAD: Group = Group {
+    is_everyday: false,
     stage: |edit| {
         if runs(edit) {
             Stage::StartRivals

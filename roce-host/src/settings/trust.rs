@@ -48,7 +48,7 @@ pub static GROUP: Group = Group {
     )
 };
 
-fn read(io: &mut Io, _: &Need, record: &mut Record) {
+fn read(io: &mut Io, need: &Need, record: &mut Record) {
     let table = match io.dcb() {
         Ok(state) => state.dscp.clone(),
         Err(failure) => {
@@ -58,7 +58,7 @@ fn read(io: &mut Io, _: &Need, record: &mut Record) {
         }
     };
     record.set(TABLE, format_table(&table));
-    match read_card(io) {
+    match read_card(io, need) {
         Ok((trust, map)) => {
             record.set(TRUST, trust);
             map.into_iter()
@@ -81,11 +81,15 @@ fn read(io: &mut Io, _: &Need, record: &mut Record) {
     }
 }
 
-fn read_card(io: &mut Io) -> Attempt<(Value, DscpTable)> {
+fn read_card(io: &mut Io, need: &Need) -> Attempt<(Value, DscpTable)> {
     let state = io.get(Register::new(&qpts::LAYOUT))?.get(qpts::TRUST_STATE);
-    let trust = STATES
+    let trust: Value = STATES
         .get((state as usize).wrapping_sub(1))
         .map_or(state.into(), |&name| name.into());
+    if need.is_glance() && trust == "pcp".into() {
+        // The map is not in force.
+        return Ok((trust, DscpTable::new()));
+    }
     let map = io.get(Register::new(&qpdpm::LAYOUT))?;
     Ok((
         trust,
@@ -174,7 +178,7 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
         io.change_dcb(Area::Trust).delete_dscp(&surplus)?;
     }
 
-    let (trust, card) = match read_card(io) {
+    let (trust, card) = match read_card(io, &Need::All) {
         Err(Failure::Denied(_) | Failure::Unsupported(_)) => return Ok(()),
         card => card?,
     };
