@@ -40,8 +40,10 @@ fn every_model_takes_a_write_and_reads_it_back() {
 fn replies_equal_firmwares_own_whatever_the_mailbox_held_before() {
     let bench = Bench::new(Model::Cx7);
     let mut device = bench.open().unwrap();
-    // MGIR has a clock in it.
-    let plain = reg::ALL.iter().filter(|layout| layout.name != "MGIR");
+    // MGIR has a clock in it, and the model has no shared buffer.
+    let plain = reg::ALL
+        .iter()
+        .filter(|layout| !["MGIR", "SBCAM"].contains(&layout.name));
     let commands = (0..=command::SLOT_TABLE)
         .filter(|&number| number != 9)
         .map(ppcc_command);
