@@ -1,7 +1,5 @@
 //! The agent's configuration file.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,7 +8,7 @@ use roce_host::check::PortChoice;
 use serde::{Deserialize, Deserializer};
 
 const DEFAULT_PATH: &str = "/etc/roce-host/agent.toml";
-const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_FILE: usize = 1 << 20;
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(24 * 3600);
 
@@ -51,18 +49,11 @@ impl Config {
     pub fn load(named: Option<&Path>, host: &Host) -> Result<Self, String> {
         let default = crate::real_path(host, DEFAULT_PATH.as_ref());
         let path = named.unwrap_or(&default);
-        let mut text = String::new();
-        let read =
-            File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
-        match read {
-            Err(error) if named.is_none() && error.kind() == std::io::ErrorKind::NotFound => {
-                Ok(Self::default())
-            }
-            Err(error) => Err(error.to_string()),
-            Ok(size) if size as u64 > LARGEST_FILE => Err("larger than the limit of 1 MiB".into()),
-            Ok(_) => Self::parse(&text),
+        if named.is_none() && matches!(path.try_exists(), Ok(false)) {
+            return Ok(Self::default());
         }
-        .map_err(|cause| format!("{}: {cause}", path.display()))
+        let text = roce_host::read_input(path, LARGEST_FILE).map_err(|error| error.to_string())?;
+        Self::parse(&text).map_err(|cause| format!("{}: {cause}", path.display()))
     }
 
     fn parse(text: &str) -> Result<Self, String> {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use roce_host::check::{PortReport, Verdict};
-use roce_host::{Device, Inspection, NoteKind, Plan, PortFacts, Record, Scope, Step, Values};
+use roce_host::{
+    Device, Inspection, NoteKind, Plan, PortFacts, Record, Scope, Step, Values, one_line,
+};
 
 use crate::switches::Fabric;
-use crate::systemd::one_line;
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -111,14 +112,14 @@ impl Port {
     pub fn all_of(inspection: &Inspection) -> BTreeMap<String, Self> {
         let port = |(record, facts): (&Record, &PortFacts)| {
             let rdma = inspection.snapshot.rdma_of(&record.device);
-            let records = || [record].into_iter().chain(rdma);
+            let joined = inspection.snapshot.joined(record);
             let port = Self {
                 device: record.device.clone(),
                 rdma: rdma.map_or_else(String::new, |rdma| rdma.device.name.clone()),
                 facts: facts.clone(),
-                settings: records().flat_map(public).collect(),
-                unsupported: records().flat_map(|r| r.unsupported.clone()).collect(),
-                unreadable: records().flat_map(|r| r.unreadable.clone()).collect(),
+                settings: public(&joined),
+                unsupported: joined.unsupported,
+                unreadable: joined.unreadable,
                 saved: Saved::default(),
                 switch: PortReport::default(),
             };
@@ -164,7 +165,7 @@ impl State {
             parts.push(format!("switch mismatch on {}", at_odds.join(", ")));
         }
         parts.extend(self.problems.iter().cloned());
-        one_line(&parts.join("; "))
+        one_line(parts.join("; "))
     }
 
     fn drifted_devices(&self) -> Vec<String> {

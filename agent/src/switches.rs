@@ -1,13 +1,11 @@
 //! Learns the switch's side, from files and LLDP. Listening takes long, so it has its own thread.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use roce_host::check::{self, Heard, LLDP_WAIT, PortChoice, Reader, Report, Switches};
-use roce_host::{Error, Host, Result, Snapshot};
+use roce_host::{Error, Host, Result, Selection, Snapshot, read_bytes};
 use roce_switch::MAX_INPUT_BYTES;
 
 use crate::config::Config;
@@ -31,8 +29,15 @@ impl Fabric {
         })
     }
 
-    pub fn check(&self, snapshot: &Snapshot) -> Result<Report> {
-        check::against_switch(snapshot, &self.switches, &self.options)
+    /// `snapshot` is of `selection`.
+    pub fn check(
+        &self,
+        host: &Host,
+        mut snapshot: Snapshot,
+        selection: &Selection,
+    ) -> Result<Report> {
+        host.leave_out_management(&mut snapshot, selection, &self.options)?;
+        check::against_switch(&snapshot, &self.switches, &self.options)
     }
 }
 
@@ -83,19 +88,12 @@ fn gather(config: &Config, heard: &Heard) -> Result<Option<Arc<Fabric>>> {
     }
     let mut reader = Reader::default();
     for path in &config.switch_files {
-        let name = path.display().to_string();
-        let bytes = read(path).map_err(|error| Error::Invalid(format!("{name}: {error}")))?;
-        reader.add(&name, &bytes)?;
+        reader.add(
+            &path.display().to_string(),
+            &read_bytes(path, MAX_INPUT_BYTES)?,
+        )?;
     }
     reader.add_neighbors("LLDP", heard.neighbors.clone());
     let fabric = Fabric::new(reader, config.switch_ports.clone(), heard.lldpd_runs)?;
     Ok(Some(Arc::new(fabric)))
-}
-
-/// One byte past the limit is enough for the reader to refuse the file.
-fn read(path: &Path) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut file = File::open(path)?.take(MAX_INPUT_BYTES as u64 + 1);
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

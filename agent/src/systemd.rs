@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use roce_host::printable;
+use roce_host::one_line;
 use sd_notify::NotifyState;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::fmt::format::Writer;
@@ -70,8 +70,4 @@ where
         let prefix = if self.to_journal { priority } else { word };
         writeln!(writer, "{prefix}{}", one_line(&text))
     }
-}
-
-pub fn one_line(text: &str) -> String {
-    printable(&text.lines().collect::<Vec<_>>().join(" "))
 }

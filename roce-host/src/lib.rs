@@ -64,6 +64,6 @@ pub use plan::{Goal, Note, NoteKind, Plan, Step};
 pub use profile::{PRESETS, Profile};
 pub use report::{RegisterRead, Report};
 pub use snapshot::{FORMAT, Reading, Record, Snapshot};
-pub use text::printable;
+pub use text::{one_line, printable, read_bytes, read_input};
 pub use topology::{Caller, Device, Scope, Selection, Skipped, Topology};
 pub use value::{Kind, Value, Values};

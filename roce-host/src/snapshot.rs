@@ -91,7 +91,7 @@ impl Record {
     }
 
     /// Gives words that a person has edited, such as `"DSCP"`, their one spelling.
-    fn respell(&mut self) {
+    pub(crate) fn respell(&mut self) {
         for (key, value) in &mut self.settings {
             if let Some(kind @ (Kind::Choice(_) | Kind::Eight(Kind::Choice(_)))) =
                 settings::find(key).map(|setting| setting.kind)
@@ -205,13 +205,8 @@ impl Snapshot {
     /// Reads a snapshot's JSON, also when pasted between prompts. `origin` names it in errors.
     pub fn parse(json: &str, origin: &str) -> Result<Self> {
         text::check_size(origin, json.len(), Self::LIMIT)?;
-        let (skipped_lines, json) = json_document(json).ok_or_else(|| {
-            Error::Invalid(format!(
-                "{origin}: not a snapshot: no line starts a JSON object"
-            ))
-        })?;
         let mut snapshot: Self =
-            parse_versioned(&format!("{}{json}", "\n".repeat(skipped_lines)), origin)?;
+            parse_pasted(json, origin, "not a snapshot: no line starts a JSON object")?;
         snapshot.devices.iter_mut().for_each(Record::respell);
         Ok(Self {
             origin: origin.into(),
@@ -233,8 +228,18 @@ impl Snapshot {
 
     /// The RDMA device that sends through a port, not counting VFs and SFs.
     pub fn rdma_of(&self, port: &Device) -> Option<&Record> {
-        self.of(Scope::Rdma)
-            .find(|rdma| !rdma.device.is_virtual() && rdma.device.uses(port))
+        self.of(Scope::Rdma).find(|rdma| rdma.device.serves(port))
+    }
+
+    /// A port's record, joined with that of its RDMA device.
+    pub fn joined(&self, port: &Record) -> Record {
+        let mut record = port.clone();
+        if let Some(rdma) = self.rdma_of(&port.device).cloned() {
+            record.settings.extend(rdma.settings);
+            record.unsupported.extend(rdma.unsupported);
+            record.unreadable.extend(rdma.unreadable);
+        }
+        record
     }
 
     /// What is known of `key` for a port, whether the port, its RDMA device or the host has it.
@@ -266,6 +271,18 @@ pub(crate) fn json_document(text: &str) -> Option<(usize, &str)> {
         rest = above;
     }
     Some((skipped_lines, rest))
+}
+
+/// Reads a stored document from a paste. `if_absent` is the complaint about a text that holds none.
+pub(crate) fn parse_pasted<T: serde::de::DeserializeOwned>(
+    text: &str,
+    origin: &str,
+    if_absent: &str,
+) -> Result<T> {
+    let (skipped_lines, json) =
+        json_document(text).ok_or_else(|| Error::Invalid(format!("{origin}: {if_absent}")))?;
+    // Errors name the line as it is in the paste.
+    parse_versioned(&("\n".repeat(skipped_lines) + json), origin)
 }
 
 /// Reads a stored document, and refuses one that a later release wrote.

@@ -19,14 +19,19 @@ pub fn printable(text: &str) -> String {
     out
 }
 
+/// As [`printable`], with blanks for line breaks, so that outside text cannot pass for another line.
+pub fn one_line(text: impl std::fmt::Display) -> String {
+    printable(&text.to_string().lines().collect::<Vec<_>>().join(" "))
+}
+
 /// Reads a UTF-8 file of at most `limit` bytes. `-` is standard input.
-pub(crate) fn read_input(path: &Path, limit: usize) -> Result<String> {
+pub fn read_input(path: &Path, limit: usize) -> Result<String> {
     String::from_utf8(read_bytes(path, limit)?)
         .map_err(|error| Error::Invalid(format!("{}: not UTF-8 text ({error})", path.display())))
 }
 
 /// Reads a file of at most `limit` bytes. `-` is standard input.
-pub(crate) fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
+pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let invalid = |cause: String| Error::Invalid(format!("{}: {cause}", path.display()));
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(std::io::stdin())

@@ -1,6 +1,6 @@
 //! `org.rocehost.Agent1.Manager`: the host as a whole, and every method.
 
-use roce_host::{Host, Options, Outcome};
+use roce_host::{Host, Options, Outcome, Selection};
 use zbus::message::Header;
 use zbus::{Connection, OwnedObjectPath};
 
@@ -9,6 +9,7 @@ use super::error::{Error, Result};
 use super::request::{self, Dictionary, Request};
 use super::wire::{self, Findings, Notes, Settings, Steps};
 use crate::keeper::{Handle, States};
+use crate::switches::Fabric;
 
 const APPLY_OPTIONS: &[&str] = &["Devices", "Vfs", "Set", "ConfirmUSec", "Once"];
 
@@ -100,21 +101,28 @@ impl Manager {
     #[zbus(out_args("verdict", "findings"))]
     async fn check(
         &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
         switch_files: Vec<String>,
         options: Dictionary,
     ) -> Result<(String, Findings)> {
         request::check_size("switch_files", &switch_files)?;
+        let client = Client::of(connection, &header).await?;
+        let compare = move |host: &Host, fabric: &Fabric, selection: &Selection| {
+            let host = host.clone().with_caller(client.ssh_connection());
+            fabric.check(&host, host.snapshot(selection)?, selection)
+        };
         let report = if switch_files.is_empty() {
             let request = Request::parse(options, &["Devices", "Vfs"])?;
             let fabric = self.states.borrow().fabric.clone().ok_or_else(|| {
                 Error::Unsupported("the agent has no switch file, and has heard no LLDP".into())
             })?;
-            let check = move |host: &Host| fabric.check(&host.snapshot(&request.selection)?);
+            let check = move |host: &Host| compare(host, &fabric, &request.selection);
             self.keeper.read(check).await?
         } else {
             let request = Request::parse(options, &["Devices", "Vfs", "SwitchPorts"])?;
             let check = move |host: &Host| {
-                (request.fabric(&switch_files)?).check(&host.snapshot(&request.selection)?)
+                compare(host, &request.fabric(&switch_files)?, &request.selection)
             };
             self.keeper.read(check).await?
         };

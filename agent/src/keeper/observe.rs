@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use roce_host::{Error, Goal, Inspection, Options, Plan, Result, Selection, Step};
+use roce_host::{Goal, Options, Plan, Result, Selection, Snapshot, Step};
 
 use super::Keeper;
 use crate::state::{self, Port, Saved, SavedVerdict};
@@ -41,17 +41,19 @@ impl Keeper {
             self.problems.remove(REAPPLYING);
         }
 
-        let checked = inspection.map_or(Ok(()), |inspection| self.check_switches(&inspection));
+        let checked = inspection.map_or(Ok(()), |inspection| {
+            self.check_switches(inspection.snapshot)
+        });
         self.note("comparing with the switch", checked);
         self.note("writing the metrics", self.write_metrics());
     }
 
-    fn check_switches(&mut self, inspection: &Inspection) -> Result<()> {
+    fn check_switches(&mut self, snapshot: Snapshot) -> Result<()> {
         let Some(fabric) = (self.state.fabric.as_ref()).filter(|_| !self.state.ports.is_empty())
         else {
             return Ok(());
         };
-        for report in fabric.check(&inspection.snapshot)?.ports {
+        for report in fabric.check(&self.host, snapshot, &Selection::all())?.ports {
             let mut ports = self.state.ports.values_mut();
             if let Some(port) = ports.find(|port| port.device.name == report.device) {
                 port.switch = report;
@@ -64,13 +66,8 @@ impl Keeper {
         let Some(file) = &self.config.metrics_file else {
             return Ok(());
         };
-        let failure =
-            |cause: &dyn ToString| Error::Io(format!("{}: {}", file.display(), cause.to_string()));
-        if file.exists() && !file.is_file() {
-            return Err(failure(&"not an ordinary file"));
-        }
         let text = self.host.metrics(Goal::Saved, &Selection::all())?;
-        roce_host::machine::replace_file(file, text.as_bytes()).map_err(|error| failure(&error))
+        roce_host::machine::replace_file(file, &text)
     }
 
     /// The last comparison with what is saved, and when it began.

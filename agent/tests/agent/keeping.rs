@@ -32,11 +32,13 @@ fn tamper(rig: &Rig, pci: &str) {
 async fn saved_settings_return_after_each_kind_of_reset() {
     let rig = Rig::new("ofed,vfs=1", NO_POLL).await;
     rig.apply("lossless", option("Vfs", true)).await;
-    let wanted = rig.sim().state().unwrap().settings;
+    let mut wanted = rig.sim().state().unwrap().settings;
+    // The agent has a folder there for as long as it reads a ToS.
+    wanted.configfs.clear();
     for reset in [roce_sim::Host::reload_driver, roce_sim::Host::reboot] {
         reset(rig.sim()).unwrap();
         eventually(|| holds(&rig));
-        assert_eq!(rig.sim().state().unwrap().settings, wanted);
+        eventually(|| rig.sim().state().unwrap().settings == wanted);
     }
     rig.sim().add_vfs("0000:17:00.0", 2).unwrap();
     eventually(|| holds(&rig));

@@ -290,3 +290,23 @@ async fn switch_files_are_followed_and_metrics_kept_fresh() {
     let checked: (String, Findings) = reply.body().deserialize().unwrap();
     assert_eq!(checked, ("faults".into(), findings));
 }
+
+#[tokio::test]
+#[ignore = "needs dbus-daemon"]
+async fn management_ports_are_recorded_and_not_compared_with_the_switch() {
+    let rig = Rig::new("management-bond", "").await;
+    let reply = rig.call("Snapshot", &(Options::new(),)).await.unwrap();
+    let json: String = reply.body().deserialize().unwrap();
+    let snapshot = roce_host::Snapshot::parse(&json, "reply").unwrap();
+    assert_eq!(snapshot.management.len(), 2);
+
+    let arguments = (vec!["nv set qos roce"], Options::new());
+    let reply = rig.call("Check", &arguments).await.unwrap();
+    let (verdict, findings): (String, Findings) = reply.body().deserialize().unwrap();
+    assert_eq!(verdict, "faults");
+    assert!(findings.iter().all(|found| found.0 != "ens1np0"));
+
+    let ports: Vec<OwnedObjectPath> = rig.get(MANAGER, "Ports").await.unwrap();
+    rig.until(&ports[2], "SwitchState", "faults").await;
+    rig.until(PORT, "SwitchState", "unknown").await;
+}

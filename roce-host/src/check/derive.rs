@@ -7,11 +7,10 @@ use roce_switch::{Fact, Mode, Os, Set8, Settings, SwitchPort, Switches};
 use super::Options;
 use super::host::{HostPort, pause_word};
 use super::pairing::{Pairing, pair};
-use super::route::{CnpService, Route, USUAL_DSCP, best_cnp};
+use super::route::{CnpService, Route, USUAL_DSCP, USUAL_PRIORITY, best_cnp};
 use crate::settings::{self, roce_mtu};
 use crate::{Error, Profile, Result, Scope, Snapshot, Value, Values};
 
-const USUAL_PRIORITY: u8 = 3;
 const USUAL_MTU: u32 = 9000;
 const CUMULUS_DEFAULT_CABLE_M: u32 = 100;
 

@@ -4,7 +4,8 @@ use roce_switch::Set8;
 
 use super::PortReport;
 use super::fix::shell_word;
-use crate::{Reading, Record, Scope, Snapshot, Value};
+use crate::topology::pci_address;
+use crate::{Reading, Record, Scope, Snapshot, Value, text};
 
 /// What the driver starts with. It says nothing about the cable.
 pub const DEFAULT_CABLE_M: u32 = 7;
@@ -20,7 +21,7 @@ pub struct HostPort<'a> {
 pub struct Sender {
     pub who: String,
     pub tos: Option<u8>,
-    /// The device whose `dscp` setting changes them.
+    /// The devices whose `dscp` setting changes them, as `-d` takes them.
     pub device: String,
 }
 
@@ -56,6 +57,10 @@ impl<'a> HostPort<'a> {
         &self.record.device.name
     }
 
+    pub fn id(self) -> &'a str {
+        &self.record.device.id
+    }
+
     /// Whether a person could mean this port by `name`.
     pub fn is_called(self, name: &str) -> bool {
         let device = &self.record.device;
@@ -63,14 +68,8 @@ impl<'a> HostPort<'a> {
             .snapshot
             .rdma_of(device)
             .map(|rdma| rdma.device.name.as_str());
-        [
-            Some(self.name()),
-            device.bond.as_deref(),
-            rdma,
-            Some(&device.pci),
-            device.pci.strip_prefix("0000:"),
-        ]
-        .contains(&Some(name))
+        [Some(self.name()), device.bond.as_deref(), rdma].contains(&Some(name))
+            || pci_address(name).is_ok_and(|pci| pci == device.pci)
     }
 
     pub fn value(self, key: &str) -> Option<&'a Value> {
@@ -98,7 +97,7 @@ impl<'a> HostPort<'a> {
 
     /// Lists `what` as unchecked if `key` is not known.
     pub fn require(self, key: &str, what: &str, report: &mut PortReport) {
-        let whose = crate::text::printable(&self.snapshot.hostname);
+        let whose = text::printable(&self.snapshot.hostname);
         match self.snapshot.get(self.record, key) {
             Reading::Known(_) => {}
             Reading::Unsupported(why) | Reading::Unreadable(why) => {
@@ -142,40 +141,36 @@ impl<'a> HostPort<'a> {
         }
     }
 
-    /// One for each DSCP that leaves the port. OFED's forced class overrides every program's own.
+    /// The ToS that rdma_cm's packets leave with. OFED's forced class overrides every program's own.
+    pub fn tos(self) -> Option<u8> {
+        self.small("traffic_class").or_else(|| self.small("tos"))
+    }
+
+    /// One for each DSCP that the port's own programs send, and then for each that its VFs and SFs send.
     pub fn senders(self) -> Vec<Sender> {
-        let mut senders: Vec<Sender> = Vec::new();
-        let mut add = |who: String, tos: Option<u8>, device: &str| match senders
-            .iter_mut()
-            .find(|sender| sender.dscp() == tos.map(|tos| tos >> 2) && sender.device == device)
-        {
-            Some(sender) => sender.who += &format!(", {who}"),
-            None => senders.push(Sender {
-                who,
-                tos,
-                device: device.into(),
-            }),
-        };
-        if let Some(forced) = self.small("traffic_class") {
-            add("forced on all".into(), Some(forced), self.name());
-        } else {
-            add("rdma_cm".into(), self.small("tos"), self.name());
+        let mut programs = vec![("forced on all", self.tos())];
+        if self.small("traffic_class").is_none() {
+            programs = vec![("rdma_cm", self.tos())];
             for (who, key) in [("NCCL", "nccl.tos"), ("UCX", "ucx.tos")] {
-                self.small(key)
-                    .inspect(|&tos| add(who.into(), Some(tos), self.name()));
+                programs.extend(self.small(key).map(|tos| (who, Some(tos))));
             }
         }
-        for function in self
+        let functions = self
             .snapshot
             .of(Scope::Rdma)
             .filter(|rdma| rdma.device.is_virtual() && rdma.device.uses(&self.record.device))
-        {
-            let tos = ["traffic_class", "tos"]
-                .iter()
-                .find_map(|key| function.settings.get(*key)?.int()?.try_into().ok());
-            add(function.device.name.clone(), tos, &function.device.name);
-        }
-        senders
+            .map(|record| (record.device.name.as_str(), Self { record, ..self }.tos()));
+        let own = by_dscp(programs).into_iter().map(|(names, tos)| Sender {
+            who: names.join(", "),
+            tos,
+            device: self.name().into(),
+        });
+        let virtual_functions = by_dscp(functions).into_iter().map(|(names, tos)| Sender {
+            who: text::some_of(&names),
+            tos,
+            device: names.join(","),
+        });
+        own.chain(virtual_functions).collect()
     }
 
     /// The libraries that no file gives a ToS, with the DSCP they then use.
@@ -196,6 +191,24 @@ impl<'a> HostPort<'a> {
     pub fn fix(self, settings: &[impl AsRef<str>]) -> String {
         apply_command(self.name(), settings)
     }
+}
+
+/// The names that share a DSCP, with the ToS of the first of them.
+fn by_dscp<'a>(
+    marked: impl IntoIterator<Item = (&'a str, Option<u8>)>,
+) -> Vec<(Vec<String>, Option<u8>)> {
+    let dscp = |tos: Option<u8>| tos.map(|tos| tos >> 2);
+    let mut groups: Vec<(Vec<String>, Option<u8>)> = Vec::new();
+    for (name, tos) in marked {
+        match groups
+            .iter_mut()
+            .find(|(_, first)| dscp(*first) == dscp(tos))
+        {
+            Some((names, _)) => names.push(name.into()),
+            None => groups.push((vec![name.into()], tos)),
+        }
+    }
+    groups
 }
 
 pub fn apply_command(device: &str, settings: &[impl AsRef<str>]) -> String {

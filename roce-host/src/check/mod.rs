@@ -1,7 +1,8 @@
 //! Compares a host with its switch or with the host at the other end, by following a packet.
 //!
 //! Checking and deriving do no I/O: they take a [`Snapshot`] and what a [`Reader`] made of the
-//! switch's files. Only [`Host::hear_neighbors`](crate::Host::hear_neighbors) touches the machine.
+//! switch's files. Only [`Host::hear_neighbors`](crate::Host::hear_neighbors) and
+//! [`Host::leave_out_management`](crate::Host::leave_out_management) touch the machine.
 //!
 //! ```
 //! use roce_host::check::{self, Derived, Given, Reader, Verdict};
@@ -18,7 +19,8 @@
 //!
 //! let profile = Derived::for_host(&before, &switches, &options, &Given::default())?.profile()?;
 //! host.apply(&profile, &ports, &Options::default())?;
-//! assert_eq!(check::against_switch(&host.snapshot(&ports)?, &switches, &options)?.verdict.exit_code(), 0);
+//! let after = check::against_switch(&host.snapshot(&ports)?, &switches, &options)?;
+//! assert!(matches!(after.verdict, Verdict::Agree | Verdict::Incomplete));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -29,9 +31,11 @@ mod flow;
 mod host;
 mod link;
 mod listen;
+mod management;
 mod packet;
 mod pairing;
 mod peer;
+mod priority;
 mod report;
 mod route;
 
@@ -45,6 +49,7 @@ pub use pairing::PortChoice;
 pub use peer::against_peer;
 pub use report::{Finding, Hop, Level, PortReport, Report, Status, Unchecked, Verdict};
 pub use roce_switch::{Query, Reader, SwitchPort, Switches};
+pub(crate) use route::USUAL_PRIORITY;
 
 use crate::{Error, Result, Snapshot};
 
@@ -131,7 +136,7 @@ fn compare(host: HostPort, port: &SwitchPort, options: &Options, report: &mut Po
         .map(|sender| Packet::new(host, port, sender))
         .collect();
     let mut followed = Vec::new();
-    // Hundreds of VFs with one DSCP take one path; each still needs its own fix.
+    // VFs with the port's own DSCP take its path, but need their own fix.
     for packet in &packets {
         let drawn = report.path.len();
         packet.marking(report);

@@ -1,4 +1,4 @@
-//! One sender's packet, from its ToS to its priority on the switch.
+//! One sender's packet, and how it is marked.
 
 use std::fmt::Display;
 
@@ -7,7 +7,7 @@ use roce_switch::{Fact, Mode, Set8, Settings, SwitchPort};
 use super::Level::{Error, Note};
 use super::fix::{self, Change, Missing};
 use super::host::{HostPort, Sender, apply_command};
-use super::route::{Route, USUAL_DSCP};
+use super::route::Route;
 use super::{Finding, PortReport, derive};
 
 /// What both ends do with one DSCP.
@@ -161,7 +161,7 @@ impl<'a> Packet<'a> {
         self.switch.mode.get() == Some(Mode::LossyMultiTc) && !in_data_class
     }
 
-    fn switch_trust(&self) -> Option<Finding> {
+    pub fn switch_trust(&self) -> Option<Finding> {
         let trust = self.switch.trust.get().filter(|trust| !trust.dscp)?;
         let priority = self.route.priority?;
         // A factory switch with a lossy host is what both intend; with a lossless host it is reported as such.
@@ -187,204 +187,6 @@ impl<'a> Packet<'a> {
                 .host(advice)
                 .other_end(self.on_switch(&[Change::TrustDscp]))
         })
-    }
-
-    pub fn priority(&self, report: &mut PortReport) {
-        let trust = self.host.word("trust");
-        if self.host.may_tag()
-            && (trust == Some("pcp")
-                || self
-                    .switch
-                    .trust
-                    .get()
-                    .is_some_and(|trust| !trust.dscp && trust.pcp))
-        {
-            report.cannot_check("priority", "on a VLAN with PCP trust each program picks the priority; trust DSCP at both ends to make it certain");
-        } else if let Some(dscp) = self.dscp {
-            self.host.require("trust", "priority", report);
-            if self.priority.is_none() {
-                self.host
-                    .require(&format!("dscp_map.{dscp}"), "priority", report);
-            }
-            if self.route.priority.is_none() {
-                self.lacks("the DSCP map", Missing::Qos, report);
-            }
-        }
-        let mut switch = format!(
-            "{}{}, class {}",
-            known(self.route.priority),
-            star(self.route.assumed),
-            known(self.route.class)
-        );
-        if let Some(advertised) = self
-            .switch
-            .roce_priority
-            .get()
-            .filter(|_| self.route.priority.is_none())
-        {
-            switch = format!("? (advertises {advertised})");
-        }
-        let host = format!("{} (trusts {})", known(self.priority), known(trust));
-        let findings = self
-            .host_trust()
-            .into_iter()
-            .chain(self.lossy_priority().or_else(|| self.other_priority()))
-            .chain(self.advertised());
-        report.hop(
-            "priority",
-            [host, switch],
-            self.priority.is_some() && self.route.priority.is_some(),
-            findings,
-        );
-    }
-
-    fn ignores_dscp(&self) -> bool {
-        self.host.word("trust") == Some("pcp") && !self.host.may_tag()
-    }
-
-    fn host_trust(&self) -> Option<Finding> {
-        let switch_reads_dscp = self
-            .switch
-            .trust
-            .get()
-            .map_or(self.route.priority.is_some(), |trust| trust.dscp);
-        let is_harmless = self.route.lossless == Some(true) && self.route.pause_priority == Some(0);
-        let level = if self.switch_pfc().is_empty() && self.host_pfc().is_empty() {
-            Note
-        } else {
-            Error
-        };
-        let message =
-            "the host trusts PCP on an untagged link, while the switch classifies by DSCP".into();
-        let finding = Finding::new(
-            level,
-            "host-ignores-dscp",
-            message,
-            "the NIC sends and buffers RoCE as priority 0, which no pause frame names",
-        );
-        (self.ignores_dscp() && switch_reads_dscp && !is_harmless)
-            .then(|| finding.host(self.host.fix(&["trust=dscp"])))
-    }
-
-    /// The port has a lossless priority, and the packet misses it.
-    fn lossy_priority(&self) -> Option<Finding> {
-        let (pfc, dscp) = (self.switch_pfc(), self.dscp?);
-        let wanted = self
-            .priority
-            .filter(|&priority| pfc.contains(priority))
-            .or(pfc.iter().next())?;
-        let place = match (self.route.lossless, self.priority) {
-            (Some(false), _) if self.switch_trust().is_none() => {
-                format!("switch priority {}", known(self.route.priority))
-            }
-            (None, Some(priority))
-                if !pfc.contains(priority) && !self.host_pfc().contains(priority) =>
-            {
-                format!("host priority {priority}")
-            }
-            _ => return None,
-        };
-        let hint = match self.sender.tos {
-            Some(USUAL_DSCP) => " (ToS 26 is not DSCP 26)",
-            _ => "",
-        };
-        let message =
-            format!("DSCP {dscp}{hint} gets {place}, but the switch has PFC only on {pfc}");
-        let finding = Finding::new(
-            Error,
-            "lossy-priority",
-            message,
-            "RoCE is dropped under load, while the pause counters stay at zero",
-        );
-        let own = || {
-            format!(
-                "# with the fabric's DSCP: {}",
-                self.host.fix(&[
-                    "trust=dscp".into(),
-                    "dscp=N".into(),
-                    format!("priority={wanted}")
-                ])
-            )
-        };
-        // Making DSCP 0 lossless would take all unmarked traffic with it.
-        let remap = (dscp != 0 && self.route.lossless.is_some()).then(|| {
-            self.on_switch(&[Change::Map {
-                dscp,
-                priority: wanted,
-            }])
-        });
-        Some(
-            finding
-                .host(self.remark().unwrap_or_else(own))
-                .other_end(remap),
-        )
-    }
-
-    fn other_priority(&self) -> Option<Finding> {
-        let (dscp, own, wanted) = (self.dscp?, self.priority?, self.route.host_priority()?);
-        if own == wanted
-            || self.ignores_dscp()
-            || self
-                .switch
-                .trust
-                .get()
-                .is_some_and(|trust| !trust.dscp && self.route.lossless != Some(true))
-        {
-            return None;
-        }
-        let message =
-            format!("DSCP {dscp} is priority {own} on the host, but {wanted} on the switch");
-        let finding = match self.route.lossless != Some(false) || self.host_pfc().contains(own) {
-            true => Finding::new(
-                Error,
-                "priority-differs",
-                message,
-                "a pause frame stops the wrong queue",
-            ),
-            false => Finding::new(
-                Note,
-                "priority-differs",
-                message,
-                "harmless without PFC: each end schedules by its own",
-            ),
-        };
-        Some(
-            finding
-                .host(self.host.fix(&[format!("dscp_map.{dscp}={wanted}")]))
-                .other_end(self.on_switch(&[Change::Map {
-                    dscp,
-                    priority: own,
-                }])),
-        )
-    }
-
-    fn advertised(&self) -> Option<Finding> {
-        let (advertised, pfc) = (self.switch.roce_priority.get()?, self.switch_pfc());
-        let (but, fix) = match self.priority {
-            _ if !pfc.is_empty() && !pfc.contains(advertised) => {
-                (format!("has PFC only on {pfc}"), None)
-            }
-            Some(own) if own != advertised => {
-                let fix = self.remark().or(self.dscp.map(|dscp| {
-                    self.host
-                        .fix(&["trust=dscp".into(), format!("dscp_map.{dscp}={advertised}")])
-                }));
-                (format!("the host uses {own}"), fix)
-            }
-            _ => return None,
-        };
-        let message = format!("the switch advertises priority {advertised} for RoCE, but {but}");
-        let finding = Finding::new(
-            super::Level::Warning,
-            "advertised-priority",
-            message,
-            "a NIC that follows DCBX picks another class than this host",
-        );
-        Some(
-            finding.host(fix).other_end(
-                "# advertise the priority that carries RoCE for UDP port 4791".to_string(),
-            ),
-        )
     }
 
     /// Notes on the programs whose marking no setting of the host decides.

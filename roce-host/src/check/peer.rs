@@ -7,20 +7,26 @@ use super::{Finding, Options, PortReport, Report};
 use crate::settings::roce_mtu;
 use crate::{Result, Snapshot};
 
-/// Compares each port with the peer's port that `options` names, or else with the one in the same place.
+/// Compares each port with the peer's port that `options` names, or else with the one in the same
+/// place, not counting its management ports.
 pub fn against_peer(snapshot: &Snapshot, peer: &Snapshot, options: &Options) -> Result<Report> {
     let (hosts, peers) = (HostPort::all(snapshot), HostPort::all(peer));
     options.validate(&hosts)?;
+    let mut fabric = peers.clone();
+    fabric.retain(|port| !peer.management.iter().any(|id| id == port.id()));
+    if fabric.is_empty() {
+        fabric.clone_from(&peers);
+    }
     let mut ports = Vec::new();
     for (at, &host) in hosts.iter().enumerate() {
         let other = match options.choice(host) {
             Some(choice) => peers.iter().find(|peer| peer.is_called(&choice.port)),
-            None if hosts.len() == peers.len() => peers.get(at),
-            None => peers
+            None if hosts.len() == fabric.len() => fabric.get(at),
+            None => fabric
                 .iter()
                 .find(|peer| peer.name() == host.name())
-                .or(peers.get(at))
-                .or(peers.first()),
+                .or(fabric.get(at))
+                .or(fabric.first()),
         };
         let names = || {
             peers

@@ -53,17 +53,6 @@ pub enum Verdict {
     Unknown,
 }
 
-impl Verdict {
-    /// The command's exit status.
-    pub fn exit_code(self) -> u8 {
-        match self {
-            Self::Agree | Self::Incomplete => 0,
-            Self::Faults => 1,
-            Self::Unknown => 2,
-        }
-    }
-}
-
 /// One host port against its other end.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]

@@ -3,6 +3,8 @@
 use roce_switch::{Fact, Schedule, Settings};
 
 pub const USUAL_DSCP: u8 = 26;
+/// The priority that NVIDIA's switches give RoCE unless told otherwise.
+pub const USUAL_PRIORITY: u8 = 3;
 pub const USUAL_CNP_DSCP: u8 = 48;
 
 /// What is known of one DSCP's way through a switch port.

@@ -38,7 +38,10 @@ impl Check {
         let peer = self.peer.as_ref().map(Snapshot::load).transpose()?;
         let reader = switch_input::read(&self.switch)?;
         let host = context.host_to_read()?;
-        let snapshot = switch_input::snapshot(&host, &self.devices.selection())?;
+        let selection = self.devices.selection();
+        let snapshot = self
+            .cabling
+            .narrow(&host, host.snapshot(&selection)?, &selection)?;
         let report = if let Some(peer) = &peer {
             check::against_peer(&snapshot, peer, &self.cabling.options())?
         } else {
@@ -52,7 +55,7 @@ impl Check {
                 },
             )?
         };
-        context.out.result(&report, || {
+        context.out.marked_result(&report, || {
             render(&report, if peer.is_some() { "peer" } else { "switch" })
         })?;
         Ok(match report.verdict {

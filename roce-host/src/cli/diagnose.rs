@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args};
 use roce_switch::MAX_INPUT_BYTES;
 
-use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint};
+use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint, wrap};
 use super::table::{Table, cell, styled};
 use super::window::Window;
 use super::{Context, Devices, Status};
@@ -13,7 +13,6 @@ use crate::check::{self, PortChoice, shell_word};
 use crate::diagnosis::{self, Diagnosis, Finding, SwitchCounters, SwitchEvidence, Verdict};
 use crate::{Result, text};
 
-const WIDTH: usize = 80;
 const HELP: &str = "\
 Without a time, a file or a command, it watches for 10 seconds.
 
@@ -152,13 +151,13 @@ fn describe(devices: &[String], finding: &Finding) -> String {
 }
 
 fn wrapped(indent: &str, sentence: &str) -> String {
-    let (mut text, mut line) = (String::new(), indent.to_owned());
-    for word in crate::printable(sentence).split_whitespace() {
-        if line.len() > indent.len() && line.chars().count() + word.chars().count() > WIDTH {
-            text += &(line.trim_end().to_owned() + "\n");
-            line = " ".repeat(indent.len());
-        }
-        line += &format!("{word} ");
-    }
-    text + line.trim_end() + "\n"
+    let lines = wrap(
+        crate::printable(sentence).split_whitespace(),
+        " ",
+        indent.len(),
+    );
+    format!(
+        "{indent}{}\n",
+        lines.join(&format!("\n{}", " ".repeat(indent.len())))
+    )
 }

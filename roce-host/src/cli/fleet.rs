@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint, plural};
+use super::output::{BAD, BOLD, DIM, GOOD, WARN, paint, plural};
 use super::source::{self, Source};
 use super::table::{Table, cell, styled};
 use super::{Context, Status, plan};
 use crate::fleet::{self, Finding, Group, Member, Report, Verdict};
-use crate::{Result, Step, text};
+use crate::{Result, Step, one_line, text};
 
 #[derive(Args)]
 pub struct Fleet {
@@ -57,7 +57,7 @@ impl Fleet {
             Verdict::Unknown => (Status::CouldNotTell, None),
             Verdict::Differs => (Status::Found, Some(false)),
         };
-        context.out.result(
+        context.out.marked_result(
             &Judged {
                 matches,
                 report: &report,
@@ -133,11 +133,6 @@ fn render(report: &Report) -> String {
         },
         summary,
     ) + "\n"
-}
-
-/// A name with a line break in it must not pass for a line of the report.
-fn one_line(text: impl std::fmt::Display) -> String {
-    paint(PLAIN, text).replace('\n', " ")
 }
 
 fn render_group(group: &Group, reference: &str) -> String {

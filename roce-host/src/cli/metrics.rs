@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
+use super::output::{named_file, write_file};
 use super::source::Source;
 use super::{Context, Devices, Status};
-use crate::{Error, Goal, Result};
+use crate::{Goal, Result};
 
 #[derive(Args)]
 pub struct Metrics {
     /// The preset, profile, baseline or snapshot to conform to [default: what is saved]
     source: Option<String>,
-    /// Replace this file atomically, as the textfile collector needs, instead of printing
+    /// Replace this file atomically, as the textfile collector needs, instead of printing; - prints
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -29,13 +30,8 @@ impl Metrics {
             .transpose()?;
         let goal = source.as_ref().map_or(Goal::Saved, Source::goal);
         let text = host.metrics(goal, &self.devices.selection())?;
-        match &self.output {
-            Some(file) if file.exists() && !file.is_file() => Err(Error::Invalid(format!(
-                "{}: not an ordinary file",
-                file.display()
-            ))),
-            Some(file) => crate::machine::replace_file(file, text.as_bytes())
-                .map_err(|error| Error::Io(format!("{}: {error}", file.display()))),
+        match named_file(self.output.as_deref()) {
+            Some(file) => write_file(file, &text),
             None if context.out.json => {
                 context.out.result(&json!({ "metrics": text }), String::new)
             }

@@ -3,12 +3,15 @@
 use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{Error, Result, printable};
+
+const WIDTH: usize = 80;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -39,6 +42,39 @@ pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Fills lines that leave `margin` columns of a terminal free.
+pub fn wrap(
+    words: impl IntoIterator<Item = impl AsRef<str>>,
+    separator: &str,
+    margin: usize,
+) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in words {
+        let more = format!("{separator}{}", word.as_ref());
+        match lines.last_mut() {
+            Some(line) if margin + line.chars().count() + more.chars().count() <= WIDTH => {
+                *line += &more
+            }
+            _ => lines.push(word.as_ref().into()),
+        }
+    }
+    lines
+}
+
+/// The file that `-o` names, unless it is `-`, which is standard output.
+pub fn named_file(output: Option<&Path>) -> Option<&Path> {
+    output.filter(|file| file.as_os_str() != "-")
+}
+
+/// Replaces a file atomically. A device or a pipe cannot be replaced, and is written to.
+pub fn write_file(file: &Path, document: &str) -> Result<()> {
+    if file.exists() && !file.is_file() {
+        return std::fs::write(file, document)
+            .map_err(|error| Error::Io(format!("{}: {error}", file.display())));
+    }
+    crate::machine::replace_file(file, document)
+}
+
 pub struct Output {
     pub json: bool,
     simulated: bool,
@@ -62,13 +98,35 @@ impl Output {
             value: &'a T,
             simulated: bool,
         }
+        let simulated = self.simulated;
+        self.marked_result(&Marked { value, simulated }, text)
+    }
+
+    /// As [`Self::result`], for a value that has its own `simulated`.
+    pub fn marked_result(
+        &self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> Result<()> {
         if self.json {
-            self.raw(&crate::snapshot::to_json(&Marked {
-                value,
-                simulated: self.simulated,
-            }))
+            self.raw(&crate::snapshot::to_json(value))
         } else {
             self.text(&text())
+        }
+    }
+
+    /// Prints a profile, under a comment if it comes from a simulated host.
+    pub fn toml(&self, toml: &str, simulated: bool) -> Result<()> {
+        let comment = if simulated {
+            "# From a simulated host: no real NIC was involved.\n"
+        } else {
+            ""
+        };
+        let toml = format!("{comment}{toml}");
+        if self.json {
+            self.result(&json!({ "toml": toml }), String::new)
+        } else {
+            self.raw(&toml)
         }
     }
 

@@ -36,15 +36,8 @@ pub enum ProfileCommand {
 impl ProfileCommand {
     pub(super) fn run(&self, context: &Context) -> Result<Status> {
         let out = &context.out;
-        let print_toml = |toml: &str| {
-            if out.json {
-                out.result(&json!({ "toml": toml }), String::new)
-            } else {
-                out.raw(toml)
-            }
-        };
         match self {
-            Self::Show { preset: Some(name) } => print_toml(Profile::preset_text(name)?.1)?,
+            Self::Show { preset: Some(name) } => out.toml(Profile::preset_text(name)?.1, false)?,
             Self::Show { preset: None } => {
                 let names: Vec<_> = PRESETS.iter().map(|(name, _)| *name).collect();
                 out.result(&json!({ "presets": names }), || names.join("\n") + "\n")?;
@@ -66,7 +59,7 @@ impl ProfileCommand {
                     || host.snapshot(&devices.selection()),
                     |name| source::snapshot(name, &host),
                 )?;
-                print_toml(&Profile::toml_from(&snapshot))?;
+                out.toml(&Profile::toml_from(&snapshot), snapshot.simulated)?;
             }
             Self::Keys => {
                 let settable = || settings::all().filter(|setting| setting.is_settable());

@@ -88,9 +88,8 @@ impl Reg {
             .flatten()
             .try_fold(Request::new(layout), |request, list| request.with(list))?;
         let device = self.device.as_deref().unwrap_or_default();
-        let host = context.host()?;
         if self.get {
-            let reply = host.read_register(device, &request)?;
+            let reply = context.host_to_read()?.read_register(device, &request)?;
             let text = format!("Sending access register...\n\n{}", self.table(&reply));
             if context.out.json {
                 context.out.result(&to_json(&reply), String::new)?;
@@ -99,6 +98,7 @@ impl Reg {
             return Ok(Status::Fine);
         }
 
+        let host = context.host()?;
         let translation = host.translate_register(device, &request)?;
         context.out.text(&format!(
             "You are about to send access register: {} with the following data:\n{}\n",

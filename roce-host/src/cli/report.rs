@@ -41,7 +41,9 @@ impl Report {
         switch.validate(&inspection)?;
         let mut checked = None;
         if self.lldp || !self.switch.is_empty() {
-            let snapshot = &inspection.snapshot;
+            let snapshot = &self
+                .cabling
+                .narrow(&host, inspection.snapshot, &selection)?;
             let (switches, mut options) =
                 self.cabling.gather(reader, self.lldp, &host, snapshot)?;
             options.cable_length_m = switch.cabling.cable_length_m;

@@ -3,15 +3,15 @@
 use clap::Args;
 use serde_json::json;
 
-use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint};
+use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint, wrap};
 use super::table::{Cell, Table, cell, group_alike, styled};
 use super::{Context, Devices, Status};
+use crate::check::HostPort;
 use crate::{
     Inspection, Note, NoteKind, PortFacts, Reading, Record, Result, Scope, Snapshot, Value,
     settings, text,
 };
 
-const WIDTH: usize = 80;
 const LABEL: usize = 16;
 const IN_TABLE: [&str; 5] = ["trust", "tos", "pfc", "pause", "mtu"];
 
@@ -51,42 +51,33 @@ fn virtual_functions(snapshot: &Snapshot) -> impl Iterator<Item = &Record> {
         .filter(|record| record.device.is_virtual())
 }
 
-/// A port's record, joined with that of its RDMA device.
-fn joined(snapshot: &Snapshot, port: &Record) -> Record {
-    let mut record = port.clone();
-    if let Some(rdma) = snapshot.rdma_of(&port.device).cloned() {
-        record.settings.extend(rdma.settings);
-        record.unsupported.extend(rdma.unsupported);
-        record.unreadable.extend(rdma.unreadable);
-    }
-    record
-}
-
 fn number(record: &Record, key: &str) -> Option<u32> {
     record.settings.get(key).and_then(Value::int)
 }
 
-/// The priority that the RoCE DSCP has, where DSCP decides.
-fn priority(record: &Record) -> Option<u32> {
-    let trusts_dscp = record.settings.get("trust")?.text() == Some("dscp");
-    number(record, &format!("dscp_map.{}", number(record, "tos")? >> 2)).filter(|_| trusts_dscp)
+/// The ToS that a device really sends, and the priority that the NIC gives it.
+fn marking(snapshot: &Snapshot, record: &Record) -> (Option<u32>, Option<u32>) {
+    let port = HostPort { snapshot, record };
+    let priority = port.priority(port.tos().map(|tos| tos >> 2));
+    (port.tos().map(u32::from), priority.map(u32::from))
 }
 
 fn to_json(inspection: &Inspection) -> serde_json::Value {
     let snapshot = &inspection.snapshot;
     let describe = |record: &Record| {
         let mut shown = record.clone();
+        let (tos, priority) = marking(snapshot, record);
         shown
             .settings
-            .extend(number(record, "tos").map(|tos| ("dscp".into(), (tos >> 2).into())));
+            .extend(tos.map(|tos| ("dscp".into(), (tos >> 2).into())));
         shown
             .settings
-            .extend(priority(record).map(|priority| ("priority".into(), priority.into())));
+            .extend(priority.map(|priority| ("priority".into(), priority.into())));
         shown.forget(|key| !settings::find(key).is_some_and(|setting| setting.is_settable()));
         json!(shown)
     };
     let port = |(record, facts): (&Record, &PortFacts)| {
-        let mut port = describe(&joined(snapshot, record));
+        let mut port = describe(&snapshot.joined(record));
         port["rdma"] = json!(
             snapshot
                 .rdma_of(&record.device)
@@ -121,7 +112,7 @@ pub fn render(inspection: &Inspection, all: bool) -> String {
     let ports = inspection.each_port().map(|(record, facts)| {
         (
             record.device.name.clone(),
-            identity(record, facts) + &details(&joined(snapshot, record), all),
+            identity(record, facts) + &details(&snapshot.joined(record), all),
         )
     });
     let others = virtual_functions(snapshot)
@@ -168,7 +159,7 @@ fn table(inspection: &Inspection) -> String {
     ]);
     let or_dash = |text: Option<String>| text.map_or(styled(DIM, "-"), cell);
     for (port, facts) in inspection.each_port() {
-        let record = joined(snapshot, port);
+        let record = snapshot.joined(port);
         let value = |key: &str| match record.get(key) {
             Reading::Known(value) => cell(value),
             Reading::Unsupported(_) => styled(DIM, "-"),
@@ -180,11 +171,12 @@ fn table(inspection: &Inspection) -> String {
             (Some(false), _) => styled(BAD, "down"),
             (None, _) => styled(WARN, "?"),
         };
+        let (tos, priority) = marking(snapshot, port);
         let is_unknown = record
             .settings
             .get("trust")
             .is_some_and(|trust| trust.text() == Some("dscp"))
-            && priority(&record).is_none();
+            && priority.is_none();
         table.row([
             styled(BOLD, &port.device.name),
             or_dash(
@@ -200,11 +192,11 @@ fn table(inspection: &Inspection) -> String {
             ),
             link,
             value("trust"),
-            value("tos"),
+            tos.map_or(value("tos"), cell),
             if is_unknown {
                 styled(WARN, "?")
             } else {
-                or_dash(priority(&record).map(|priority| priority.to_string()))
+                or_dash(priority.map(|priority| priority.to_string()))
             },
             value("pfc"),
             value("pause"),
@@ -243,9 +235,11 @@ fn identity(record: &Record, facts: &PortFacts) -> String {
 fn details(record: &Record, all: bool) -> String {
     let is_shown = |key: &str| {
         let is_repeat = key == "pfc_rx" && record.settings.get(key) == record.settings.get("pfc");
+        // The table has the forced class in its place.
+        let is_overridden = key == "tos" && number(record, "traffic_class").is_some();
         !(key.starts_with("cc.")
             || is_repeat
-            || (record.device.scope == Scope::Port && IN_TABLE.contains(&key)))
+            || (record.device.scope == Scope::Port && IN_TABLE.contains(&key) && !is_overridden))
     };
     let entries = settings::arrange(
         record
@@ -326,16 +320,7 @@ fn algorithms(record: &Record) -> String {
 
 /// A label, and beside it words that wrap.
 fn wrapped(label: &str, words: Vec<String>, separator: &str) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in words {
-        match lines
-            .last_mut()
-            .filter(|line| LABEL + line.len() + separator.len() + word.len() < WIDTH)
-        {
-            Some(line) => *line += &format!("{separator}{word}"),
-            None => lines.push(word),
-        }
-    }
+    let lines = wrap(words, separator, LABEL + 1);
     let labels = [label].into_iter().chain(std::iter::repeat(""));
     lines
         .iter()

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::output::{PLAIN, paint, plural, warn};
+use super::output::{PLAIN, named_file, paint, plural, warn, write_file};
 use super::{Context, Devices, Status};
-use crate::{Error, Note, NoteKind, Result, Scope};
+use crate::{Note, NoteKind, Result, Scope};
 
 #[derive(Args)]
 pub struct Snapshot {
@@ -45,21 +45,13 @@ impl Snapshot {
             .iter()
             .for_each(|note| warn(format_args!("not in the snapshot: {note}")));
 
-        let place = match (&self.name, &self.output) {
+        let place = match (&self.name, named_file(self.output.as_deref())) {
             (Some(name), _) => {
                 host.save_baseline(name, &snapshot, self.force)?;
                 format!("as baseline `{name}`")
             }
-            (None, Some(file)) if file.as_os_str() != "-" => {
-                let json = snapshot.to_json();
-                // A device or a pipe cannot be replaced.
-                let is_special = file.exists() && !file.is_file();
-                let written = if is_special {
-                    std::fs::write(file, json)
-                } else {
-                    crate::machine::replace_file(file, json.as_bytes())
-                };
-                written.map_err(|error| Error::Io(format!("{}: {error}", file.display())))?;
+            (None, Some(file)) => {
+                write_file(file, &snapshot.to_json())?;
                 format!("in {}", file.display())
             }
             _ => return context.out.raw(&snapshot.to_json()).map(|()| Status::Fine),

@@ -9,8 +9,8 @@ use roce_switch::{Fact, FactMap};
 use super::output::{BOLD, DIM, WARN, paint};
 use super::table::{Cell, Table, cell, styled};
 use super::{Context, Status, switch_input};
-use crate::check::{Derived, Given, Query, SwitchPort};
-use crate::{Result, text};
+use crate::check::{Derived, Given, PortChoice, Query, SwitchPort};
+use crate::{Error, Result, text};
 
 #[derive(Args)]
 pub struct Switch {
@@ -19,8 +19,8 @@ pub struct Switch {
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The port, if the input covers several that differ
-    #[arg(long)]
-    port: Option<String>,
+    #[arg(long, value_name = "[SWITCH:]PORT")]
+    port: Option<PortChoice>,
     /// The switch, if the input covers several
     #[arg(long, value_name = "SWITCH")]
     hostname: Option<String>,
@@ -34,10 +34,18 @@ pub struct Switch {
 
 impl Switch {
     pub(super) fn run(&self, context: &Context) -> Result<Status> {
+        let choice = self.port.as_ref();
+        if choice.is_some_and(|choice| choice.device.is_some()) {
+            return Err(Error::Invalid(
+                "--port: `switch` reads no host port; give PORT or SWITCH:PORT".into(),
+            ));
+        }
         let switches = switch_input::finish(switch_input::read(&self.files)?)?;
         let port = switches.port(Query {
-            hostname: self.hostname.as_deref(),
-            port: self.port.as_deref(),
+            hostname: choice
+                .and_then(|choice| choice.hostname.as_deref())
+                .or(self.hostname.as_deref()),
+            port: choice.map(|choice| choice.port.as_str()),
         })?;
         if self.print_profile {
             switch_input::print_profile(

@@ -10,7 +10,6 @@ use super::Context;
 use super::duration::{parse_duration, show_duration};
 use super::output::{DIM, paint, progress, warn};
 use crate::check::{self, Derived, Given, LLDP_WAIT, PortChoice, Reader, Switches};
-use crate::topology::management_ports;
 use crate::{Host, Result, Selection, Snapshot, text};
 
 /// Says which switch port each host port is cabled to.
@@ -39,6 +38,24 @@ impl Cabling {
             hostname: self.hostname.clone(),
             ..check::Options::default()
         }
+    }
+
+    /// Narrows a snapshot of `selection` to the ports that are compared, and says which are not.
+    pub fn narrow(
+        &self,
+        host: &Host,
+        mut snapshot: Snapshot,
+        selection: &Selection,
+    ) -> Result<Snapshot> {
+        for (port, carries) in
+            host.leave_out_management(&mut snapshot, selection, &self.options())?
+        {
+            progress(paint(
+                DIM,
+                format_args!("{port} is left out, since it carries {carries}; -d names it."),
+            ));
+        }
+        Ok(snapshot)
     }
 
     /// Adds what the snapshot's ports hear, if `lldp`, to the files.
@@ -70,32 +87,6 @@ impl Cabling {
         }
         Ok((finish(reader)?, options))
     }
-}
-
-/// Reads the ports that `apply` would cover: management ports, which meet another switch, only if named.
-pub fn snapshot(host: &Host, selection: &Selection) -> Result<Snapshot> {
-    let mut selection = selection.clone();
-    if selection.devices.is_empty() {
-        let topology = host.topology()?;
-        let management = management_ports(host.machine(), &topology, host.caller())?;
-        let (left_out, others): (Vec<_>, Vec<_>) = topology
-            .ports
-            .iter()
-            .partition(|port| management.contains_key(&port.id));
-        if !left_out.is_empty() && !others.is_empty() {
-            for port in left_out {
-                progress(paint(
-                    DIM,
-                    format_args!(
-                        "{} is left out, since it carries {}; -d names it.",
-                        port.name, management[&port.id]
-                    ),
-                ));
-            }
-            selection.devices = others.iter().map(|port| port.name.clone()).collect();
-        }
-    }
-    host.snapshot(&selection)
 }
 
 pub fn read(files: &[PathBuf]) -> Result<Reader> {
@@ -145,7 +136,9 @@ impl FromSwitch {
             return Ok(None);
         }
         let (given, reader) = (Given::new(assignments)?, read(&self.from_switch)?);
-        let snapshot = snapshot(host, selection)?;
+        let snapshot = self
+            .cabling
+            .narrow(host, host.snapshot(selection)?, selection)?;
         let (switches, options) = self
             .cabling
             .gather(reader, self.from_lldp, host, &snapshot)?;
@@ -156,11 +149,7 @@ impl FromSwitch {
 }
 
 pub(super) fn print_profile(derived: &Derived, context: &Context) -> Result<()> {
-    if context.out.json {
-        context
-            .out
-            .result(&serde_json::json!({ "profile": derived.toml }), String::new)
-    } else {
-        context.out.raw(&derived.toml)
-    }
+    context
+        .out
+        .toml(&derived.toml, context.global.sim.is_some())
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use anstyle::Style;
 
 use super::output::{BOLD, PLAIN};
-use crate::printable;
+use crate::one_line;
 pub(crate) use crate::text::group_alike;
 
 /// One cell. Its text is escaped, and stays on one line.
@@ -16,7 +16,7 @@ pub fn cell(text: impl Display) -> Cell {
 }
 
 pub fn styled(style: Style, text: impl Display) -> Cell {
-    Cell(style, printable(&text.to_string()).replace('\n', " "))
+    Cell(style, one_line(text))
 }
 
 #[derive(Default)]

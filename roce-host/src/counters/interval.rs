@@ -94,9 +94,7 @@ impl Interval {
 
     /// What moved on the RDMA device that sends through a port, not counting VFs and SFs.
     pub fn rdma_of(&self, port: &Device) -> Option<&Moved> {
-        self.devices
-            .iter()
-            .find(|rdma| !rdma.device.is_virtual() && rdma.device.uses(port))
+        self.devices.iter().find(|rdma| rdma.device.serves(port))
     }
 }
 

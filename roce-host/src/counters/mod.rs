@@ -14,8 +14,8 @@ use jiff::Timestamp;
 pub use read::Meter;
 use serde::{Deserialize, Serialize};
 
-use crate::snapshot::{json_document, parse_versioned};
-use crate::{Device, Error, Result, Snapshot, text};
+use crate::snapshot::parse_pasted;
+use crate::{Device, Result, Snapshot, text};
 
 /// A host's counters at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,11 +52,10 @@ impl Counters {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let origin = path.as_ref().display().to_string();
         let text = text::read_input(path.as_ref(), Snapshot::LIMIT)?;
-        let (skipped_lines, json) = json_document(&text).ok_or_else(|| {
-            Error::Invalid(format!(
-                "{origin}: not a reading; make one with `roce-host counters --json`"
-            ))
-        })?;
-        parse_versioned(&("\n".repeat(skipped_lines) + json), &origin)
+        parse_pasted(
+            &text,
+            &origin,
+            "not a reading; make one with `roce-host counters --json`",
+        )
     }
 }

@@ -3,10 +3,8 @@
 use roce_switch::counters::{Count, Counter, PortCounters};
 
 use super::{Finding, PortDiagnosis, Verdict, classification, congestion, loss, stall};
-use crate::check::shell_word;
+use crate::check::{USUAL_PRIORITY, shell_word};
 
-/// The priority that NVIDIA's switches give RoCE unless told otherwise.
-const USUAL_PRIORITY: u8 = 3;
 /// Fewer packets or frames than this are chatter.
 const MANY: u64 = 1000;
 

@@ -162,10 +162,12 @@ impl Fleet {
                 report::group(members, standard.judged),
             ),
         };
+        let simulated = census.simulated;
         let (firmware, notes) = census.finish();
         Report {
             profile,
             hosts,
+            simulated,
             groups,
             firmware,
             notes,

@@ -16,6 +16,8 @@ pub struct Report {
     pub profile: Option<String>,
     /// How many snapshots were read.
     pub hosts: usize,
+    /// Whether any of them is of a simulated host.
+    pub simulated: bool,
     /// The hosts that match, and then the others, the largest group first.
     pub groups: Vec<Group>,
     /// The versions of every card model that has more than one.
@@ -215,6 +217,7 @@ pub(super) fn group(members: Vec<Member>, judged: impl IntoIterator<Item = Judge
 /// What is counted over all hosts, whatever their settings.
 #[derive(Default)]
 pub(super) struct Census {
+    pub simulated: bool,
     /// Host names by model and version.
     firmware: BTreeMap<String, BTreeMap<String, Vec<String>>>,
     /// Host names by their number of ports.
@@ -247,6 +250,7 @@ impl Census {
             .or_default()
             .push(scan.hostname.clone());
         if scan.simulated {
+            self.simulated = true;
             self.note("simulated, with no real NIC", &scan.hostname);
         }
         if !scan.management.is_empty() {

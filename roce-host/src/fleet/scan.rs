@@ -96,8 +96,7 @@ impl Scan {
 
     /// The RDMA device that sends through a port, not counting VFs and SFs.
     pub fn rdma_of(&self, port: &Device) -> Option<&Scanned> {
-        self.of(Scope::Rdma)
-            .find(|rdma| !rdma.device.is_virtual() && rdma.device.uses(port))
+        self.of(Scope::Rdma).find(|rdma| rdma.device.serves(port))
     }
 }
 
@@ -180,13 +179,14 @@ impl Scanner {
         if let Some(body) = self.bodies.get(self.text.as_str()) {
             return Some(body);
         }
-        let record = Record {
+        let mut record = Record {
             settings: parse(Some(found.settings))?,
             unsupported: parse(found.unsupported)?,
             unreadable: parse(found.unreadable)?,
             algorithms: parse(found.algorithms)?,
             ..Record::default()
         };
+        record.respell();
         self.serial += 1;
         let body = Arc::new(Body {
             serial: self.serial,

@@ -70,7 +70,12 @@ fn is_kernel_path(path: &Path) -> bool {
         .any(|root| path.starts_with(root))
 }
 
-/// Writes a file of this process's own machine, atomically and durably.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    files::replace(path, Some(bytes), true)
+/// Writes an ordinary file of this process's own machine, atomically and durably.
+pub fn replace_file(path: &Path, text: &str) -> crate::Result<()> {
+    let written = if path.exists() && !path.is_file() {
+        Err(io::Error::other("not an ordinary file"))
+    } else {
+        files::replace(path, Some(text.as_bytes()), true)
+    };
+    written.map_err(|error| crate::Error::Io(format!("{}: {error}", path.display())))
 }

@@ -2,16 +2,13 @@
 
 use std::fmt::Display;
 
-use crate::printable;
+use crate::one_line;
 
 #[derive(Default)]
 pub struct Markdown(pub String);
 
 fn escape(text: impl Display) -> String {
-    let characters: Vec<char> = printable(&text.to_string())
-        .replace('\n', " ")
-        .chars()
-        .collect();
+    let characters: Vec<char> = one_line(text).chars().collect();
     let mut escaped = String::new();
     for (at, &c) in characters.iter().enumerate() {
         // Inside a word an underscore means nothing, and most keys have one.
@@ -40,8 +37,11 @@ impl Markdown {
 
     /// An indented block, which no text can close.
     pub fn code(&mut self, lines: impl IntoIterator<Item = impl Display>) {
-        let line = |line: String| format!("    {}", printable(&line).replace('\n', " "));
-        self.lines(lines.into_iter().map(|text| line(text.to_string())));
+        self.lines(
+            lines
+                .into_iter()
+                .map(|line| format!("    {}", one_line(line))),
+        );
     }
 
     pub fn table(&mut self, header: &[impl Display], rows: impl IntoIterator<Item = Vec<String>>) {

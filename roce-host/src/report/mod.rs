@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use mlxreg_sys::reg::ppcc::command;
 use mlxreg_sys::reg::{pfcc, ppcc, qpts, roce_accl};
 use mlxreg_sys::{Layout, Register};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::counters::Interval;
 use crate::diagnosis::{self, Diagnosis, SwitchEvidence};
@@ -29,6 +29,7 @@ pub struct Report {
     /// Each port's registers, as firmware gave them.
     pub registers: Vec<RegisterRead>,
     /// How the host differs from what is saved, or why that is not known.
+    #[serde(serialize_with = "value_or_error")]
     pub drift: Result<Plan, String>,
     /// What the counters did.
     pub counters: Interval,
@@ -49,9 +50,21 @@ pub struct RegisterRead {
     /// The register, and for PPCC what it was asked.
     pub request: String,
     /// The reply's dwords, or why there is none.
+    #[serde(serialize_with = "value_or_error")]
     pub reply: Result<Vec<u32>, String>,
     /// The reply's fields that are not zero.
     pub fields: Vec<(String, u32)>,
+}
+
+/// The value itself, or `{"error": why}`.
+fn value_or_error<S: Serializer>(
+    result: &Result<impl Serialize, String>,
+    output: S,
+) -> Result<S::Ok, S::Error> {
+    match result {
+        Ok(value) => value.serialize(output),
+        Err(why) => output.collect_map([("error", why)]),
+    }
 }
 
 impl Host {

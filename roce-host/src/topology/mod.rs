@@ -6,7 +6,7 @@ mod select;
 
 pub use management::Caller;
 pub(crate) use management::management_ports;
-pub(crate) use select::function_called;
+pub(crate) use select::{function_called, pci_address};
 use serde::{Deserialize, Serialize};
 
 /// What a setting belongs to.
@@ -90,6 +90,11 @@ impl Device {
     pub fn uses(&self, port: &Device) -> bool {
         self.ports.contains(&port.id)
     }
+
+    /// Whether this is the RDMA device of `port` itself, not of one of its VFs or SFs.
+    pub fn serves(&self, port: &Device) -> bool {
+        !self.is_virtual() && self.uses(port)
+    }
 }
 
 /// A device that roce-host does not manage.
@@ -118,9 +123,7 @@ pub struct Topology {
 impl Topology {
     /// The RDMA device that sends through a port, not counting VFs and SFs.
     pub fn rdma_of(&self, port: &Device) -> Option<&Device> {
-        self.rdma
-            .iter()
-            .find(|rdma| !rdma.is_virtual() && rdma.uses(port))
+        self.rdma.iter().find(|rdma| rdma.serves(port))
     }
 
     /// The first physical port that an RDMA device sends through.

@@ -110,7 +110,7 @@ pub(crate) fn function_called(machine: &dyn Machine, name: &str) -> Result<Optio
 }
 
 /// The name as a full PCI address, if it is one or is a kernel module's node.
-fn pci_address(name: &str) -> Result<String> {
+pub(crate) fn pci_address(name: &str) -> Result<String> {
     if name.starts_with("/dev/") {
         return mlxreg_sys::pci_of_node(Path::new(name))
             .map_err(|cause| Error::Invalid(format!("{name}: {cause}")));

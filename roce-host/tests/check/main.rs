@@ -3,6 +3,7 @@
 mod cli;
 mod derive;
 mod mismatches;
+mod output;
 mod pairing;
 
 use roce_host::check::{self, Finding, Level, Reader, Report, Switches};

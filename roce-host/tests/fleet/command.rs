@@ -146,3 +146,16 @@ fn a_rollback_by_number_never_undoes_another_change() {
     );
     assert_eq!(status("diff lossless"), 0);
 }
+
+#[test]
+fn an_edited_word_matches_and_simulated_snapshots_are_called_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let json = Node::lossless("hostname=a").export().to_json();
+    let edited = json.replace(r#""trust": "dscp""#, r#""trust": "DSCP""#);
+    assert_ne!(edited, json);
+    fs::write(folder.path().join("a.json"), json).unwrap();
+    fs::write(folder.path().join("b.json"), edited).unwrap();
+    let (status, output) = run(folder.path(), "fleet . --json");
+    assert_eq!(status, 0, "{output}");
+    assert!(output.contains(r#""simulated": true"#) && !output.contains(r#""simulated": false"#));
+}
