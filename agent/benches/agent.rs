@@ -96,7 +96,7 @@ async fn churn(rig: &Rig, pid: u32, rounds: u32) {
     let mut returns = Vec::new();
     for round in 1..=rounds {
         if round % 10 == 0 {
-            let marking = || rig.sim().state().unwrap().settings.rdma;
+            let marking = || rig.settings().rdma;
             let (wanted, start) = (marking(), Instant::now());
             rig.sim().reload_driver().unwrap();
             rig::eventually(|| marking() == wanted);

@@ -96,10 +96,15 @@ impl Host {
     /// Resets all firmware, loads the driver, changes the boot id and empties /run.
     pub fn reboot(&self) -> io::Result<()> {
         let run = self.files().join("run");
-        if run.exists() {
-            fs::remove_dir_all(&run)?;
-            fs::create_dir(&run)?;
+        // Processes outlive a simulated reboot, and may be writing there.
+        while let Err(error) = fs::remove_dir_all(&run) {
+            match error.kind() {
+                io::ErrorKind::DirectoryNotEmpty => {}
+                io::ErrorKind::NotFound => break,
+                _ => return Err(error),
+            }
         }
+        fs::create_dir_all(&run)?;
         self.on_host(World::boot)
     }
 

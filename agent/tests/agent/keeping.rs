@@ -32,17 +32,15 @@ fn tamper(rig: &Rig, pci: &str) {
 async fn saved_settings_return_after_each_kind_of_reset() {
     let rig = Rig::new("ofed,vfs=1", NO_POLL).await;
     rig.apply("lossless", option("Vfs", true)).await;
-    let mut wanted = rig.sim().state().unwrap().settings;
-    // The agent has a folder there for as long as it reads a ToS.
-    wanted.configfs.clear();
+    let wanted = rig.settings();
     for reset in [roce_sim::Host::reload_driver, roce_sim::Host::reboot] {
         reset(rig.sim()).unwrap();
         eventually(|| holds(&rig));
-        eventually(|| rig.sim().state().unwrap().settings == wanted);
+        eventually(|| rig.settings() == wanted);
     }
     rig.sim().add_vfs("0000:17:00.0", 2).unwrap();
     eventually(|| holds(&rig));
-    let marking = rig.sim().state().unwrap().settings.rdma;
+    let marking = rig.settings().rdma;
     assert_eq!(marking.len(), wanted.rdma.len() + 2);
     assert!(marking.values().all(|each| *each == wanted.rdma["mlx5_0"]));
 }
@@ -120,11 +118,11 @@ async fn a_change_made_once_is_not_corrected() {
 #[ignore = "needs dbus-daemon, and roce-host built"]
 async fn an_unconfirmed_change_is_undone_though_the_agent_is_killed() {
     let mut rig = Rig::new("inbox", NO_POLL).await;
-    let before = rig.sim().state().unwrap().settings;
+    let before = rig.settings();
     assert_eq!(rig.apply("lossless", confirm_within(2)).await, 1);
     rig.agent = None;
     eventually(|| rig.host.unfinished().unwrap().is_none());
-    assert_eq!(rig.sim().state().unwrap().settings, before);
+    assert_eq!(rig.settings(), before);
 }
 
 #[tokio::test]
@@ -132,7 +130,7 @@ async fn an_unconfirmed_change_is_undone_though_the_agent_is_killed() {
 async fn a_reset_is_made_good_once_a_pending_change_has_timed_out() {
     let mut rig = Rig::new("inbox", NO_POLL).await;
     rig.apply("lossless", Options::new()).await;
-    let wanted = rig.sim().state().unwrap().settings;
+    let wanted = rig.settings();
     rig.agent = None;
     // This change has no timer process, so it is the agent that has to undo it.
     let options = roce_host::Options {
@@ -146,7 +144,7 @@ async fn a_reset_is_made_good_once_a_pending_change_has_timed_out() {
     rig.sim().reload_driver().unwrap();
     rig.start_agent().await;
     rig.until(MANAGER, "SavedState", "matches").await;
-    assert_eq!(rig.sim().state().unwrap().settings, wanted);
+    assert_eq!(rig.settings(), wanted);
 }
 
 #[tokio::test]

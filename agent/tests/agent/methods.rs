@@ -107,7 +107,7 @@ async fn ports_come_and_go_as_objects() {
 #[ignore = "needs dbus-daemon"]
 async fn a_snapshot_or_a_baseline_is_restored_exactly() {
     let rig = Rig::new("inbox", "").await;
-    let before = rig.sim().state().unwrap().settings;
+    let before = rig.settings();
     let snapshot = rig.call("Snapshot", &(Options::new(),)).await.unwrap();
     let snapshot: String = snapshot.body().deserialize().unwrap();
     rig.call("SaveBaseline", &("start", Options::new()))
@@ -120,11 +120,11 @@ async fn a_snapshot_or_a_baseline_is_restored_exactly() {
     for source in [snapshot.as_str(), "start", "original"] {
         rig.apply("trust = 'dscp'\npfc = [4]", option("Set", vec!["mtu=4200"]))
             .await;
-        assert_ne!(rig.sim().state().unwrap().settings, before);
+        assert_ne!(rig.settings(), before);
         rig.call("Restore", &(source, Options::new()))
             .await
             .unwrap();
-        assert_eq!(rig.sim().state().unwrap().settings, before);
+        assert_eq!(rig.settings(), before);
     }
     let names = rig.call("ListBaselines", &()).await.unwrap();
     assert_eq!(
@@ -137,7 +137,7 @@ async fn a_snapshot_or_a_baseline_is_restored_exactly() {
 #[ignore = "needs dbus-daemon"]
 async fn errors_are_named_and_change_nothing() {
     let rig = Rig::new("inbox", "").await;
-    let before = rig.sim().state().unwrap().settings;
+    let before = rig.settings();
     let file = rig.path("profile.toml");
     std::fs::write(&file, "mtu = 9000").unwrap();
     let (file, large) = (file.to_str().unwrap(), "#".repeat(5 << 20));
@@ -183,7 +183,7 @@ async fn errors_are_named_and_change_nothing() {
         "Undone",
         "undone",
     );
-    assert_eq!(rig.sim().state().unwrap().settings, before);
+    assert_eq!(rig.settings(), before);
 }
 
 #[tokio::test]
@@ -219,7 +219,7 @@ async fn a_change_begun_on_one_side_is_confirmed_on_the_other() {
 #[ignore = "needs dbus-daemon"]
 async fn properties_answer_while_a_change_waits_for_a_link() {
     let mut rig = Rig::new("inbox", "").await;
-    let before = rig.sim().state().unwrap().settings;
+    let before = rig.settings();
     rig.sim().inject(Fault::LinkStaysDown).unwrap();
     let arguments = ("lossless", Options::new());
     let read = async {
@@ -236,9 +236,9 @@ async fn properties_answer_while_a_change_waits_for_a_link() {
     // The next agent undoes what this one dies in the middle of.
     rig.agent = None;
     rig.sim().clear_faults().unwrap();
-    assert_ne!(rig.sim().state().unwrap().settings, before);
+    assert_ne!(rig.settings(), before);
     rig.start_agent().await;
-    assert_eq!(rig.sim().state().unwrap().settings, before);
+    assert_eq!(rig.settings(), before);
 }
 
 #[tokio::test]

@@ -65,6 +65,13 @@ impl Rig {
         self.host.simulation().unwrap()
     }
 
+    /// Without configfs, where the agent has a folder for as long as it reads a ToS.
+    pub fn settings(&self) -> roce_sim::HostSettings {
+        let mut settings = self.sim().state().unwrap().settings;
+        settings.configfs.clear();
+        settings
+    }
+
     /// A program that finds the rig's bus and host in its environment.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
