@@ -106,7 +106,12 @@ fn main() {
     install(env!("CARGO_BIN_EXE_roce-host").as_ref());
 
     let ours = median(|| from_factory_state(&lab, "roce-host apply lossless"));
-    print("roce-host apply lossless", ours);
+    print("roce-host apply lossless, first", ours);
+    let later = median(|| {
+        lab.ok("roce-host rollback; sleep 3");
+        measure(&lab, "roce-host apply lossless")
+    });
+    print("  later, with `original` kept", later);
     print(
         "  again, with nothing to change",
         median(|| measure(&lab, "roce-host apply lossless")),
@@ -127,8 +132,9 @@ fn main() {
         let theirs = from_factory_state(&lab, "doRoCE.sh --run_once -y -l");
         print("doRoCE.sh --run_once -y -l", theirs);
         println!(
-            "{:.1} times as fast, with 1/{:.1} of the firmware commands",
+            "first: {:.1} times as fast; later: {:.1}; with 1/{:.1} of the firmware commands",
             theirs.seconds / ours.seconds,
+            theirs.seconds / later.seconds,
             theirs.commands as f64 / ours.commands as f64
         );
     }

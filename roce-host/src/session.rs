@@ -26,6 +26,7 @@ type Answer = Attempt<Result<Register, String>>;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Area {
     Trust,
+    DscpMap,
     Options,
     Congestion,
     /// Flow control, buffers, scheduling and MTU, which firmware and the driver tie together.
@@ -33,11 +34,18 @@ pub(crate) enum Area {
 }
 
 impl Area {
-    pub const ALL: [Self; 4] = [Self::Trust, Self::Options, Self::Congestion, Self::Port];
+    pub const ALL: [Self; 5] = [
+        Self::Trust,
+        Self::DscpMap,
+        Self::Options,
+        Self::Congestion,
+        Self::Port,
+    ];
 
     fn of(register: u16) -> Self {
         match register {
-            id if id == qpts::LAYOUT.id || id == qpdpm::LAYOUT.id => Self::Trust,
+            id if id == qpts::LAYOUT.id => Self::Trust,
+            id if id == qpdpm::LAYOUT.id => Self::DscpMap,
             id if id == roce_accl::LAYOUT.id => Self::Options,
             id if id == ppcc::LAYOUT.id => Self::Congestion,
             _ => Self::Port,

@@ -129,7 +129,10 @@ impl Executor<'_, '_> {
             // A write through the card's other port may have done the work already.
             io.forget(Area::Congestion);
         }
-        part.refresh(&mut io, task.group);
+        // An earlier write may have changed it in passing, but none reaches an RDMA device.
+        if task.group.scope != crate::Scope::Rdma {
+            part.refresh(&mut io, task.group);
+        }
         if !part.differences().any(|key| task.group.has(key)) {
             return Ok(());
         }

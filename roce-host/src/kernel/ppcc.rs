@@ -4,7 +4,7 @@ use mlxreg_sys::Register;
 use mlxreg_sys::reg::ppcc::{self, command};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Attempt, Failure};
+use crate::error::{Attempt, Failure, if_present};
 use crate::session::Io;
 
 /// The slot of the built-in DCQCN, which the slot table may omit and which has no parameters here.
@@ -77,19 +77,20 @@ pub fn algorithm_name(io: &mut Io, slot: u32) -> Attempt<String> {
 }
 
 pub fn parameter_values(io: &mut Io, slot: u32) -> Attempt<Vec<u32>> {
+    // Some firmware refuses the bulk read, and a reply holds only so many.
+    let bulk = if_present(io.get_or_unsupported(request(command::GET_PARAMETERS, slot, 0)))?;
+    let listed = |reply: Register| {
+        let count = (reply.get(ppcc::TEXT_LENGTH) as usize / 4).min(ppcc::TEXT.count);
+        (0..count).map(|i| reply.get(ppcc::TEXT.at(i))).collect()
+    };
+    let mut values: Vec<u32> = bulk.map(listed).unwrap_or_default();
+    if (1..ppcc::TEXT.count).contains(&values.len()) {
+        return Ok(values);
+    }
     let count = io
         .get_or_unsupported(request(command::PARAMETER_COUNT, slot, 0))?
         .get(ppcc::VALUE)
         .min(MOST_PARAMETERS);
-    // Some firmware refuses the bulk read, and a reply holds only so many.
-    let mut values: Vec<u32> =
-        match io.get_or_unsupported(request(command::GET_PARAMETERS, slot, 0)) {
-            Ok(reply) => (0..(reply.get(ppcc::TEXT_LENGTH) / 4).min(count).min(55))
-                .map(|i| reply.get(ppcc::TEXT.at(i as usize)))
-                .collect(),
-            Err(Failure::Unsupported(_)) => Vec::new(),
-            Err(failure) => return Err(failure),
-        };
     for index in values.len() as u32..count {
         values.push(
             io.get_or_unsupported(request(command::GET_PARAMETER, slot, index))?

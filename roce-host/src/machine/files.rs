@@ -56,11 +56,13 @@ pub fn replace(path: &Path, bytes: Option<&[u8]>, durable: bool) -> io::Result<(
     match bytes {
         None => fs::remove_file(&path)?,
         Some(bytes) => {
-            if !directory.exists() {
-                fs::create_dir_all(directory)?;
-                for ancestor in directory.ancestors().skip(1).filter(|path| path.is_dir()) {
-                    sync(&File::open(ancestor)?)?;
-                }
+            let missing: Vec<_> = directory
+                .ancestors()
+                .take_while(|path| !path.exists() && *path != Path::new(""))
+                .collect();
+            for new_directory in missing.into_iter().rev() {
+                fs::create_dir_all(new_directory)?;
+                sync(&File::open(parent(new_directory))?)?;
             }
             let mut new = tempfile::Builder::new()
                 .prefix(".roce-host")

@@ -74,6 +74,11 @@ fn is_kernel_path(path: &Path) -> bool {
 pub fn replace_file(path: &Path, text: &str) -> crate::Result<()> {
     let written = if path.exists() && !path.is_file() {
         Err(io::Error::other("not an ordinary file"))
+    } else if path
+        .parent()
+        .is_some_and(|folder| !Path::new(".").join(folder).is_dir())
+    {
+        Err(io::Error::other("there is no such folder"))
     } else {
         files::replace(path, Some(text.as_bytes()), true)
     };

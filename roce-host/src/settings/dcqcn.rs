@@ -139,7 +139,9 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
                     }
                 }),
             );
-            record.bar_unless_writable(machine, key, &path);
+            if matches!(need, Need::For(_)) {
+                record.bar_unless_writable(machine, key, &path);
+            }
         }
     }
 }

@@ -51,6 +51,13 @@ fn runs(edit: &Edit) -> bool {
 
 /// Looks for the process, because a message to its socket can start it.
 fn lldpad_is_running(machine: &dyn Machine) -> Attempt<bool> {
+    // It always has this socket, so most hosts need no walk over their processes.
+    if machine
+        .text("/proc/net/unix")
+        .is_ok_and(|sockets| !sockets.contains("@/com/intel/lldpad"))
+    {
+        return Ok(false);
+    }
     for pid in machine
         .names("/proc")?
         .iter()

@@ -170,6 +170,15 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     let (mut new, mut surplus) = (table.clone(), listed.clone());
     new.retain(|dscp, priority| listed.get(dscp) != Some(priority));
     surplus.retain(|dscp, _| !table.contains_key(dscp));
+    // Listing an entry as the card already has it cannot change the card's map.
+    let old_map = map_of(edit.old);
+    if !surplus.is_empty()
+        || new
+            .iter()
+            .any(|(dscp, priority)| old_map.get(dscp) != Some(priority))
+    {
+        io.forget(Area::DscpMap);
+    }
     // Adding comes first, so that the table is never empty on its way to other entries.
     if !new.is_empty() {
         io.change_dcb(Area::Trust).add_dscp(&new)?;

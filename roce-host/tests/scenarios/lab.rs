@@ -266,6 +266,22 @@ fn a_full_or_read_only_state_disk(guest: &Guest) {
     assert_eq!((guest.counts(), guest.state()), (counts, before));
 }
 
+fn real_lldpad(guest: &Guest) {
+    guest.ok("lldpad -p >/dev/null 2>&1 & echo $! >$WORK/pid");
+    wait_until("lldpad listens", || {
+        guest.sh("grep lldpad /proc/net/unix").status == 0
+    });
+    assert_has(
+        &guest.expect(2, "roce-host apply lossless"),
+        "lldpad is running",
+    );
+    guest.ok("kill $(cat $WORK/pid)");
+    wait_until("lldpad has ended", || {
+        guest.sh("grep lldpad /proc/net/unix").status == 1
+    });
+    guest.ok("roce-host apply lossless --dry-run");
+}
+
 fn without_root(guest: &Guest) {
     let user = "setpriv --reuid user --regid user --clear-groups";
     assert_has(&guest.ok(&format!("{user} roce-host show")), "root");
@@ -336,6 +352,7 @@ fn newest_kernel() {
             ("semaphores", semaphores),
             ("the state disk", a_full_or_read_only_state_disk),
             ("without root", without_root),
+            ("lldpad", real_lldpad),
             ("lockdown", lockdown),
         ],
     );
