@@ -111,7 +111,7 @@ fn main() {
         lab.ok("roce-host rollback; sleep 3");
         measure(&lab, "roce-host apply lossless")
     });
-    print("  later, with `original` kept", later);
+    print("  after a rollback", later);
     print(
         "  again, with nothing to change",
         median(|| measure(&lab, "roce-host apply lossless")),
