@@ -1,13 +1,15 @@
 //! `history`, and the warning about a change that has not come to rest.
 
 use clap::Args;
+use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::json;
 
 use super::duration::show_duration;
 use super::output::{BAD, DIM, GOOD, PLAIN, WARN, paint, warn};
 use super::table::{Table, cell, styled};
 use super::{Context, Status, plan};
-use crate::{Change, ChangeState, Error, Host, Result, Unfinished};
+use crate::{Change, ChangeKind, ChangeState, Error, Host, Leftover, Result, Step, Unfinished};
 
 #[derive(Args)]
 pub struct History {
@@ -40,7 +42,12 @@ impl History {
             }
             _ => json!(null),
         };
-        let report = json!({ "changes": changes.iter().map(summary).collect::<Vec<_>>(), "pending": pending, "baselines": baselines, "damaged": damaged });
+        let report = Report {
+            changes: changes.iter().map(Summary::of).collect(),
+            pending,
+            baselines: &baselines,
+            damaged: &damaged,
+        };
         context.out.result(&report, || {
             let table = if changes.is_empty() {
                 "No changes yet.\n".into()
@@ -69,20 +76,42 @@ impl History {
     }
 }
 
-fn summary(change: &Change) -> serde_json::Value {
-    let Change {
-        id,
-        time,
-        kind,
-        source,
-        who,
-        state,
-        cause,
-        steps,
-        left,
-        ..
-    } = change;
-    json!({ "id": id, "time": time, "kind": kind, "source": source, "who": who, "state": state, "cause": cause, "steps": steps, "left": left })
+#[derive(Serialize)]
+struct Report<'a> {
+    changes: Vec<Summary<'a>>,
+    pending: serde_json::Value,
+    baselines: &'a [String],
+    damaged: &'a [String],
+}
+
+/// A change, without what only its undo needs.
+#[derive(Serialize)]
+struct Summary<'a> {
+    id: u64,
+    time: Timestamp,
+    kind: ChangeKind,
+    source: &'a str,
+    who: &'a str,
+    state: ChangeState,
+    cause: Option<&'a str>,
+    steps: &'a [Step],
+    left: &'a [Leftover],
+}
+
+impl<'a> Summary<'a> {
+    fn of(change: &'a Change) -> Self {
+        Self {
+            id: change.id,
+            time: change.time,
+            kind: change.kind,
+            source: &change.source,
+            who: &change.who,
+            state: change.state,
+            cause: change.cause.as_deref(),
+            steps: &change.steps,
+            left: &change.left,
+        }
+    }
 }
 
 fn table(changes: &[Change], unfinished: Option<&Unfinished>) -> String {
