@@ -67,6 +67,8 @@ impl Keeper {
             return Ok(());
         };
         let text = self.host.metrics(Goal::Saved, &Selection::all())?;
+        // If this fails, so does the write, which names the file.
+        let _ = file.parent().map(std::fs::create_dir_all);
         roce_host::machine::replace_file(file, &text)
     }
 
