@@ -132,7 +132,7 @@ impl Host {
         let saved = if options.once || matches!(goal, Goal::Saved) {
             None
         } else {
-            self.saved_change(targets, work)?
+            self.saved_change(targets, work, matches!(goal, Goal::Snapshot(_)))?
         };
         let outcome = Outcome {
             changed: !plan.is_empty(),

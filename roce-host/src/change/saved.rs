@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::journal::SavedChange;
 use crate::plan::{self, Targets, Work};
-use crate::{Host, Record, Result, Values, settings};
+use crate::{Host, Record, Result, Scope, Value, Values, settings};
 
 impl Host {
     /// What is wanted joins what was saved, whether or not it had to be written.
@@ -12,6 +12,7 @@ impl Host {
         &self,
         targets: &Targets,
         work: &Work,
+        is_restore: bool,
     ) -> Result<Option<SavedChange>> {
         let before = self.saved()?;
         let mut after = before.clone();
@@ -48,7 +49,17 @@ impl Host {
                 .entry(current.device.id.clone())
                 .or_insert(after.len());
             after.resize_with(after.len().max(place + 1), Record::default);
-            let merged = merge(&after[place].settings, wanted, &current.settings);
+            let mut wanted = wanted.clone();
+            if is_restore {
+                let is_ours = |key: &str, value: &Value| {
+                    after[place].settings.contains_key(key)
+                        || current.settings.get(key) != Some(value)
+                };
+                wanted.retain(|key, value| {
+                    is_ours(key, value) || !is_kept_by_the_system(current, key)
+                });
+            }
+            let merged = merge(&after[place].settings, &wanted, &current.settings);
             if merged != after[place].settings {
                 after[place] = Record::new(&current.device, merged);
             }
@@ -58,6 +69,12 @@ impl Host {
         });
         Ok((after != before).then_some(SavedChange { before, after }))
     }
+}
+
+/// These come from the system's own configuration at boot. Saving them only because a snapshot
+/// has them would overrule whatever is configured there later.
+fn is_kept_by_the_system(record: &Record, key: &str) -> bool {
+    record.device.scope == Scope::Host || key == "mtu"
 }
 
 fn merge(saved: &Values, wanted: &Values, current: &Values) -> Values {

@@ -332,6 +332,9 @@ fn check_reversible(part: &Part, group: &Group, keys: &[&String]) -> Result<(), 
         if !settings::is_writable(key, new) {
             return Err(format!("{key} cannot be set to {new}"));
         }
+        settings::find(key)
+            .map_or(Ok(()), |setting| (setting.rule)(new))
+            .map_err(|why| format!("{key}: {why}"))?;
         if !settings::is_writable(key, old) {
             return Err(format!("{key} is {old}, which could not be put back"));
         }

@@ -64,6 +64,10 @@ pub(super) fn resolve<'a>(layers: impl Iterator<Item = &'a Layer>) -> Result<Wan
             options.join(" ")
         ));
     }
+    for (key, entry) in &merged {
+        let checked = settings::find(key).map_or(Ok(()), |setting| (setting.rule)(&entry.value));
+        checked.map_err(|why| format!("{}: {key}: {why}", entry.origin))?;
+    }
     let warning = resolve_marking(&mut merged)?;
     let pause = merged
         .get("pause")

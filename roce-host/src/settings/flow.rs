@@ -46,10 +46,6 @@ pub static GROUP: Group = Group {
 pub static STALL: Group = Group {
     is_everyday: false,
     disturbs: &[STALL_WARNING_MS],
-    check: |edit| match edit.after(STALL_MS).int() {
-        Some(1..80) => Err(format!("{STALL_MS} must be 0 for off, or 80 to 8000")),
-        _ => Ok(()),
-    },
     ..Group::new(
         Scope::Port,
         &[
@@ -57,7 +53,11 @@ pub static STALL: Group = Group {
                 STALL_MS,
                 Kind::Int(0, 8000),
                 "How long a stalled NIC keeps sending pause frames: 80 to 8000 ms, or 0 for ever.",
-            ),
+            )
+            .rule(|ms| match ms.int() {
+                Some(1..80) => Err("it must be 0 for off, or 80 to 8000".into()),
+                _ => Ok(()),
+            }),
             Setting::new(
                 STALL_WARNING_MS,
                 Kind::Int(0, 0xffff),

@@ -43,7 +43,7 @@ pub static VERBS: Group = Group {
         &[
             Setting::new(CLASS, Kind::Optional(255), "OFED only: the ToS forced on every queue pair, running ones too. 0 forces 0; `\"unset\"` forces nothing.")
                 .uncovered("a verbs program that uses neither rdma_cm, NCCL nor UCX must set its own class"),
-            Setting::new(RULES, Kind::Lines, "OFED only: all the rules by address, such as `\"tclass=40,dst_ip=10.1.0.0/16\"`. They apply while `traffic_class` is unset."),
+            Setting::new(RULES, Kind::Lines, "OFED only: all the rules by address, such as `\"tclass=40,dst_ip=10.1.0.0/16\"`. They apply while `traffic_class` is unset.").rule(|rules| canonical_rules(rules.items().iter().filter_map(Value::text)).map(drop)),
         ],
         read_verbs,
         write_verbs,

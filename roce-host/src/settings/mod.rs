@@ -73,6 +73,8 @@ pub struct Setting {
     pub mlxconfig: Option<&'static str>,
     /// What is not covered when it has to be skipped.
     pub(crate) uncovered: Option<&'static str>,
+    /// What a value has to keep to beyond its kind, on any card.
+    pub(crate) rule: fn(&Value) -> Result<(), String>,
     /// Who else may own it.
     pub(crate) rivals: Rivals,
 }
@@ -118,6 +120,7 @@ impl Setting {
             drops_link: false,
             mlxconfig: None,
             uncovered: None,
+            rule: |_| Ok(()),
             rivals: Rivals::None,
         }
     }
@@ -152,6 +155,10 @@ impl Setting {
             uncovered: Some(consequence),
             ..self
         }
+    }
+
+    const fn rule(self, rule: fn(&Value) -> Result<(), String>) -> Self {
+        Self { rule, ..self }
     }
 
     const fn rivals(self, rivals: Rivals) -> Self {

@@ -39,6 +39,10 @@ pub static ETS: Group = Group {
                 Kind::Eight(&Kind::Int(0, 100)),
                 "Each `ets` class's share in percent, adding up to 100; 0 for the others.",
             )
+            .rule(|weights| match weights.ints().sum() {
+                0u32 | 100 => Ok(()),
+                total => Err(format!("they must add up to 100, not {total}")),
+            })
             .rivals(Rivals::LldpadAndFirmware),
         ],
         read_ets,
@@ -47,15 +51,13 @@ pub static ETS: Group = Group {
 };
 
 pub static RATE_LIMITS: Group = Group {
-    check: check_limits,
     stage: |_| Stage::Scheduling,
     ..Group::new(
         Scope::Port,
         &[Setting::new(
             LIMITS,
             Kind::Eight(&Kind::Int(0, 255_000)),
-            "Each class's rate limit, or 0 for none: in steps of 100 up to 25500, and of 1000 above.",
-        )],
+            "Each class's rate limit, or 0 for none: in steps of 100 up to 25500, and of 1000 above.").rule(check_limits)],
         |io, _, record| {
             let kbps = io
                 .dcb()
@@ -165,17 +167,10 @@ fn write_ets(io: &mut Io, edit: &Edit) -> Attempt {
 }
 
 /// The driver would round any other value, and OFED's would wrap it.
-fn check_limits(edit: &Edit) -> Result<(), String> {
+fn check_limits(limits: &Value) -> Result<(), String> {
     let step = |mbps: u32| if mbps <= 25_500 { 100 } else { 1000 };
-    match edit
-        .after(LIMITS)
-        .ints()
-        .find(|&mbps| mbps % step(mbps) != 0)
-    {
-        Some(mbps) => Err(format!(
-            "{LIMITS}: {mbps} is not a multiple of {} Mbit/s",
-            step(mbps)
-        )),
+    match limits.ints().find(|&mbps| mbps % step(mbps) != 0) {
+        Some(mbps) => Err(format!("{mbps} is not a multiple of {} Mbit/s", step(mbps))),
         None => Ok(()),
     }
 }

@@ -35,6 +35,18 @@ fn tos_and_dscp_mixed_up_get_a_hint() {
 #[test]
 fn values_out_of_range_and_unknown_keys_are_refused() {
     assert_has(
+        error("pfc_stall_ms = 50"),
+        "site.toml:1: pfc_stall_ms: it must be 0 for off",
+    );
+    assert_has(
+        error("traffic_class_rules = ['a']"),
+        "site.toml:1: traffic_class_rules: `a` is not a rule",
+    );
+    assert_has(
+        error("ets.weights = [30, 20, 0, 0, 0, 0, 0, 0]"),
+        "add up to 100, not 50",
+    );
+    assert_has(
         error("\ncable_length = 4096"),
         "site.toml:2: `4096` is not valid for cable_length: expected 1 to 999",
     );

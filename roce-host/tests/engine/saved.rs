@@ -280,3 +280,23 @@ fn the_timer_tries_again_when_the_card_is_out_of_reach() {
     });
     assert_eq!(bench.everything(), before);
 }
+
+#[test]
+fn a_restore_does_not_claim_what_the_system_configures() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless");
+    bench
+        .host
+        .restore(
+            &bench.host.baseline("original").unwrap(),
+            &Selection::all(),
+            &options(),
+        )
+        .unwrap();
+    bench.tool(0, crate::tools::Tool::Mtu(9000));
+    bench
+        .sim
+        .write("/proc/sys/net/ipv4/tcp_ecn".as_ref(), b"1")
+        .unwrap();
+    assert!(!bench.host.reapply(&options()).unwrap().changed);
+}
