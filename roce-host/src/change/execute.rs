@@ -87,10 +87,10 @@ impl Executor<'_, '_> {
             }
         }
         // A later write can spoil an earlier one.
-        let is_spoilable = |task: &&Task| {
-            !self.is_undo && task.stage < Stage::Transport && task.stage != Stage::Unmark
-        };
-        for task in tasks.iter().filter(is_spoilable).collect::<Vec<_>>() {
+        let is_undo = self.is_undo;
+        let is_spoilable =
+            |task: &&Task| !is_undo && task.stage < Stage::Transport && task.stage != Stage::Unmark;
+        for task in tasks.iter().filter(is_spoilable) {
             self.read_back(&mut parts[task.part], task)?;
         }
         Ok(())
@@ -118,7 +118,7 @@ impl Executor<'_, '_> {
         &mut self,
         part: &mut Part,
         task: &Task,
-        later: impl Iterator<Item = &'t Task>,
+        mut later: impl Iterator<Item = &'t Task>,
         bounces: &mut Vec<Bounce>,
     ) -> Result<(), String> {
         self.check_cancel()?;
@@ -172,7 +172,6 @@ impl Executor<'_, '_> {
             "writing"
         );
         part.with_edit(|edit| {
-            let mut later = later;
             later
                 .try_for_each(|other| (other.group.prepare)(&mut io, edit))
                 .and_then(|()| (task.group.write)(&mut io, edit))

@@ -19,7 +19,7 @@ pub(crate) struct Targets {
     pub notes: Vec<Note>,
     /// Marking for RDMA devices that may appear later: new VFs, or the ports of a broken bond.
     pub future: Vec<Record>,
-    /// The ids of saved marking for later devices that no longer holds.
+    /// The ids of such marking to take out of the saved settings.
     pub dropped: HashSet<String>,
     /// Recorded devices that the host does not have, each with why.
     pub missing: Vec<(Record, String)>,

@@ -17,24 +17,23 @@ pub fn yield_to_rivals(draft: &mut Draft, has_lldpad: bool, mode: Mode) -> Resul
         .cloned()
         .collect();
     for key in contested {
-        let why = match rivals(&key) {
+        match rivals(&key) {
             Rivals::LldpadAndFirmware if has_firmware => {
-                "firmware's DCBX owns it; take over with `--set dcbx=host`, or leave it with `--set dcbx=firmware`"
+                let why = "firmware's DCBX owns it";
+                if mode == Mode::Apply && !draft.wanted.contains_key("dcbx") {
+                    return Err(format!(
+                        "{key}: {why}; take over with `--set dcbx=host`, or leave it with `--set dcbx=firmware`"
+                    ));
+                }
+                draft.skip(&key, NoteKind::Skipped, why)?;
             }
             Rivals::Lldpad | Rivals::LldpadAndFirmware if has_lldpad => {
-                "lldpad is running and would overwrite it; stop it with `apply --set lldpad=false`"
+                return Err(format!(
+                    "{key}: lldpad is running and would overwrite it; stop it with `apply --set lldpad=false`"
+                ));
             }
-            _ => continue,
-        };
-        let is_firmware_s = has_firmware && rivals(&key) == Rivals::LldpadAndFirmware;
-        if !(is_firmware_s && (mode != Mode::Apply || draft.wanted.contains_key("dcbx"))) {
-            return Err(format!("{key}: {why}"));
+            _ => {}
         }
-        draft.skip(
-            &key,
-            NoteKind::Skipped,
-            why.split(';').next().unwrap_or(why),
-        )?;
     }
     Ok(())
 }

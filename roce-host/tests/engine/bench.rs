@@ -153,6 +153,14 @@ impl Bench {
             .collect()
     }
 
+    #[track_caller]
+    pub fn restore_original(&self) {
+        let original = self.host.baseline("original").unwrap();
+        self.host
+            .restore(&original, &Selection::all(), &options())
+            .unwrap();
+    }
+
     /// Rolls back, which must give exactly this state.
     #[track_caller]
     pub fn rolls_back_to(&self, before: &Everything) {

@@ -72,14 +72,7 @@ fn once_rollback_and_restore_decide_what_returns() {
     reboot(&bench);
     assert_eq!(bench.values("pfc"), ["3"]);
 
-    bench
-        .host
-        .restore(
-            &bench.host.baseline("original").unwrap(),
-            &Selection::all(),
-            &options(),
-        )
-        .unwrap();
+    bench.restore_original();
     reboot(&bench);
     assert_eq!(
         [bench.values("pfc"), bench.values("pause")],
@@ -195,14 +188,7 @@ fn original_has_each_port_as_it_was_before_its_first_change() {
     bench.try_apply("mtu=9000", &["mlx5_0"]).unwrap();
     bench.apply("lossless cnp.dscp=40");
     bench.apply("lossy tcp_ecn=1");
-    bench
-        .host
-        .restore(
-            &bench.host.baseline("original").unwrap(),
-            &Selection::all(),
-            &options(),
-        )
-        .unwrap();
+    bench.restore_original();
     assert_eq!(bench.everything(), before);
 }
 
@@ -285,14 +271,7 @@ fn the_timer_tries_again_when_the_card_is_out_of_reach() {
 fn a_restore_does_not_claim_what_the_system_configures() {
     let bench = Bench::new("cards=1");
     bench.apply("lossless");
-    bench
-        .host
-        .restore(
-            &bench.host.baseline("original").unwrap(),
-            &Selection::all(),
-            &options(),
-        )
-        .unwrap();
+    bench.restore_original();
     bench.tool(0, crate::tools::Tool::Mtu(9000));
     bench
         .sim

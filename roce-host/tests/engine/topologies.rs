@@ -321,14 +321,7 @@ fn firmware_s_dcbx_is_taken_over_only_on_request() {
         [bench.values("pfc"), bench.values("dcbx")],
         [["3"; 2], ["host"; 2]]
     );
-    bench
-        .host
-        .restore(
-            &bench.host.baseline("original").unwrap(),
-            &Selection::all(),
-            &options(),
-        )
-        .unwrap();
+    bench.restore_original();
     assert_eq!(bench.everything(), before);
 }
 
