@@ -1,6 +1,7 @@
 //! Where each field sits in a register, which is a string of big-endian dwords.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use crate::{TooWide, reg};
 
@@ -185,6 +186,12 @@ impl Layout {
             .collect();
         rows.sort_by_key(|field| (field.offset / 32, field.shift()));
         rows
+    }
+}
+
+impl Hash for Layout {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
     }
 }
 

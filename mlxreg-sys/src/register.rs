@@ -3,10 +3,12 @@
 use crate::{Field, Layout, TooWide};
 
 /// A request to firmware, or its reply.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Register {
     layout: &'static Layout,
     pub(crate) bytes: Vec<u8>,
+    /// A bit for each dword that [`Register::only`] has left out.
+    left_out: u64,
 }
 
 impl Register {
@@ -18,7 +20,11 @@ impl Register {
                 field.set(&mut bytes, 1);
             }
         }
-        Self { layout, bytes }
+        Self {
+            layout,
+            bytes,
+            left_out: 0,
+        }
     }
 
     /// A copy of `bytes`, if they have the layout's length.
@@ -26,7 +32,27 @@ impl Register {
         (bytes.len() == layout.len).then(|| Self {
             layout,
             bytes: bytes.to_vec(),
+            left_out: 0,
         })
+    }
+
+    /// A get of these fields alone, which is quicker where a route moves each dword by itself.
+    /// Neither it nor its reply can be set, and the reply's other fields cannot be read.
+    #[must_use]
+    pub fn only(self, fields: &[Field]) -> Self {
+        let elements = fields.iter().flat_map(|field| field.elements());
+        Self {
+            left_out: !elements.fold(0, |dwords, field| dwords | dword_bit(field.offset / 32)),
+            ..self
+        }
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.left_out == 0
+    }
+
+    pub(crate) fn has_dword(&self, index: usize) -> bool {
+        self.left_out & dword_bit(index) == 0
     }
 
     /// Sets a field to a value known to fit.
@@ -47,11 +73,19 @@ impl Register {
     }
 
     /// The value of a field.
+    ///
+    /// # Panics
+    /// If [`only`](Self::only) left it out.
+    #[track_caller]
     pub fn get(&self, field: Field) -> u32 {
+        assert!(
+            self.has_dword(field.offset / 32),
+            "{field} was not asked for"
+        );
         field.get(&self.bytes)
     }
 
-    /// The register as firmware sees it.
+    /// The register as firmware sees it. What [`only`](Self::only) left out means nothing.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -82,4 +116,9 @@ impl Register {
         let dword = mask.count.checked_sub(1 + n / 32);
         dword.is_some_and(|dword| self.get(mask.at(dword)) >> (n % 32) & 1 == 1)
     }
+}
+
+/// No bit past the 64th dword, so that those are never left out.
+fn dword_bit(index: usize) -> u64 {
+    1u64.unbounded_shl(index as u32)
 }

@@ -1,9 +1,11 @@
 //! Firmware's command mailbox (ICMD), over the gateway or a kernel module.
 
+use std::ops::Range;
+
 use super::lock::Lock;
-use super::message;
+use super::message::{self, Extent};
 use super::wait::Backoff;
-use crate::{Cause, Method, Route, RouteKind, Semaphore};
+use crate::{Cause, Method, Register, Route, RouteKind, Semaphore};
 
 const HARDWARE_ID: u32 = 0xf0014;
 /// What the hardware id reads as on a "secure host".
@@ -48,6 +50,9 @@ pub trait Spaces: Send {
     }
 }
 
+/// Firmware's answer to a command. The mailbox is fit for another either way.
+type Answer = Result<(), Cause>;
+
 pub struct Mailbox<S> {
     spaces: S,
     key: u32,
@@ -77,7 +82,7 @@ impl<S: Spaces> Mailbox<S> {
     }
 
     /// Runs `work` with signals blocked, and frees both semaphores however it ends.
-    fn in_turn(&mut self, work: impl FnOnce(&mut Self) -> Result<(), Cause>) -> Result<(), Cause> {
+    fn in_turn<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Cause>) -> Result<T, Cause> {
         let turn = self.spaces.lock().turn()?;
         self.key = self.spaces.lock().key(&turn)?;
         self.spaces.lock().record_unfinished(true)?;
@@ -87,7 +92,8 @@ impl<S: Spaces> Mailbox<S> {
             let _ = self.spaces.release();
         }
         // A held semaphore stops every tool, so a failure to free one is worth a second try.
-        outcome.and(self.release().or_else(|_| self.release()))
+        let released = self.release().or_else(|_| self.release());
+        outcome.and_then(|done| released.map(|()| done))
     }
 
     fn acquire(&mut self) -> Result<(), Cause> {
@@ -139,7 +145,8 @@ impl<S: Spaces> Mailbox<S> {
         }
     }
 
-    fn execute(&mut self, request: &[u32]) -> Result<(), Cause> {
+    /// Takes the mailbox for register commands, and returns the `CONTROL` that starts one.
+    fn begin(&mut self) -> Result<u32, Cause> {
         if self.spaces.read_one(Space::Chip, self.not_ready_address)? & NOT_READY != 0 {
             return Err(Cause::Protocol("firmware has not finished starting".into()));
         }
@@ -150,31 +157,68 @@ impl<S: Spaces> Mailbox<S> {
         if control != found {
             self.spaces.write(Space::Command, CONTROL, &[control])?;
         }
-        self.spaces.write(Space::Command, MAILBOX, request)?;
-        self.spaces
-            .write(Space::Command, CONTROL, &[control | BUSY])?;
-        match (self.idle()? >> 8) as u8 {
+        Ok(control | BUSY)
+    }
+
+    /// Runs one command, with the first `sent` bytes of the register.
+    fn execute(
+        &mut self,
+        start: u32,
+        method: Method,
+        id: u16,
+        data: &[u8],
+        sent: usize,
+    ) -> Result<Answer, Cause> {
+        super::check_length(data, self.bytes.saturating_sub(message::HEADER_BYTES))?;
+        let request = message::request(method, id, data, sent);
+        self.spaces.write(Space::Command, MAILBOX, &request)?;
+        self.spaces.write(Space::Command, CONTROL, &[start])?;
+        Ok(match (self.idle()? >> 8) as u8 {
             0 => message::check_status(self.spaces.read_one(Space::Command, MAILBOX)?),
             status => {
                 let syndrome = self.spaces.read_one(Space::Command, SYNDROME)? & 0xff_ffff;
                 Err(command_failure(status, syndrome))
             }
+        })
+    }
+
+    /// Sends a get, and reads the wanted dwords of the reply over the request.
+    fn get(
+        &mut self,
+        start: u32,
+        id: u16,
+        data: &mut [u8],
+        extent: Extent,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Result<Answer, Cause> {
+        let mut answer = self.execute(start, Method::Get, id, data, extent.fixed)?;
+        if answer == Err(Cause::BadParameter) && extent.fixed < data.len() {
+            // Firmware may have minded what an earlier command left in the rest.
+            answer = self.execute(start, Method::Get, id, data, data.len())?;
         }
+        if answer.is_ok() {
+            let is_needed = |dword| is_wanted(dword) || extent.has_length_in(dword);
+            self.read_reply(data, 0..extent.fixed, is_needed)?;
+            let text = extent.fixed..extent.end_of_reply(data);
+            self.read_reply(data, text, is_wanted)?;
+        }
+        Ok(answer)
     }
 
-    /// Reads the reply over the request, as far as it has content.
-    fn read_reply(&mut self, id: u16, data: &mut [u8]) -> Result<(), Cause> {
-        let extent = message::Extent::of(id, data);
-        self.read_register(0, &mut data[..extent.fixed])?;
-        let end = extent.end_of_reply(data);
-        self.read_register(extent.fixed, &mut data[extent.fixed..end])
-    }
-
-    fn read_register(&mut self, offset: usize, bytes: &mut [u8]) -> Result<(), Cause> {
-        let mut dwords = vec![0; bytes.len() / 4];
-        let start = MAILBOX + (message::HEADER_BYTES + offset) as u32;
-        self.spaces.read(Space::Command, start, &mut dwords)?;
-        super::store_dwords(bytes, &dwords);
+    fn read_reply(
+        &mut self,
+        data: &mut [u8],
+        bytes: Range<usize>,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Result<(), Cause> {
+        let mut offsets: Vec<_> = bytes.step_by(4).collect();
+        offsets.retain(|offset| is_wanted(offset / 4));
+        for run in offsets.chunk_by(|a, b| a + 4 == *b) {
+            let mut dwords = vec![0; run.len()];
+            let address = MAILBOX + (message::HEADER_BYTES + run[0]) as u32;
+            self.spaces.read(Space::Command, address, &mut dwords)?;
+            super::store_dwords(&mut data[run[0]..], &dwords);
+        }
         Ok(())
     }
 }
@@ -185,15 +229,28 @@ impl<S: Spaces> Route for Mailbox<S> {
     }
 
     fn access(&mut self, method: Method, id: u16, data: &mut [u8]) -> Result<(), Cause> {
-        super::check_length(data, self.bytes.saturating_sub(message::HEADER_BYTES))?;
-        let request = message::request(method, id, data);
         self.in_turn(|this| {
-            this.execute(&request)?;
+            let start = this.begin()?;
             match method {
-                Method::Get => this.read_reply(id, data),
-                Method::Set => Ok(()),
+                Method::Get => this.get(start, id, data, Extent::of(id, data), |_| true),
+                Method::Set => this.execute(start, method, id, data, data.len()),
             }
-        })
+        })?
+    }
+
+    fn get_all(&mut self, requests: &mut [Register]) -> Vec<Answer> {
+        let answers = self.in_turn(|this| {
+            let start = this.begin()?;
+            let get = |reply: &mut Register| {
+                let request = reply.clone();
+                let (id, extent) = (request.layout().id, Extent::of_fields(&request));
+                this.get(start, id, &mut reply.bytes, extent, |index| {
+                    request.has_dword(index)
+                })
+            };
+            requests.iter_mut().map(get).collect()
+        });
+        answers.unwrap_or_else(|cause| vec![Err(cause); requests.len()])
     }
 }
 

@@ -1,7 +1,7 @@
 //! A register as the mailbox carries it: an operation TLV, then a register TLV.
 
 use crate::reg::ppcc::{self, command};
-use crate::{Cause, Method};
+use crate::{Access, Cause, Method, Register};
 
 pub const HEADER_BYTES: usize = 20;
 
@@ -9,15 +9,15 @@ const OPERATION_TLV: u32 = 1 << 27 | 4 << 16;
 const REGISTER_TLV: u32 = 3 << 27;
 const REGISTER_CLASS: u32 = 1;
 
-/// The dwords to write to the mailbox.
-pub fn request(method: Method, id: u16, data: &[u8]) -> Vec<u32> {
+/// The dwords to write to the mailbox, with the first `sent` bytes of the register.
+pub fn request(method: Method, id: u16, data: &[u8], sent: usize) -> Vec<u32> {
     let method = match method {
         Method::Get => 1,
         Method::Set => 2,
     };
     let operation = u32::from(id) << 16 | method << 8 | REGISTER_CLASS;
     let register = REGISTER_TLV | (data.len() as u32 / 4 + 1) << 16;
-    let content = super::dwords(&data[..Extent::of(id, data).fixed]);
+    let content = super::dwords(&data[..sent]);
     [OPERATION_TLV, operation, 0, 0, register]
         .into_iter()
         .chain(content)
@@ -32,12 +32,12 @@ pub fn check_status(first: u32) -> Result<(), Cause> {
     }
 }
 
-/// How much of a register must cross the gateway. The header always states the full length.
+/// How much of a get must cross the gateway. The header always states the full length, as it
+/// does when mstflint leaves out an array that only the reply fills.
 ///
-/// Only PPCC is cut short: seven eighths of it are a text that few commands use, and reading an
-/// algorithm takes dozens of commands.
+/// Seven eighths of PPCC are such an array: a text that few commands use.
 pub struct Extent {
-    /// Bytes that are written, and read back in a get. The rest of the request is zeros.
+    /// Bytes that are written, and may be read. The rest of the request is zeros.
     pub fixed: usize,
     /// Whether the reply goes on for `text_length` more bytes.
     counted_text: bool,
@@ -59,12 +59,9 @@ impl Extent {
             return whole;
         }
         match ppcc::CMD_TYPE.get(request) {
-            command::ENABLE
-            | command::DISABLE
-            | command::ENABLE_STATE
+            command::ENABLE_STATE
             | command::PARAMETER_COUNT
             | command::GET_PARAMETER
-            | command::SET_PARAMETER
             | command::COUNTER_COUNT => Self {
                 fixed: TEXT,
                 counted_text: false,
@@ -85,6 +82,28 @@ impl Extent {
         }
     }
 
+    /// The same, but no further than the last dword that is asked for or selects the instance.
+    pub fn of_fields(request: &Register) -> Self {
+        let (layout, bytes) = (request.layout(), request.bytes());
+        let extent = Self::of(layout.id, bytes);
+        let steering = (layout.fields.iter())
+            .filter(|field| matches!(field.access, Access::Index | Access::Op))
+            .flat_map(|field| field.elements().map(|field| field.offset / 32));
+        let used = (super::dwords(bytes).enumerate())
+            .filter(|&(index, dword)| dword != 0 || request.has_dword(index))
+            .map(|(index, _)| index);
+        let end = steering.chain(used).max().map_or(0, |last| 4 * last + 4);
+        Self {
+            fixed: extent.fixed.min(end),
+            ..extent
+        }
+    }
+
+    /// Whether this dword says where the reply ends.
+    pub fn has_length_in(&self, dword: usize) -> bool {
+        self.counted_text && dword == ppcc::TEXT_LENGTH.offset / 32
+    }
+
     /// Where the reply ends, given its fixed part.
     pub fn end_of_reply(&self, reply: &[u8]) -> usize {
         let text = if self.counted_text {
@@ -99,19 +118,18 @@ impl Extent {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Register;
-    use crate::reg::qpts;
+    use crate::reg::{pfcc, qpts, roce_accl};
 
     #[test]
     fn requests_match_what_mstreg_sends() {
         let get = Register::new(&qpts::LAYOUT);
         let set = get.clone().with(qpts::TRUST_STATE, 2);
         assert_eq!(
-            request(Method::Get, 0x4002, get.bytes()),
+            request(Method::Get, 0x4002, get.bytes(), 8),
             [0x0804_0000, 0x4002_0101, 0, 0, 0x1803_0000, 0x0001_0000, 0]
         );
         assert_eq!(
-            request(Method::Set, 0x4002, set.bytes()),
+            request(Method::Set, 0x4002, set.bytes(), 8),
             [0x0804_0000, 0x4002_0201, 0, 0, 0x1803_0000, 0x0001_0000, 2]
         );
     }
@@ -119,19 +137,30 @@ mod tests {
     #[test]
     fn ppcc_text_is_left_out_only_where_it_is_unused() {
         let sent = |register: Register| {
-            let dwords = request(Method::Set, ppcc::LAYOUT.id, register.bytes());
+            let (id, bytes) = (ppcc::LAYOUT.id, register.bytes());
+            let dwords = request(Method::Get, id, bytes, Extent::of(id, bytes).fixed);
             assert_eq!(dwords[4], 0x1840_0000, "the header states all 63 dwords");
             dwords.len() - 5
         };
         let command = |number| Register::new(&ppcc::LAYOUT).with(ppcc::CMD_TYPE, number);
-        assert_eq!(sent(command(command::ENABLE)), 8);
+        let state = command(command::ENABLE_STATE);
+        assert_eq!(sent(state.clone()), 8);
         assert_eq!(sent(command(command::SLOT_TABLE)), 24);
-        assert_eq!(sent(command(command::SET_PARAMETERS)), 63);
         assert_eq!(sent(command(0x13)), 63);
-        assert_eq!(
-            sent(command(command::ENABLE).with(ppcc::TEXT.at(54), 1)),
-            63
-        );
+        assert_eq!(sent(state.with(ppcc::TEXT.at(54), 1)), 63);
+    }
+
+    #[test]
+    fn a_get_sends_all_that_it_reads_and_all_that_steers_it() {
+        let sent = |request: Register| Extent::of_fields(&request).fixed / 4;
+        let accl = Register::new(&roce_accl::LAYOUT);
+        let select = [roce_accl::ROCE_ADP_RETRANS_FIELD_SELECT];
+        assert_eq!(sent(accl.clone()), 16);
+        assert_eq!(sent(accl.clone().only(&[roce_accl::CC_PROBE_MP_MODE])), 3);
+        assert_eq!(sent(accl.clone().only(&select)), 2, "up to the index");
+        assert_eq!(sent(accl.with(roce_accl::TIME_BASE, 1).only(&select)), 5);
+        let owner = Register::new(&pfcc::LAYOUT).only(&[pfcc::BUF_OWNERSHIP]);
+        assert_eq!(sent(owner), 4, "up to the last mask");
     }
 
     #[test]

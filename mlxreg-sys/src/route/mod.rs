@@ -17,7 +17,7 @@ mod wait;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Cause;
+use crate::{Cause, Register};
 
 /// The direction of an access. A get carries a request too: its indexes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +36,14 @@ pub trait Route: Send {
     /// Sends `data`, a whole number of dwords, as register `id`. A get overwrites it with the
     /// reply. After a set its content says nothing about the card: read back with a get.
     fn access(&mut self, method: Method, id: u16, data: &mut [u8]) -> Result<(), Cause>;
+
+    /// Overwrites each request with its reply, and returns an outcome for each.
+    fn get_all(&mut self, requests: &mut [Register]) -> Vec<Result<(), Cause>> {
+        let get = |request: &mut Register| {
+            self.access(Method::Get, request.layout().id, &mut request.bytes)
+        };
+        requests.iter_mut().map(get).collect()
+    }
 }
 
 /// The ways to reach firmware.

@@ -1,5 +1,6 @@
 //! The gateway route of `mlxreg-sys`, on the firmware model.
 
+mod batches;
 mod bench;
 mod semaphores;
 
@@ -75,7 +76,7 @@ fn configuration_accesses_are_few() {
     let info = get(ppcc_command(command::PARAMETER_INFO));
     assert_eq!(
         [open, first, get(trust()), set, state, info],
-        [38, 72, 69, 81, 105, 123]
+        [38, 72, 69, 246, 105, 123]
     );
 }
 

@@ -18,10 +18,9 @@ const RIVAL: u32 = 4242;
 fn job(bench: &Bench) -> Result<u32, Cause> {
     let mut device = bench.open()?;
     let written = device.set(trust().with(qpts::TRUST_STATE, qpts::TRUST_DSCP));
-    let reply = written
-        .and_then(|_| device.get(trust()))
-        .map_err(|error| error.cause)?;
-    Ok(reply.get(qpts::TRUST_STATE))
+    written.map_err(|error| error.cause)?;
+    let replies: Result<Vec<_>, _> = device.get_all(vec![trust(); 2]).into_iter().collect();
+    Ok(replies.map_err(|error| error.cause)?[1].get(qpts::TRUST_STATE))
 }
 
 /// A fresh bench for each access that the job makes.
@@ -149,7 +148,7 @@ fn slow_firmware_is_awaited_with_the_gateway_free_and_a_time_out_frees_both() {
     );
     assert_eq!(
         bench.state().gateway.commands,
-        2,
+        3,
         "none was started over a running one"
     );
     assert_eq!(bench.semaphores(), [0, 0]);
