@@ -34,14 +34,6 @@ pub(crate) enum Area {
 }
 
 impl Area {
-    pub const ALL: [Self; 5] = [
-        Self::Trust,
-        Self::DscpMap,
-        Self::Options,
-        Self::Congestion,
-        Self::Port,
-    ];
-
     fn of(register: u16) -> Self {
         match register {
             id if id == qpts::LAYOUT.id => Self::Trust,
@@ -57,8 +49,8 @@ impl Area {
 #[derive(Default)]
 struct Function {
     registers: Option<Attempt<mlxreg_sys::Device>>,
-    replies: HashMap<(u16, Vec<u8>), Answer>,
-    dcb: Option<Attempt<dcb::State>>,
+    replies: HashMap<Register, Answer>,
+    dcb: dcb::Known,
 }
 
 impl<'a> Session<'a> {
@@ -93,33 +85,29 @@ impl<'a> Io<'a> {
     /// Reads those of the device's groups that are picked.
     pub fn read(&mut self, need: &Need, picks: impl Fn(&Group) -> bool) -> Record {
         let device = self.device;
-        let mut record = Record::new(device, Values::new());
-        for group in GROUPS.iter().filter(|group| {
+        let is_read = |group: &&&Group| {
             device.has(group.scope) && picks(group) && (group.is_everyday || !need.is_glance())
-        }) {
+        };
+        let groups: Vec<_> = GROUPS.iter().filter(is_read).collect();
+        self.fetch(groups.iter().flat_map(|group| (group.registers)(need)));
+        let mut record = Record::new(device, Values::new());
+        for group in groups {
             (group.read)(self, need, &mut record);
         }
         record
     }
 
-    pub fn dcb(&mut self) -> Attempt<&dcb::State> {
-        let dcb = Dcb {
-            machine: self.machine,
-            netdev: &self.device.name,
-        };
-        self.function
-            .dcb
-            .get_or_insert_with(|| dcb.get())
-            .as_ref()
-            .map_err(Failure::clone)
-    }
-
-    pub fn change_dcb(&mut self, area: Area) -> Dcb<'a> {
-        self.forget(area);
+    pub fn dcb(&mut self) -> Dcb<'_> {
         Dcb {
             machine: self.machine,
             netdev: &self.device.name,
+            known: &mut self.function.dcb,
         }
+    }
+
+    pub fn change_dcb(&mut self, area: Area) -> Dcb<'_> {
+        self.forget(area);
+        self.dcb()
     }
 
     pub fn ethtool(&self) -> Ethtool<'a> {
@@ -151,19 +139,39 @@ impl<'a> Io<'a> {
         self.ask(request)?.map_err(Failure::Unsupported)
     }
 
-    fn ask(&mut self, request: Register) -> Answer {
-        let key = (request.layout().id, request.bytes().to_vec());
-        if let Some(reply) = self.function.replies.get(&key) {
-            return reply.clone();
+    /// Reads registers together, which is quicker, and keeps them for [`Io::get`].
+    pub fn fetch(&mut self, requests: impl IntoIterator<Item = Register>) {
+        let mut unknown = Vec::new();
+        for request in requests {
+            if !self.function.replies.contains_key(&request) && !unknown.contains(&request) {
+                unknown.push(request);
+            }
         }
-        let reply = match self.registers()?.get(request) {
+        if unknown.is_empty() {
+            return;
+        }
+        let judge = |reply: Result<_, mlxreg_sys::Error>| match reply {
             Err(error) if matches!(error.cause, Cause::BadParameter) => {
                 Ok(Err(failure(error).to_string()))
             }
             reply => reply.map(Ok).map_err(failure),
         };
-        self.function.replies.insert(key, reply.clone());
-        reply
+        let answers = match self.registers() {
+            Ok(device) => device
+                .get_all(unknown.clone())
+                .into_iter()
+                .map(judge)
+                .collect(),
+            Err(failure) => vec![Err(failure); unknown.len()],
+        };
+        self.function
+            .replies
+            .extend(unknown.into_iter().zip(answers));
+    }
+
+    fn ask(&mut self, request: Register) -> Answer {
+        self.fetch([request.clone()]);
+        self.function.replies[&request].clone()
     }
 
     pub fn set(&mut self, request: Register) -> Attempt {
@@ -187,10 +195,15 @@ impl<'a> Io<'a> {
     pub fn forget(&mut self, area: Area) {
         self.function
             .replies
-            .retain(|(register, _), _| Area::of(*register) != area);
-        if matches!(area, Area::Trust | Area::Port) {
-            self.function.dcb = None;
+            .retain(|request, _| Area::of(request.layout().id) != area);
+        if area == Area::Port {
+            self.function.dcb.outdate_card();
         }
+    }
+
+    pub fn forget_all(&mut self) {
+        self.function.replies.clear();
+        self.function.dcb = dcb::Known::default();
     }
 }
 

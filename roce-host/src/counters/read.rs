@@ -141,23 +141,19 @@ fn rdma_counters(io: &Io) -> Attempt<Values> {
 fn algorithm_counters(io: &mut Io) -> Attempt<Values> {
     let mut values = Values::new();
     for (slot, _) in ppcc::slots(io)? {
-        if slot == DCQCN_SLOT
-            || io
-                .get(request(command::ENABLE_STATE, slot, 0))?
-                .get(COUNTER_EN)
-                == 0
-        {
+        if slot == DCQCN_SLOT || io.get(ppcc::state_request(slot))?.get(COUNTER_EN) == 0 {
             continue;
         }
         let count = io.get(request(command::COUNTER_COUNT, slot, 0))?.get(VALUE);
         let all = io.get(request(command::GET_COUNTERS, slot, 0))?;
-        for index in 0..count.min(all.get(TEXT_LENGTH) / 4).min(TEXT.count as u32) {
-            let name = ppcc::name(&io.get(request(command::COUNTER_INFO, slot, index))?);
+        let count = count.min(all.get(TEXT_LENGTH) / 4).min(TEXT.count as u32);
+        let descriptions = ppcc::describe(io, command::COUNTER_INFO, slot, count)?;
+        for (index, name) in descriptions.iter().map(ppcc::name).enumerate() {
             let mut key = format!("{ALGORITHM}{slot}.{}", name.to_ascii_lowercase());
             if name.is_empty() || values.contains_key(&key) {
                 key += &index.to_string();
             }
-            values.insert(key, all.get(TEXT.at(index as usize)).into());
+            values.insert(key, all.get(TEXT.at(index)).into());
         }
     }
     Ok(values)

@@ -43,6 +43,10 @@ pub fn exchange(
     Err(io::Error::other("the kernel's reply was cut short"))
 }
 
+pub fn is_dcb_set(request: &[u8]) -> bool {
+    messages(request).any(|message| message.message_type() == libc::RTM_SETDCB)
+}
+
 pub fn ends_exchange(datagram: &[u8]) -> bool {
     messages(datagram).any(|message| is_last(&message))
 }

@@ -44,9 +44,23 @@ pub fn request(command: u32, slot: u32, index: u32) -> Register {
         .with(ppcc::ALGO_PARAM_INDEX, index)
 }
 
+pub fn slots_request() -> Register {
+    let ids: [_; 16] = std::array::from_fn(|slot| ppcc::TEXT.at(slot));
+    request(command::SLOT_TABLE, 0, 0).only(&ids)
+}
+
+/// Asks whether a slot is on, and whether its counters are.
+pub fn state_request(slot: u32) -> Register {
+    request(command::ENABLE_STATE, slot, 0).only(&[ppcc::VALUE, ppcc::COUNTER_EN])
+}
+
+pub fn values_request(slot: u32) -> Register {
+    request(command::GET_PARAMETERS, slot, 0).only(&[ppcc::TEXT_LENGTH, ppcc::TEXT])
+}
+
 /// The slots in use, each with its algorithm's id and version.
 pub fn slots(io: &mut Io) -> Attempt<Vec<(u32, u32)>> {
-    let table = match io.get_or_unsupported(request(command::SLOT_TABLE, 0, 0)) {
+    let table = match io.get_or_unsupported(slots_request()) {
         Err(Failure::Unsupported(_)) => Err(Failure::Unsupported(
             "this card has no programmable congestion control".into(),
         )),
@@ -78,7 +92,7 @@ pub fn algorithm_name(io: &mut Io, slot: u32) -> Attempt<String> {
 
 pub fn parameter_values(io: &mut Io, slot: u32) -> Attempt<Vec<u32>> {
     // Some firmware refuses the bulk read, and a reply holds only so many.
-    let bulk = if_present(io.get_or_unsupported(request(command::GET_PARAMETERS, slot, 0)))?;
+    let bulk = if_present(io.get_or_unsupported(values_request(slot)))?;
     let listed = |reply: Register| {
         let count = (reply.get(ppcc::TEXT_LENGTH) as usize / 4).min(ppcc::TEXT.count);
         (0..count).map(|i| reply.get(ppcc::TEXT.at(i))).collect()
@@ -100,13 +114,21 @@ pub fn parameter_values(io: &mut Io, slot: u32) -> Attempt<Vec<u32>> {
     Ok(values)
 }
 
-pub fn parameter(io: &mut Io, slot: u32, index: u32) -> Attempt<Parameter> {
-    let reply = io.get(request(command::PARAMETER_INFO, slot, index))?;
-    Ok(Parameter {
-        name: name(&reply),
+pub fn parameters(io: &mut Io, slot: u32, count: u32) -> Attempt<Vec<Parameter>> {
+    let replies = describe(io, command::PARAMETER_INFO, slot, count)?;
+    let parameter = |reply: &Register| Parameter {
+        name: name(reply),
         default: reply.get(ppcc::PARAM_VALUE1),
         min: reply.get(ppcc::PARAM_VALUE2),
         max: reply.get(ppcc::PARAM_VALUE3),
         writable: reply.get(ppcc::PRM) == 1,
-    })
+    };
+    Ok(replies.iter().map(parameter).collect())
+}
+
+/// The replies to an `_INFO` command for the first `count` parameters or counters of a slot.
+pub fn describe(io: &mut Io, command: u32, slot: u32, count: u32) -> Attempt<Vec<Register>> {
+    let requests = (0..count).map(|index| request(command, slot, index));
+    io.fetch(requests.clone());
+    requests.map(|request| io.get(request)).collect()
 }

@@ -60,6 +60,9 @@ impl Machine for Linux {
 
     fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
         let socket = Socket::new(NETLINK_ROUTE)?;
+        if netlink::is_dcb_set(request) {
+            socket.add_membership(libc::RTNLGRP_DCB)?;
+        }
         socket.send(request, 0)?;
         let mut replies = Vec::new();
         loop {

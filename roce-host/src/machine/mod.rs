@@ -42,6 +42,7 @@ pub trait Machine: Send + Sync {
     /// Takes an exclusive lock until the result is dropped; `None` while another holds it.
     fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Any + Send>>>;
     /// Sends one `NETLINK_ROUTE` request and returns every reply up to its ACK or `NLMSG_DONE`.
+    /// A DCB set may also return the DCB notifications that came meanwhile, which saves a query.
     fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>>;
     /// Makes a `SIOCETHTOOL` call on `buffer`.
     fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()>;

@@ -8,7 +8,7 @@ use mlxreg_sys::reg::qpts;
 use super::rivals::{Lldpad, yield_to_rivals};
 use super::{Note, NoteKind, Plan, Step, Target, Targets};
 use crate::profile::Wanted;
-use crate::session::{Area, Io, Session};
+use crate::session::{Io, Session};
 use crate::settings::{self, Draft, Edit, GROUPS, Group, Need, Rivals, Role, Stage, rivals};
 use crate::{Device, Error, Record, Result, Scope, Values};
 
@@ -309,9 +309,9 @@ pub(crate) fn read_for(io: &mut Io, wanted: &Values) -> Record {
 
 /// Asks a second time, so that one failed query is not taken for a dead function.
 fn is_dead(io: &mut Io) -> bool {
-    Area::ALL.into_iter().for_each(|area| io.forget(area));
+    io.forget_all();
     io.device.scope == Scope::Port
-        && !io.dcb().is_ok_and(|state| state.pfc.is_some())
+        && !io.dcb().state().is_ok_and(|state| state.pfc.is_some())
         && io.get(Register::new(&qpts::LAYOUT)).is_err()
 }
 

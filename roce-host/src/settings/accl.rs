@@ -35,6 +35,7 @@ options! {
 
 pub static GROUP: Group = Group {
     is_everyday: false,
+    registers: |_| vec![request()],
     ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
@@ -47,8 +48,13 @@ pub fn select(field: Field) -> Field {
         .1
 }
 
+fn request() -> Register {
+    let fields: Vec<Field> = OPTIONS.iter().copied().flat_map(<[_; 2]>::from).collect();
+    Register::new(&roce_accl::LAYOUT).only(&fields)
+}
+
 fn read(io: &mut Io, _: &Need, record: &mut Record) {
-    let reply = io.get(Register::new(&roce_accl::LAYOUT));
+    let reply = io.get(request());
     for (&(key, field), setting) in FIELDS.iter().zip(SETTINGS) {
         let value =
             reply

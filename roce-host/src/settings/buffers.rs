@@ -4,7 +4,7 @@
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::{pbmc, pfcc, pmtu, sbcam};
 
-use super::{Draft, Edit, Group, Need, Role, Setting, Stage, headroom, scheduling};
+use super::{Draft, Edit, Group, Need, Role, Setting, Stage, flow, headroom, scheduling};
 use crate::error::{Attempt, Failure, if_present};
 use crate::kernel::dcb::Buffers;
 use crate::session::{Area, Io};
@@ -69,7 +69,7 @@ pub static GROUP: Group = Group {
 };
 
 fn live(io: &mut Io) -> Attempt<Buffers> {
-    let state = io.dcb()?;
+    let state = io.dcb().state()?;
     state.buffers.ok_or_else(|| match state.pfc {
         Some(pfc) if pfc.cable_length == 0 => {
             Failure::Unsupported("this card's buffers cannot be managed".into())
@@ -79,10 +79,7 @@ fn live(io: &mut Io) -> Attempt<Buffers> {
 }
 
 fn owner(io: &mut Io) -> Attempt<&'static str> {
-    match io
-        .get(Register::new(&pfcc::LAYOUT))?
-        .get(pfcc::BUF_OWNERSHIP)
-    {
+    match flow::registers(io)?.get(pfcc::BUF_OWNERSHIP) {
         0 => Err(Failure::Unsupported(
             "this firmware cannot take its buffers back".into(),
         )),

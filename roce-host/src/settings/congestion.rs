@@ -21,6 +21,7 @@ const SLOTS: Entries = Entries::Numbered(15);
 pub static GROUP: Group = Group {
     is_everyday: false,
     disturbs: &[COUNTERS, ID],
+    registers: |_| vec![ppcc::slots_request()],
     complete,
     ..Group::new(
         Scope::Card,
@@ -59,16 +60,22 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
 
 fn read_slots(io: &mut Io, need: &Need, record: &mut Record) -> Attempt {
     record.algorithms.clear();
-    for (slot, id) in ppcc::slots(io)? {
-        let state = io.get(request(command::ENABLE_STATE, slot, 0))?;
+    let slots = ppcc::slots(io)?;
+    let needs_values = |slot: u32| slot != DCQCN_SLOT && need.includes(&format!("{PARAM}.{slot}."));
+    io.fetch(slots.iter().flat_map(|&(slot, _)| {
+        let values = needs_values(slot).then(|| ppcc::values_request(slot));
+        [ppcc::state_request(slot)].into_iter().chain(values)
+    }));
+    for (slot, id) in slots {
+        let state = io.get(ppcc::state_request(slot))?;
         record.set(format!("{SLOT}.{slot}"), state.get(VALUE) == 1);
         let mut values = Vec::new();
         if slot != DCQCN_SLOT {
             record.set(format!("{COUNTERS}.{slot}"), state.get(COUNTER_EN) == 1);
             record.set(format!("{ID}.{slot}"), id);
-            if need.includes(&format!("{PARAM}.{slot}.")) {
-                values = if_present(ppcc::parameter_values(io, slot))?.unwrap_or_default();
-            }
+        }
+        if needs_values(slot) {
+            values = if_present(ppcc::parameter_values(io, slot))?.unwrap_or_default();
         }
         values
             .iter()
@@ -86,9 +93,7 @@ fn read_slots(io: &mut Io, need: &Need, record: &mut Record) -> Attempt {
         };
         if name || limits {
             let described = if limits { values.len() as u32 } else { 0 };
-            let parameters = (0..described)
-                .map(|index| ppcc::parameter(io, slot, index))
-                .collect::<Attempt<_>>()?;
+            let parameters = ppcc::parameters(io, slot, described)?;
             record.algorithms.push(Algorithm {
                 slot,
                 name: ppcc::algorithm_name(io, slot)?,

@@ -19,6 +19,7 @@ const FIELDS: [(&str, Field); 2] = [
 
 pub static GROUP: Group = Group {
     disturbs: &[OWNER, FIELDS[0].0, FIELDS[1].0],
+    registers: |need| Vec::from_iter(need.includes(OWNER).then(request)),
     stage: |edit| {
         if is_host(edit) {
             Stage::TakeOver
@@ -58,9 +59,14 @@ fn is_host(edit: &Edit) -> bool {
 }
 
 fn mode(io: &mut Io) -> Attempt<DcbxMode> {
-    io.dcb()?
+    io.dcb()
+        .driver_state()?
         .mode
         .ok_or_else(|| scheduling::left_out("the DCBX mode"))
+}
+
+fn request() -> Register {
+    Register::new(&dcbx_param::LAYOUT).only(&FIELDS.map(|(_, field)| field))
 }
 
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
@@ -76,11 +82,7 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     );
     if need.includes(OWNER) && record.settings.contains_key(OWNER) {
         for (key, field) in FIELDS {
-            record.put(
-                key,
-                io.get(Register::new(&dcbx_param::LAYOUT))
-                    .map(|reply| reply.get(field)),
-            );
+            record.put(key, io.get(request()).map(|reply| reply.get(field)));
         }
     }
 }

@@ -23,6 +23,7 @@ pub const PAUSES: [&str; 4] = ["off", "rx", "tx", "both"];
 pub static GROUP: Group = Group {
     inputs: &["dcbx", "mtu"],
     disturbs: &[PFC, PFC_RX, PAUSE, "buffer.owner", "buffer.sizes", "buffer.map", "buffer.thresholds"],
+    registers: |need| Vec::from_iter((!need.is_glance()).then(request)),
     complete,
     check: headroom::check,
     stage: |_| Stage::Flow,
@@ -71,12 +72,7 @@ pub static STALL: Group = Group {
 };
 
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
-    let pfc = io.dcb().and_then(|state| {
-        state
-            .pfc
-            .ok_or_else(|| Failure::Fault("firmware did not report PFC".into()))
-    });
-    let pfc = match pfc {
+    let pfc = match pfc(io, need) {
         Ok(pfc) => pfc,
         Err(failure) => {
             return GROUP
@@ -106,8 +102,36 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     );
 }
 
-fn registers(io: &mut Io) -> Attempt<Register> {
-    io.get(Register::new(&pfcc::LAYOUT))
+/// The driver reports `pfctx` as the priorities, so whoever has the register need not ask it again.
+fn pfc(io: &mut Io, need: &Need) -> Attempt<Pfc> {
+    if let Some(reported) = io.dcb().driver_state()?.pfc
+        && !need.is_glance()
+        && let Ok(pfcc) = registers(io)
+    {
+        return Ok(Pfc {
+            enabled: pfcc.get(pfcc::PFCTX) as u8,
+            ..reported
+        });
+    }
+    (io.dcb().state()?.pfc).ok_or_else(|| Failure::Fault("firmware did not report PFC".into()))
+}
+
+fn request() -> Register {
+    use pfcc::*;
+    let fields = [
+        BUF_OWNERSHIP,
+        PFCTX,
+        PPTX,
+        PFCRX,
+        PPRX,
+        DEVICE_STALL_MINOR_WATERMARK,
+    ];
+    Register::new(&LAYOUT).only(&fields)
+}
+
+/// All that any group needs of PFCC.
+pub(super) fn registers(io: &mut Io) -> Attempt<Register> {
+    io.get(request())
 }
 
 /// The register is preferred because ethtool reports a failed query as "off".

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use mlxreg_sys::Register;
+
 use super::{Role, Setting, find};
 use crate::error::Attempt;
 use crate::plan::{Note, NoteKind};
@@ -35,6 +37,8 @@ pub(crate) struct Group {
     pub inputs: &'static [&'static str],
     /// Settings that a write can change in passing. They are journalled with those that it sets.
     pub disturbs: &'static [&'static str],
+    /// The registers that `read` is sure to need, so that those of all groups are fetched together.
+    pub registers: fn(&Need) -> Vec<Register>,
     /// Records each setting as known, unsupported or unreadable.
     pub read: fn(&mut Io, &Need, &mut Record),
     /// Removes from a snapshot's values those that were not the host's to choose.
@@ -62,6 +66,7 @@ impl Group {
             is_everyday: true,
             inputs: &[],
             disturbs: &[],
+            registers: |_| Vec::new(),
             read,
             restorable: |_| {},
             complete: |_| Ok(()),

@@ -60,7 +60,7 @@ pub static RATE_LIMITS: Group = Group {
             "Each class's rate limit, or 0 for none: in steps of 100 up to 25500, and of 1000 above.").rule(check_limits)],
         |io, _, record| {
             let kbps = io
-                .dcb()
+                .dcb().state()
                 .and_then(|state| state.maxrate_kbps.ok_or_else(|| left_out("rate limits")));
             record.put(
                 LIMITS,
@@ -85,6 +85,7 @@ pub(super) fn left_out(what: &str) -> Failure {
 fn read_ets(io: &mut Io, _: &Need, record: &mut Record) {
     let ets = io
         .dcb()
+        .state()
         .and_then(|state| state.ets.ok_or_else(|| left_out("ETS")));
     let name = |code| {
         TSA.iter()

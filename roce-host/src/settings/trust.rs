@@ -23,6 +23,10 @@ const STATES: [&str; 3] = ["pcp", "dscp", "both"];
 
 pub static GROUP: Group = Group {
     disturbs: &[TRUST, MAP, TABLE],
+    registers: |need| match need {
+        Need::Glance => Vec::new(),
+        _ => vec![trust_request(), map_request()],
+    },
     complete,
     check,
     stage: |_| Stage::Trust,
@@ -49,7 +53,7 @@ pub static GROUP: Group = Group {
 };
 
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
-    let table = match io.dcb() {
+    let table = match io.dcb().driver_state() {
         Ok(state) => state.dscp.clone(),
         Err(failure) => {
             return [TRUST, MAP, TABLE]
@@ -58,6 +62,9 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
         }
     };
     record.set(TABLE, format_table(&table));
+    if !table.is_empty() {
+        io.fetch([trust_request(), map_request()]);
+    }
     match read_card(io, need) {
         Ok((trust, map)) => {
             record.set(TRUST, trust);
@@ -81,8 +88,16 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     }
 }
 
+fn trust_request() -> Register {
+    Register::new(&qpts::LAYOUT).only(&[qpts::TRUST_STATE])
+}
+
+fn map_request() -> Register {
+    Register::new(&qpdpm::LAYOUT).only(&[qpdpm::PRIO])
+}
+
 fn read_card(io: &mut Io, need: &Need) -> Attempt<(Value, DscpTable)> {
-    let state = io.get(Register::new(&qpts::LAYOUT))?.get(qpts::TRUST_STATE);
+    let state = io.get(trust_request())?.get(qpts::TRUST_STATE);
     let trust: Value = STATES
         .get((state as usize).wrapping_sub(1))
         .map_or(state.into(), |&name| name.into());
@@ -90,7 +105,7 @@ fn read_card(io: &mut Io, need: &Need) -> Attempt<(Value, DscpTable)> {
         // The map is not in force.
         return Ok((trust, DscpTable::new()));
     }
-    let map = io.get(Register::new(&qpdpm::LAYOUT))?;
+    let map = io.get(map_request())?;
     Ok((
         trust,
         (0..64)

@@ -171,6 +171,20 @@ fn the_simulator_keeps_step(guest: &Guest) {
     }
 }
 
+/// One more DCB query would pass the limit, so this shows that the kernel's notifications are heard.
+fn few_firmware_commands(guest: &Guest) {
+    // The model's own count leaves out the objects that a fresh driver makes in the background.
+    let counts = || {
+        let commands = guest.lab.card(0, |card| card.ports[0].statistics.commands);
+        (commands, guest.lab.statistics(0, 0).config_accesses)
+    };
+    let before = counts();
+    guest.ok("roce-host apply lossless");
+    let after = counts();
+    let cost = (after.0 - before.0, after.1 - before.1);
+    assert!(cost.0 < 140 && cost.1 < 1300, "{cost:?}");
+}
+
 fn a_management_vlan_on_a_bond(guest: &Guest) {
     guest.ok("modprobe bonding max_bonds=0; ip link add bond0 type bond mode active-backup miimon 100
         for port in eth0 eth1; do ip link set $port down && ip link set $port master bond0; done; ip link set bond0 up
@@ -349,6 +363,7 @@ fn newest_kernel() {
     run(
         &guest,
         &[
+            ("few firmware commands", few_firmware_commands),
             ("semaphores", semaphores),
             ("the state disk", a_full_or_read_only_state_disk),
             ("without root", without_root),
@@ -365,7 +380,13 @@ fn debian_12_kernel() {
     guest.route = "tool";
     run(&guest, &[("through mstreg", everywhere::lossless_and_back)]);
     guest.route = "gateway";
-    run(&guest, &[("lockdown", lockdown)]);
+    run(
+        &guest,
+        &[
+            ("few firmware commands", few_firmware_commands),
+            ("lockdown", lockdown),
+        ],
+    );
 }
 
 #[test]

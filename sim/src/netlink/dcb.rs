@@ -41,8 +41,8 @@ const LEAST_SIZES: [(u16, usize); 4] = [
 const APP: u16 = 1;
 const SELECTOR_DSCP: u8 = 5;
 
-/// The reply's message type and body.
-pub fn answer(world: &mut World, body: &[u8]) -> Kernel<(u16, Vec<u8>)> {
+/// The type and the bodies of what the sender hears: a set's notification, then the reply.
+pub fn answer(world: &mut World, body: &[u8]) -> Kernel<(u16, Vec<Vec<u8>>)> {
     let (&[_, command, _, _], request) = body.split_first_chunk().ok_or(EINVAL)?;
     let kind = match command {
         IEEE_GET | GDCBX => RTM_GETDCB,
@@ -55,13 +55,16 @@ pub fn answer(world: &mut World, body: &[u8]) -> Kernel<(u16, Vec<u8>)> {
     let at = world.port_manager(world.netdev_named(&name.to_string_lossy())?)?;
     let driver = &mut Driver::new(world, at);
 
+    let report = |driver: &mut Driver| {
+        let mut report = vec![0, command, 0, 0];
+        put(&mut report, IFNAME, name.to_bytes_with_nul());
+        put(&mut report, IEEE, &describe(driver));
+        put(&mut report, DCBX, &[driver.dcb().dcbx]);
+        report
+    };
     let mut reply = vec![0, command, 0, 0];
     match command {
-        IEEE_GET => {
-            put(&mut reply, IFNAME, name.to_bytes_with_nul());
-            put(&mut reply, IEEE, &describe(driver));
-            put(&mut reply, DCBX, &[driver.dcb().dcbx]);
-        }
+        IEEE_GET => reply = report(driver),
         GDCBX => put(&mut reply, DCBX, &[driver.dcb().dcbx]),
         SDCBX => {
             let mode = find(request, DCBX).ok_or(EINVAL)?.first().ok_or(ERANGE)?;
@@ -85,11 +88,10 @@ pub fn answer(world: &mut World, body: &[u8]) -> Kernel<(u16, Vec<u8>)> {
                 IEEE,
                 &[outcome.map_or_else(|errno| -errno as u8, |()| 0)],
             );
-            // The kernel reads everything again for its notification, listeners or none.
-            describe(driver);
+            return Ok((kind, vec![report(driver), reply]));
         }
     }
-    Ok((kind, reply))
+    Ok((kind, vec![reply]))
 }
 
 /// An object whose query fails is left out.

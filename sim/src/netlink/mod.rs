@@ -26,7 +26,7 @@ const NLM_F_ACK: u16 = 0x004;
 const NLM_F_CAPPED: u16 = 0x100;
 const NLM_F_DUMP: u16 = 0x300;
 
-/// Answers one request with all of its replies.
+/// Answers one request with all of its replies, as to a socket that has joined `RTNLGRP_DCB`.
 pub fn exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
     // The kernel drops such a message without a word, and its sender would wait for ever.
     let length = u32_at(request, 0).ok_or(EINVAL)? as usize;
@@ -59,9 +59,8 @@ pub fn exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
             return Ok(replies);
         }
         RTM_GETROUTE => route::look_up(world, body).map(|route| reply(RTM_NEWROUTE, 0, &route)),
-        RTM_GETDCB | RTM_SETDCB => {
-            dcb::answer(world, body).map(|(kind, body)| reply(kind, flags, &body))
-        }
+        RTM_GETDCB | RTM_SETDCB => dcb::answer(world, body)
+            .map(|(kind, bodies)| bodies.iter().for_each(|body| reply(kind, flags, body))),
         _ => Err(EOPNOTSUPP),
     };
     match outcome {

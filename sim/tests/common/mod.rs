@@ -64,11 +64,14 @@ impl Fixture {
         request.extend([kind, 5, 0, 0, 0, 0].map(u16::to_ne_bytes).as_flattened());
         request.extend(body);
         let replies = self.netlink(&request).unwrap();
-        let (first, rest) = replies.split_at(word(&replies) as usize);
-        let ack = if rest.is_empty() { first } else { rest };
+        // A notification may come first.
+        let (mut reply, mut ack) = (&[][..], &replies[..]);
+        while (word(ack) as usize) < ack.len() {
+            (reply, ack) = ack.split_at(word(ack) as usize);
+        }
         assert_eq!(ack[4..6], 2u16.to_ne_bytes());
         match word(&ack[16..]) as i32 {
-            0 => Ok(first[16..].to_vec()),
+            0 => Ok(reply.get(16..).unwrap_or_default().to_vec()),
             error => Err(-error),
         }
     }
