@@ -8,7 +8,8 @@
 use std::time::Instant;
 
 pub use super::lock::Lock;
-use super::mailbox::{self, Mailbox, Space, Spaces};
+use super::mailbox::{self, Mailbox};
+use super::spaces::{Space, Spaces};
 use super::wait::Backoff;
 pub use super::wait::Waits;
 use crate::{Cause, Route, RouteKind, Semaphore};

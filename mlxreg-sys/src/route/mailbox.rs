@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::lock::Lock;
 use super::message::{self, Extent};
+use super::spaces::{Space, Spaces};
 use super::wait::Backoff;
 use crate::{Cause, Method, Register, Route, RouteKind, Semaphore};
 
@@ -23,32 +23,6 @@ const BUSY: u32 = 1;
 /// The bits of `CONTROL` that describe a command: the opcode, and whether the mailbox is in DMA.
 const COMMAND_MASK: u32 = 0xffff_0002;
 const ACCESS_REGISTER: u32 = 0x9001 << 16;
-
-/// The card's address spaces that are used here.
-#[derive(Clone, Copy)]
-pub enum Space {
-    Chip = 0x2,
-    Command = 0x3,
-    Semaphore = 0xa,
-}
-
-/// A way to read and write those spaces.
-pub trait Spaces: Send {
-    const KIND: RouteKind;
-
-    fn lock(&self) -> &Lock;
-    fn read(&mut self, space: Space, start: u32, dwords: &mut [u32]) -> Result<(), Cause>;
-    fn write(&mut self, space: Space, start: u32, dwords: &[u32]) -> Result<(), Cause>;
-
-    /// Lets other tools in until the next read or write. Must follow any failure.
-    fn release(&mut self) -> Result<(), Cause>;
-
-    fn read_one(&mut self, space: Space, address: u32) -> Result<u32, Cause> {
-        let mut dword = [0];
-        self.read(space, address, &mut dword)?;
-        Ok(dword[0])
-    }
-}
 
 /// Firmware's answer to a command. The mailbox is fit for another either way.
 type Answer = Result<(), Cause>;

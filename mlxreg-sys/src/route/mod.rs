@@ -9,6 +9,7 @@ mod message;
 mod module;
 pub(crate) mod open;
 mod pci;
+mod spaces;
 #[cfg(test)]
 mod tests;
 mod tool;

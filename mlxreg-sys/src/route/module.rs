@@ -11,8 +11,8 @@ use nix::errno::Errno;
 
 use super::ioctl::{self, Abi, BLOCK_DWORDS, Block, Direction};
 use super::lock::Lock;
-use super::mailbox::{Space, Spaces};
 use super::pci::{self, Address, Function};
+use super::spaces::{Space, Spaces};
 use crate::{Cause, RouteKind, Semaphore};
 
 const MSTFLINT_SUFFIX: &str = "_mstconf";

@@ -5,9 +5,10 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::fwctl::Fwctl;
-use super::mailbox::{self, Mailbox, Spaces};
+use super::mailbox::{self, Mailbox};
 use super::module::{self, Module};
 use super::pci::Function;
+use super::spaces::Spaces;
 use super::tool::Tool;
 use crate::{Cause, Method, Route, RouteKind, Semaphore, gateway};
 
