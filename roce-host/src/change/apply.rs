@@ -1,9 +1,8 @@
 //! The one path that every change takes.
 
-use std::collections::HashMap;
-
-use super::execute::{Executor, Links};
+use super::execute::Executor;
 use super::journal::SavedChange;
+use super::links::Links;
 use super::{Change, ChangeKind, ChangeState, Options, Outcome, Progress};
 use crate::plan::{self, Targets, Work};
 use crate::session::Session;
@@ -227,12 +226,7 @@ impl Host {
             Some(original) => original,
             None => self.describe(Vec::new())?,
         };
-        let mut places: HashMap<String, usize> = original
-            .devices
-            .iter()
-            .enumerate()
-            .map(|(place, record)| (record.device.id.clone(), place))
-            .collect();
+        let mut places = super::places(&original.devices);
         for device in work.parts.iter().map(|part| &part.current.device) {
             places.entry(device.id.clone()).or_insert_with(|| {
                 original

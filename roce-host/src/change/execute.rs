@@ -1,56 +1,17 @@
 //! Carries out a plan's writes in order, and reads each one back.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use super::links::{Bounce, Links, SETTLE};
 use super::{Options, Progress};
 use crate::kernel::bluefield;
 use crate::kernel::link::{Link, Readiness};
 use crate::plan::{Part, Task, Work};
 use crate::session::{Area, Session};
 use crate::settings::{self, Stage};
-use crate::{Device, Leftover};
 
 const POLL: Duration = Duration::from_millis(20);
-/// The kernel learns of a bounce from an event, so for this long its carrier may be old news.
-const SETTLE: Duration = Duration::from_millis(300);
-
-/// The links that a change has bounced. It outlasts the change, so that its undo knows them too.
-#[derive(Default)]
-pub(super) struct Links {
-    /// How ready each was before it was first bounced, by name.
-    before: BTreeMap<String, Readiness>,
-    /// The bonds that have lost a member. Bouncing another could cut the host off.
-    weakened: HashSet<String>,
-}
-
-impl Links {
-    /// The links that were up and are not.
-    pub fn lost(&self, session: &Session) -> Vec<Leftover> {
-        let is_lost = |(netdev, before): &(&String, &Readiness)| {
-            !Link {
-                machine: session.machine,
-                netdev,
-            }
-            .readiness()
-            .is_ok_and(|now| now >= **before)
-        };
-        let leftover = |(name, _): (&String, _)| Leftover {
-            device: name.clone(),
-            key: "link".into(),
-            wanted: "up".into(),
-            found: "down".into(),
-        };
-        self.before.iter().filter(is_lost).map(leftover).collect()
-    }
-}
-
-/// A link that was told to bounce.
-struct Bounce {
-    device: Device,
-    drops_seen: Option<u64>,
-    since: Instant,
-}
 
 pub(super) struct Executor<'a, 's> {
     pub session: &'a mut Session<'s>,
@@ -128,14 +89,7 @@ impl Executor<'_, '_> {
         let device = part.current.device.clone();
         let failed = |why: &dyn std::fmt::Display| format!("{}: {why}", device.name);
         let mut io = self.session.io(&device);
-        if task.group.scope == crate::Scope::Card {
-            // A write through the card's other port may have done the work already.
-            io.forget(Area::Congestion);
-        }
-        // An earlier write may have changed it in passing, but none reaches an RDMA device.
-        if task.group.scope != crate::Scope::Rdma {
-            part.refresh(&mut io, task.group);
-        }
+        part.catch_up(&mut io, task.group);
         if !part.differences().any(|key| task.group.has(key)) {
             return Ok(());
         }
@@ -149,25 +103,8 @@ impl Executor<'_, '_> {
             return Err(failed(&format_args!("{key} is {}", part.current.get(key))));
         }
         if task.drops_link {
-            if device
-                .bond
-                .as_ref()
-                .is_some_and(|bond| self.links.weakened.contains(bond))
-            {
-                return Err(failed(
-                    &"not bounced, because another member of its bond is down",
-                ));
-            }
-            let readiness = io.link().readiness().map_err(|failure| failed(&failure))?;
-            self.links
-                .before
-                .entry(device.name.clone())
-                .or_insert(readiness);
-            bounces.push(Bounce {
-                device: device.clone(),
-                drops_seen: io.link().drops_seen(),
-                since: Instant::now(),
-            });
+            let bounce = self.links.begin(&io.link(), &device);
+            bounces.push(bounce.map_err(|failure| failed(&failure))?);
         }
         tracing::debug!(
             device = device.name,
@@ -215,21 +152,8 @@ impl Executor<'_, '_> {
     fn wait_for(&mut self, mut bounces: Vec<Bounce>) -> Result<(), String> {
         let start = Instant::now();
         let mut reports = 0;
-        bounces.retain(|bounce| self.links.before[&bounce.device.name] > Readiness::Down);
         loop {
-            bounces.retain(|bounce| {
-                let link = Link {
-                    machine: self.session.machine,
-                    netdev: &bounce.device.name,
-                };
-                let is_news = bounce.drops_seen.is_none()
-                    || bounce.since.elapsed() >= SETTLE
-                    || link.drops_seen() != bounce.drops_seen;
-                !(is_news
-                    && link
-                        .readiness()
-                        .is_ok_and(|now| now >= self.links.before[&bounce.device.name]))
-            });
+            bounces.retain(|bounce| !self.links.is_over(self.session.machine, bounce));
             if bounces.is_empty() {
                 return Ok(());
             }
@@ -240,11 +164,7 @@ impl Executor<'_, '_> {
                 .collect();
             if start.elapsed() >= self.options.link_timeout.max(SETTLE) {
                 if self.is_undo {
-                    self.links.weakened.extend(
-                        bounces
-                            .iter()
-                            .filter_map(|bounce| bounce.device.bond.clone()),
-                    );
+                    self.links.give_up_on(&bounces);
                 }
                 return Err(format!(
                     "{}: the link did not come back within {:?}",

@@ -4,11 +4,13 @@ mod apply;
 mod execute;
 mod forget;
 mod journal;
+mod links;
 mod saved;
 mod store;
 mod timer;
 mod undo;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -19,7 +21,7 @@ pub use store::ORIGINAL;
 pub(crate) use store::Store;
 pub use timer::Timer;
 
-use crate::Plan;
+use crate::{Plan, Record};
 
 /// A check of the caller's own. An error undoes the change.
 pub type Verify<'a> = &'a dyn Fn() -> Result<(), String>;
@@ -99,4 +101,10 @@ pub struct Outcome {
     /// What was written, and what was not covered.
     #[serde(flatten)]
     pub plan: Plan,
+}
+
+/// Where each device's record is, by its id.
+fn places(records: &[Record]) -> HashMap<String, usize> {
+    let ids = records.iter().map(|record| record.device.id.clone());
+    ids.zip(0..).collect()
 }

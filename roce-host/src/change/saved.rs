@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::journal::SavedChange;
 use crate::plan::{self, Targets, Work};
-use crate::{Host, Record, Result, Scope, Value, Values, settings};
+use crate::{Host, Record, Result, Value, Values, settings};
 
 impl Host {
     /// What is wanted joins what was saved, whether or not it had to be written.
@@ -33,11 +33,7 @@ impl Host {
                 .extend(marking.into_iter().flat_map(|&marking| marking.clone()));
         }
 
-        let mut places: HashMap<String, usize> = after
-            .iter()
-            .map(|record| record.device.id.clone())
-            .zip(0..)
-            .collect();
+        let mut places = super::places(&after);
         let present = work.parts.iter().map(|part| (&part.current, &part.wanted));
         for (current, wanted) in present.chain(
             targets
@@ -55,8 +51,10 @@ impl Host {
                     after[place].settings.contains_key(key)
                         || current.settings.get(key) != Some(value)
                 };
+                // Saving these only because a snapshot has them would overrule whatever the system
+                // is given later.
                 wanted.retain(|key, value| {
-                    is_ours(key, value) || !is_kept_by_the_system(current, key)
+                    is_ours(key, value) || !settings::is_kept_by_the_system(key)
                 });
             }
             let merged = merge(&after[place].settings, &wanted, &current.settings);
@@ -69,12 +67,6 @@ impl Host {
         });
         Ok((after != before).then_some(SavedChange { before, after }))
     }
-}
-
-/// These come from the system's own configuration at boot. Saving them only because a snapshot
-/// has them would overrule whatever is configured there later.
-fn is_kept_by_the_system(record: &Record, key: &str) -> bool {
-    record.device.scope == Scope::Host || key == "mtu"
 }
 
 fn merge(saved: &Values, wanted: &Values, current: &Values) -> Values {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use super::execute::Links;
+use super::links::Links;
 use super::{Change, ChangeState, Options, Unfinished};
 use crate::{Error, Host, Leftover, Result};
 

@@ -1,6 +1,7 @@
 //! Undoing a change: after a failure, on request, after a crash, or when its time runs out.
 
-use super::execute::{Executor, Links};
+use super::execute::Executor;
+use super::links::Links;
 use super::{Change, ChangeState, Options, Progress};
 use crate::plan::{self, Mode, Target, Targets, Work};
 use crate::settings;
@@ -170,7 +171,7 @@ impl Host {
                 found: now.get(key).to_string(),
             }));
         }
-        left.extend(links.lost(&session));
+        left.extend(links.lost(self.machine()));
         left
     }
 }

@@ -8,7 +8,7 @@ use mlxreg_sys::reg::qpts;
 use super::rivals::{Lldpad, yield_to_rivals};
 use super::{Note, NoteKind, Plan, Step, Target, Targets};
 use crate::profile::Wanted;
-use crate::session::{Io, Session};
+use crate::session::{Area, Io, Session};
 use crate::settings::{self, Draft, Edit, GROUPS, Group, Need, Rivals, Role, Stage, rivals};
 use crate::{Device, Error, Record, Result, Scope, Values};
 
@@ -56,6 +56,17 @@ impl Part {
             self.current.settings.get(*key) != self.wanted.get(*key) && is_compared(key)
         };
         self.wanted.keys().filter(differs)
+    }
+
+    /// Reads one group again, if the change's earlier writes can have reached it.
+    pub fn catch_up(&mut self, io: &mut Io, group: &Group) {
+        match group.scope {
+            Scope::Rdma => return,
+            // They may have come through the card's other port, unseen by this one's session.
+            Scope::Card => io.forget(Area::Congestion),
+            Scope::Host | Scope::Port => {}
+        }
+        self.refresh(io, group);
     }
 
     /// Reads one group again.

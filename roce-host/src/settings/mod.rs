@@ -77,6 +77,8 @@ pub struct Setting {
     pub(crate) rule: fn(&Value) -> Result<(), String>,
     /// Who else may own it.
     pub(crate) rivals: Rivals,
+    /// Whether the system's network configuration sets it at boot.
+    is_network_config: bool,
 }
 
 /// How the members of a family are told apart.
@@ -122,6 +124,7 @@ impl Setting {
             uncovered: None,
             rule: |_| Ok(()),
             rivals: Rivals::None,
+            is_network_config: false,
         }
     }
 
@@ -165,6 +168,13 @@ impl Setting {
         Self { rivals, ..self }
     }
 
+    const fn in_network_config(self) -> Self {
+        Self {
+            is_network_config: true,
+            ..self
+        }
+    }
+
     /// Whether a profile may name it.
     pub fn is_settable(&self) -> bool {
         matches!(self.role, Role::Public | Role::Shorthand)
@@ -195,6 +205,11 @@ pub fn is_public(key: &str) -> bool {
 pub(crate) fn is_negotiated(values: &Values, key: &str) -> bool {
     rivals(key) == Rivals::LldpadAndFirmware
         && values.get("dcbx").and_then(Value::text) == Some("firmware")
+}
+
+/// Whether a key comes from the system's own configuration at boot.
+pub(crate) fn is_kept_by_the_system(key: &str) -> bool {
+    find(key).is_some_and(|setting| setting.is_network_config || setting.scope() == Scope::Host)
 }
 
 pub(crate) fn rivals(key: &str) -> Rivals {

@@ -29,7 +29,7 @@ pub static GROUP: Group = Group {
     ..Group::new(
         Scope::Port,
         &[
-            Setting::new(MTU, Kind::Int(IPV6_MINIMUM, 9978), "The port's MTU, set through its bond if it has one. 4200 is enough for the largest RoCE MTU."),
+            Setting::new(MTU, Kind::Int(IPV6_MINIMUM, 9978), "The port's MTU, set through its bond if it has one. 4200 is enough for the largest RoCE MTU.").in_network_config(),
             Setting::new(ABOVE, Kind::Int(0, u32::MAX), "The MTU of each VLAN or bridge above the port, which the kernel lowers with the port's.")
                 .family(Entries::Named("NETDEV"))
                 .role(Role::Hint),
