@@ -50,7 +50,7 @@ impl Area {
 struct Function {
     registers: Option<Attempt<mlxreg_sys::Device>>,
     replies: HashMap<Register, Answer>,
-    dcb: dcb::Known,
+    dcb: Option<Attempt<dcb::State>>,
 }
 
 impl<'a> Session<'a> {
@@ -196,14 +196,14 @@ impl<'a> Io<'a> {
         self.function
             .replies
             .retain(|request, _| Area::of(request.layout().id) != area);
-        if area == Area::Port {
-            self.function.dcb.outdate_card();
+        if matches!(area, Area::Trust | Area::Port) {
+            self.function.dcb = None;
         }
     }
 
     pub fn forget_all(&mut self) {
         self.function.replies.clear();
-        self.function.dcb = dcb::Known::default();
+        self.function.dcb = None;
     }
 }
 

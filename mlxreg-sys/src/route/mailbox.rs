@@ -162,9 +162,9 @@ impl<S: Spaces> Mailbox<S> {
         start: u32,
         id: u16,
         data: &mut [u8],
-        extent: Extent,
         is_wanted: impl Fn(usize) -> bool,
     ) -> Result<Answer, Cause> {
+        let extent = Extent::of(id, data);
         let mut answer = self.execute(start, Method::Get, id, data, extent.fixed)?;
         if answer == Err(Cause::BadParameter) && extent.fixed < data.len() {
             // Firmware may have minded what an earlier command left in the rest.
@@ -206,7 +206,7 @@ impl<S: Spaces> Route for Mailbox<S> {
         self.in_turn(|this| {
             let start = this.begin()?;
             match method {
-                Method::Get => this.get(start, id, data, Extent::of(id, data), |_| true),
+                Method::Get => this.get(start, id, data, |_| true),
                 Method::Set => this.execute(start, method, id, data, data.len()),
             }
         })?
@@ -217,10 +217,8 @@ impl<S: Spaces> Route for Mailbox<S> {
             let start = this.begin()?;
             let get = |reply: &mut Register| {
                 let request = reply.clone();
-                let (id, extent) = (request.layout().id, Extent::of_fields(&request));
-                this.get(start, id, &mut reply.bytes, extent, |index| {
-                    request.has_dword(index)
-                })
+                let is_wanted = |dword| request.has_dword(dword);
+                this.get(start, request.layout().id, &mut reply.bytes, is_wanted)
             };
             requests.iter_mut().map(get).collect()
         });

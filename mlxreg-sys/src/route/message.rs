@@ -1,7 +1,7 @@
 //! A register as the mailbox carries it: an operation TLV, then a register TLV.
 
 use crate::reg::ppcc::{self, command};
-use crate::{Access, Cause, Method, Register};
+use crate::{Cause, Method};
 
 pub const HEADER_BYTES: usize = 20;
 
@@ -37,7 +37,7 @@ pub fn check_status(first: u32) -> Result<(), Cause> {
 ///
 /// Seven eighths of PPCC are such an array: a text that few commands use.
 pub struct Extent {
-    /// Bytes that are written, and may be read. The rest of the request is zeros.
+    /// Bytes that are written, and may be read.
     pub fixed: usize,
     /// Whether the reply goes on for `text_length` more bytes.
     counted_text: bool,
@@ -82,23 +82,6 @@ impl Extent {
         }
     }
 
-    /// The same, but no further than the last dword that is asked for or selects the instance.
-    pub fn of_fields(request: &Register) -> Self {
-        let (layout, bytes) = (request.layout(), request.bytes());
-        let extent = Self::of(layout.id, bytes);
-        let steering = (layout.fields.iter())
-            .filter(|field| matches!(field.access, Access::Index | Access::Op))
-            .flat_map(|field| field.elements().map(|field| field.offset / 32));
-        let used = (super::dwords(bytes).enumerate())
-            .filter(|&(index, dword)| dword != 0 || request.has_dword(index))
-            .map(|(index, _)| index);
-        let end = steering.chain(used).max().map_or(0, |last| 4 * last + 4);
-        Self {
-            fixed: extent.fixed.min(end),
-            ..extent
-        }
-    }
-
     /// Whether this dword says where the reply ends.
     pub fn has_length_in(&self, dword: usize) -> bool {
         self.counted_text && dword == ppcc::TEXT_LENGTH.offset / 32
@@ -118,7 +101,8 @@ impl Extent {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::reg::{pfcc, qpts, roce_accl};
+    use crate::Register;
+    use crate::reg::qpts;
 
     #[test]
     fn requests_match_what_mstreg_sends() {
@@ -148,19 +132,6 @@ mod tests {
         assert_eq!(sent(command(command::SLOT_TABLE)), 24);
         assert_eq!(sent(command(0x13)), 63);
         assert_eq!(sent(state.with(ppcc::TEXT.at(54), 1)), 63);
-    }
-
-    #[test]
-    fn a_get_sends_all_that_it_reads_and_all_that_steers_it() {
-        let sent = |request: Register| Extent::of_fields(&request).fixed / 4;
-        let accl = Register::new(&roce_accl::LAYOUT);
-        let select = [roce_accl::ROCE_ADP_RETRANS_FIELD_SELECT];
-        assert_eq!(sent(accl.clone()), 16);
-        assert_eq!(sent(accl.clone().only(&[roce_accl::CC_PROBE_MP_MODE])), 3);
-        assert_eq!(sent(accl.clone().only(&select)), 2, "up to the index");
-        assert_eq!(sent(accl.with(roce_accl::TIME_BASE, 1).only(&select)), 5);
-        let owner = Register::new(&pfcc::LAYOUT).only(&[pfcc::BUF_OWNERSHIP]);
-        assert_eq!(sent(owner), 4, "up to the last mask");
     }
 
     #[test]

@@ -42,7 +42,7 @@ impl Executor<'_, '_> {
                 let outcome = self.wait_for(bounces);
                 self.tolerate(outcome)?;
                 for task in wave.iter().filter(|task| task.drops_link) {
-                    // Firmware may size buffers, or negotiate, as the link returns.
+                    // Firmware, or a hook of the operator's, may have written as the link returned.
                     let device = &parts[task.part].current.device;
                     self.session.io(device).forget(Area::Port);
                     let outcome = self.read_back(&mut parts[task.part], task);

@@ -60,7 +60,7 @@ fn is_host(edit: &Edit) -> bool {
 
 fn mode(io: &mut Io) -> Attempt<DcbxMode> {
     io.dcb()
-        .driver_state()?
+        .state()?
         .mode
         .ok_or_else(|| scheduling::left_out("the DCBX mode"))
 }

@@ -72,7 +72,12 @@ pub static STALL: Group = Group {
 };
 
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
-    let pfc = match pfc(io, need) {
+    let pfc = io.dcb().state().and_then(|state| {
+        state
+            .pfc
+            .ok_or_else(|| Failure::Fault("firmware did not report PFC".into()))
+    });
+    let pfc = match pfc {
         Ok(pfc) => pfc,
         Err(failure) => {
             return GROUP
@@ -102,25 +107,10 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     );
 }
 
-/// The driver reports `pfctx` as the priorities, so whoever has the register need not ask it again.
-fn pfc(io: &mut Io, need: &Need) -> Attempt<Pfc> {
-    if let Some(reported) = io.dcb().driver_state()?.pfc
-        && !need.is_glance()
-        && let Ok(pfcc) = registers(io)
-    {
-        return Ok(Pfc {
-            enabled: pfcc.get(pfcc::PFCTX) as u8,
-            ..reported
-        });
-    }
-    (io.dcb().state()?.pfc).ok_or_else(|| Failure::Fault("firmware did not report PFC".into()))
-}
-
 fn request() -> Register {
     use pfcc::*;
     let fields = [
         BUF_OWNERSHIP,
-        PFCTX,
         PPTX,
         PFCRX,
         PPRX,

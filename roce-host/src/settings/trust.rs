@@ -53,7 +53,7 @@ pub static GROUP: Group = Group {
 };
 
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
-    let table = match io.dcb().driver_state() {
+    let table = match io.dcb().state() {
         Ok(state) => state.dscp.clone(),
         Err(failure) => {
             return [TRUST, MAP, TABLE]

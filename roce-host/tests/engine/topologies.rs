@@ -126,6 +126,26 @@ fn a_bond_s_members_are_bounced_one_at_a_time_and_other_ports_together() {
 }
 
 #[test]
+fn what_a_rival_writes_while_the_link_returns_is_no_success() {
+    for tool in [Tool::AddDscp(26, 5), Tool::Pfc(0x10), Tool::RawPfcRx(0x18)] {
+        let bench = Bench::new("cards=1");
+        bench.sim.inject(Fault::LinkStaysDown).unwrap();
+        let hook = |event: Progress| {
+            if let Progress::Waiting(..) = event {
+                bench.sim.clear_faults().unwrap();
+                bench.tool(0, tool.clone());
+            }
+        };
+        let options = Options {
+            progress: &hook,
+            ..Options::default()
+        };
+        let applied = (bench.host).apply(&profile("lossless"), &Selection::all(), &options);
+        assert_has(applied.unwrap_err(), "but reads back as");
+    }
+}
+
+#[test]
 fn a_bond_that_loses_a_member_keeps_the_other() {
     let bench = Bench::new("soft-bond");
     let before = bench.everything();

@@ -39,7 +39,7 @@ fn each_field_reads_alone_as_it_does_with_the_rest() {
 }
 
 #[test]
-fn a_batch_takes_the_semaphores_once_and_moves_only_what_is_asked_for() {
+fn a_batch_takes_the_semaphores_once_and_reads_only_what_is_asked_for() {
     let bench = Bench::new(Model::Cx7);
     let mut device = bench.open().unwrap();
     device.get(trust()).unwrap();
@@ -51,7 +51,7 @@ fn a_batch_takes_the_semaphores_once_and_moves_only_what_is_asked_for() {
             cost(vec![window()]),
             cost(vec![window(); 3])
         ],
-        [153, 66, 132]
+        [153, 108, 258]
     );
 }
 
@@ -91,16 +91,17 @@ fn firmware_that_minds_leftovers_is_sent_the_whole_register() {
     let bench = Bench::new(Model::Cx7);
     let mut device = bench.open().unwrap();
     device.get(trust()).unwrap();
-    let short = bench.count(|| device.get(window()).unwrap());
+    let state = || ppcc_command(command::ENABLE_STATE);
+    let short = bench.count(|| device.get(state()).unwrap());
     bench.hook(|step| {
         (step.fetching == REPLY_STATUS && step.gateway.commands == 3).then_some(Ok(BAD_PARAMETER))
     });
-    let twice = bench.count(|| device.get(window()).unwrap());
+    let twice = bench.count(|| device.get(state()).unwrap());
     // Three accesses for each dword: the header, the register, the start, the end and the status.
-    assert_eq!(twice - short, 3 * (5 + 16 + 3));
+    assert_eq!(twice - short, 3 * (5 + 63 + 3));
 
     bench.hook(|step| (step.fetching == REPLY_STATUS).then_some(Ok(BAD_PARAMETER)));
-    assert_eq!(device.get(window()).unwrap_err().cause, Cause::BadParameter);
+    assert_eq!(device.get(state()).unwrap_err().cause, Cause::BadParameter);
 }
 
 #[test]

@@ -31,50 +31,18 @@ const SELECTOR_DSCP: u8 = 5;
 const ETS_SIZE: usize = 59;
 const PFC_SIZE: usize = 136;
 
-/// The kernel's last report of a port.
-#[derive(Default)]
-pub struct Known {
-    state: Option<Attempt<State>>,
-    is_card_outdated: bool,
-}
-
-impl Known {
-    /// For when the card may have changed by other means than a DCB message.
-    pub fn outdate_card(&mut self) {
-        self.is_card_outdated = true;
-    }
-
-    fn of(state: Option<Attempt<State>>) -> Self {
-        Self {
-            state,
-            is_card_outdated: false,
-        }
-    }
-}
-
 /// The DCB interface of one netdev.
 pub struct Dcb<'a> {
     pub machine: &'a dyn Machine,
     pub netdev: &'a str,
-    pub known: &'a mut Known,
+    /// The kernel's last report, while that is current.
+    pub known: &'a mut Option<Attempt<State>>,
 }
 
 impl<'a> Dcb<'a> {
     pub fn state(self) -> Attempt<&'a State> {
-        if self.known.is_card_outdated {
-            *self.known = Known::default();
-        }
-        self.driver_state()
-    }
-
-    /// A state that is current only in what the driver keeps itself: the mode, the DSCP table and
-    /// the cable length.
-    pub fn driver_state(self) -> Attempt<&'a State> {
-        if self.known.state.is_none() {
-            *self.known = Known::of(Some(self.get()));
-        }
-        let state = self.known.state.as_ref().expect("it was just read");
-        state.as_ref().map_err(Failure::clone)
+        let state = self.known.take().unwrap_or_else(|| self.get());
+        self.known.insert(state).as_ref().map_err(Failure::clone)
     }
 
     fn get(&self) -> Attempt<State> {
@@ -138,7 +106,6 @@ impl<'a> Dcb<'a> {
     }
 
     pub fn set_mode(self, mode: DcbxMode) -> Attempt {
-        *self.known = Known::default();
         let reply = (self.call(SET_DCBX, &attribute(ATTR_DCBX, &[mode.bits()])))
             .map_err(|error| Failure::io("setting the DCBX mode", &error))?;
         match value(&reply.attributes, ATTR_DCBX) {
@@ -149,11 +116,10 @@ impl<'a> Dcb<'a> {
 
     /// One object a message: the kernel does not say which of several failed.
     fn change(self, what: &str, command: u8, kind: u16, bytes: &[u8]) -> Attempt {
-        *self.known = Known::default();
         let failed = |error| Failure::io(what, &error);
         let request = attribute(ATTR_IEEE, &attribute(kind, bytes));
         let reply = self.call(command, &request).map_err(failed)?;
-        *self.known = Known::of(reply.notified.map(Ok));
+        *self.known = reply.notified.map(Ok);
         // The driver's errno comes negated and cut to a byte, in a reply that is then acknowledged.
         match value(&reply.attributes, ATTR_IEEE) {
             Some([0]) => Ok(()),
