@@ -2,7 +2,7 @@
 
 use super::execute::Executor;
 use super::journal::SavedChange;
-use super::links::Links;
+use super::links::{Links, OwedLinks};
 use super::{Change, ChangeKind, ChangeState, Options, Outcome, Progress};
 use crate::plan::{self, Targets, Work};
 use crate::session::Session;
@@ -65,7 +65,9 @@ impl Host {
             deadline_ms: None,
             before: work.before(),
             saved,
+            links: OwedLinks::default(),
         };
+        self.owe_links(&mut change, &work)?;
         self.keep_original(&mut session, &work, &change.before)?;
         self.record(&mut change, ChangeState::Running)?;
         // Before the first write, which may cut off the caller.
@@ -162,7 +164,7 @@ impl Host {
     pub fn confirm(&self, options: &Options) -> Result<Option<Change>> {
         let _lock = self.store().lock(options)?;
         self.settle_locked(options)?;
-        match self.find_change(|_| true)? {
+        match self.latest_change()? {
             Some(mut change) if change.state == ChangeState::Pending => {
                 self.commit(&mut change)?;
                 tracing::info!(who = options.who, "{} is confirmed", change.title());
@@ -196,6 +198,7 @@ impl Host {
         if options.is_cancelled() {
             return Err(Error::Busy("interrupted".into()));
         }
+        change.links = OwedLinks::default();
         let Some(within) = options.confirm else {
             return self.commit(change);
         };

@@ -1,6 +1,6 @@
 //! Carries out a plan's writes in order, and reads each one back.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::links::{Bounce, Links, SETTLE};
@@ -25,6 +25,8 @@ impl Executor<'_, '_> {
     pub fn run(&mut self, work: &mut Work) -> Result<(), String> {
         let Work { parts, tasks, .. } = work;
         for stage in tasks.chunk_by(|a, b| a.stage == b.stage) {
+            let outcome = self.wait_for(self.returning_partners(stage, parts));
+            self.tolerate(outcome)?;
             for wave in self.waves(stage, parts) {
                 let mut bounces = Vec::new();
                 for task in &wave {
@@ -178,6 +180,21 @@ impl Executor<'_, '_> {
             }
             std::thread::sleep(POLL);
         }
+    }
+
+    /// Bond members that need no bounce, but have to be back before the stage bounces another.
+    fn returning_partners(&self, stage: &[Task], parts: &[Part]) -> Vec<Bounce> {
+        let bounced = stage.iter().filter(|task| task.drops_link);
+        let (names, bonds): (HashSet<_>, HashSet<_>) = bounced
+            .map(|task| &parts[task.part].current.device)
+            .filter_map(|port| Some((&port.name, port.bond.as_ref()?)))
+            .unzip();
+        let ports = parts.iter().map(|part| &part.current.device);
+        ports
+            .filter(|port| port.bond.as_ref().is_some_and(|bond| bonds.contains(bond)))
+            .filter(|port| !names.contains(&port.name))
+            .filter_map(|port| self.links.resume(port))
+            .collect()
     }
 
     /// Splits a stage so that no two members of a bond are down together.

@@ -1,8 +1,9 @@
 //! Dropping the saved settings, as a change that `rollback` undoes.
 
 use super::journal::SavedChange;
+use super::links::{Links, OwedLinks};
 use super::{Change, ChangeKind, ChangeState, Options};
-use crate::{FORMAT, Host, Result};
+use crate::{Error, FORMAT, Host, Result};
 
 impl Host {
     /// Brings nothing back after a reboot any more, and leaves the devices as they are. Returns
@@ -32,9 +33,14 @@ impl Host {
                 before,
                 after: Vec::new(),
             }),
+            links: OwedLinks::default(),
         };
         self.record(&mut change, ChangeState::Running)?;
-        self.commit(&mut change)?;
+        if let Err(error) = self.commit(&mut change) {
+            let cause = error.to_string();
+            self.undo(&mut change, &cause, options, Links::default())?;
+            return Err(Error::Undone { cause });
+        }
         Ok(Some(change.id))
     }
 }

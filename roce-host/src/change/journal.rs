@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::links::OwedLinks;
 use crate::{Host, Leftover, Record, Result, Step};
 
 /// How many changes are kept, and apart from them how many runs of `reapply`.
@@ -52,6 +53,8 @@ pub struct Change {
     /// Every value that it can have disturbed.
     pub(super) before: Vec<Record>,
     pub(super) saved: Option<SavedChange>,
+    #[serde(default, skip_serializing_if = "OwedLinks::is_empty")]
+    pub(super) links: OwedLinks,
 }
 
 /// The saved settings before and after a change that alters them.
@@ -108,6 +111,11 @@ impl Change {
     /// Such as `change 7 (apply lossless)`.
     pub fn title(&self) -> String {
         format!("change {} ({})", self.id, self.description())
+    }
+
+    /// Whether its undo put every setting back, and only a link is still down.
+    pub(super) fn lacks_only_links(&self) -> bool {
+        self.state == ChangeState::Incomplete && self.left.iter().all(Leftover::is_link)
     }
 
     fn file(&self) -> String {
@@ -230,22 +238,29 @@ impl Host {
         )
     }
 
-    /// The latest change, other than a reapply, for which `is_wanted` holds.
-    pub(super) fn find_change(
-        &self,
-        is_wanted: impl Fn(&Change) -> bool,
-    ) -> Result<Option<Change>> {
-        for (_, name) in self
-            .journal_files()?
+    /// The latest change, other than a reapply.
+    pub(super) fn latest_change(&self) -> Result<Option<Change>> {
+        let files = self.journal_files()?;
+        let latest = files
             .iter()
-            .rev()
-            .filter(|(_, name)| !name.ends_with(REAPPLY_SUFFIX))
-        {
-            if let Some(change) = self.load_change(name)?.filter(&is_wanted) {
-                return Ok(Some(change));
-            }
-        }
-        Ok(None)
+            .rfind(|(_, name)| !name.ends_with(REAPPLY_SUFFIX));
+        latest.map_or(Ok(None), |(_, name)| self.load_change(name))
+    }
+
+    /// The changes that `rollback` goes back through, newest first. It passes over reapplies, but
+    /// for one that has just failed to undo itself.
+    pub(super) fn changes_to_undo(&self) -> Result<impl Iterator<Item = Result<Change>>> {
+        let is_due = |change: &Change| match change.kind {
+            ChangeKind::Reapply => change.state == ChangeState::Incomplete,
+            _ => change.state != ChangeState::Undone,
+        };
+        let files = self.journal_files()?.into_iter().rev().enumerate();
+        Ok(files
+            .filter(|(age, (_, name))| *age == 0 || !name.ends_with(REAPPLY_SUFFIX))
+            .filter_map(move |(_, (_, name))| {
+                let change = self.load_change(&name);
+                change.map(|change| change.filter(is_due)).transpose()
+            }))
     }
 
     pub(super) fn next_change_id(&self) -> Result<u64> {

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use super::links::Links;
 use super::{Change, ChangeState, Options, Unfinished};
 use crate::{Error, Host, Leftover, Result};
 
@@ -80,14 +79,16 @@ impl Host {
             let Ok(_lock) = self.store().lock(&options) else {
                 continue;
             };
-            let latest = self
-                .find_change(|_| true)?
-                .filter(|change| change.id == id && change.state == ChangeState::Incomplete);
+            let Ok(latest) = self.latest_change() else {
+                continue;
+            };
+            let latest =
+                latest.filter(|change| change.id == id && change.state == ChangeState::Incomplete);
             let Some(mut change) = latest else {
                 return Ok(None);
             };
             let cause = change.cause.clone().unwrap_or_default();
-            match self.undo(&mut change, &cause, &options, Links::default()) {
+            match self.resume_undo(&mut change, &cause, &options) {
                 Ok(()) => return Ok(Some(change)),
                 Err(again) => error = again,
             }
@@ -101,10 +102,7 @@ impl Host {
         };
         let mut args = self.arguments();
         args.extend(["timer".into(), id.to_string().into()]);
-        if !self.is_simulated()
-            && Path::new("/run/systemd/system").exists()
-            && start_unit(program, &args)
-        {
+        if !self.is_simulated() && can_use_systemd() && start_unit(program, &args) {
             return Ok(());
         }
         start_daemon(program, &args).map_err(|error| {
@@ -114,6 +112,13 @@ impl Host {
             ))
         })
     }
+}
+
+/// A unit starts in systemd's network namespace, and would not see the ports of another.
+fn can_use_systemd() -> bool {
+    let namespace = |process| std::fs::read_link(format!("/proc/{process}/ns/net")).ok();
+    Path::new("/run/systemd/system").exists()
+        && namespace("1").is_none_or(|systemd| Some(systemd) == namespace("self"))
 }
 
 /// A unit of its own is out of reach of whatever ends the caller's login session.

@@ -17,7 +17,7 @@ impl Host {
     }
 
     /// As [`Host::rollback`]. Given an `id`, it never goes on to an earlier change, even if the
-    /// timer has just undone that one.
+    /// timer has just undone that one; and it gives up on a later change that only lacks a link.
     pub fn rollback_if(&self, id: Option<u64>, options: &Options) -> Result<Change> {
         let _lock = self.store().lock(options)?;
         match self.settle_locked(options)? {
@@ -25,23 +25,38 @@ impl Host {
             Some(change) => (options.progress)(Progress::Recovered(&change)),
             None => {}
         }
-        let latest = self.find_change(|change| change.state != ChangeState::Undone)?;
-        let mut change =
-            latest.ok_or_else(|| Error::Invalid("there is no change to roll back".into()))?;
-        if let Some(id) = id.filter(|&id| id != change.id) {
-            return Err(Error::Invalid(format!(
-                "the latest in force is {}, not change {id}",
-                change.title()
-            )));
-        }
+        let mut change = self.next_to_undo(id)?;
         let cause = format!("rolled back by {}", options.who);
         change.cause = Some(cause.clone());
         self.mark_rollback(Some(change.id))?;
         self.record(&mut change, ChangeState::Undoing)?;
-        self.undo(&mut change, &cause, options, Links::default())?;
+        self.resume_undo(&mut change, &cause, options)?;
         // A mark that stays does no harm: it names a change that is at rest.
         let _ = self.mark_rollback(None);
         Ok(change)
+    }
+
+    fn next_to_undo(&self, id: Option<u64>) -> Result<Change> {
+        let mut given_up = Vec::new();
+        for change in self.changes_to_undo()? {
+            let change = change?;
+            match id.filter(|&id| id != change.id) {
+                Some(id) if id < change.id && change.lacks_only_links() => given_up.push(change),
+                Some(id) => {
+                    return Err(Error::Invalid(format!(
+                        "the latest in force is {}, not change {id}",
+                        change.title()
+                    )));
+                }
+                None => {
+                    for mut later in given_up {
+                        self.record(&mut later, ChangeState::Undone)?;
+                    }
+                    return Ok(change);
+                }
+            }
+        }
+        Err(Error::Invalid("there is no change to roll back".into()))
     }
 
     /// Undoes the latest change if it was interrupted or its time has run out, and returns it.
@@ -62,8 +77,18 @@ impl Host {
             }
             _ => return Ok(None),
         };
-        self.undo(&mut change, &cause, options, Links::default())?;
+        self.resume_undo(&mut change, &cause, options)?;
         Ok(Some(change))
+    }
+
+    /// Undoes a change that another process began.
+    pub(super) fn resume_undo(
+        &self,
+        change: &mut Change,
+        cause: &str,
+        options: &Options,
+    ) -> Result<()> {
+        self.undo(change, cause, options, self.owed_links(change))
     }
 
     /// Goes on even if the journal cannot be written: an undo can safely be run again.
@@ -77,13 +102,8 @@ impl Host {
         tracing::warn!("undoing {}: {cause}", change.title());
         (options.progress)(Progress::Undoing(cause));
         change.cause = Some(cause.into());
-        let note = |change: &mut Change, state| {
-            if let Err(error) = self.record(change, state) {
-                tracing::warn!("{error}");
-            }
-        };
         if change.state != ChangeState::Undoing {
-            note(change, ChangeState::Undoing);
+            self.note(change, ChangeState::Undoing);
         }
         for _ in 0..PASSES {
             change.left = self.put_back(change, options, &mut links);
@@ -91,19 +111,26 @@ impl Host {
                 break;
             }
         }
+        change.links.keep(&change.left);
         if change.left.is_empty() {
-            note(change, ChangeState::Undone);
+            self.note(change, ChangeState::Undone);
             return Ok(());
         }
-        note(change, ChangeState::Incomplete);
+        self.note(change, ChangeState::Incomplete);
         Err(Error::Incomplete {
             cause: format!("{} could not be fully undone: {cause}", change.title()),
             left: change.left.clone(),
         })
     }
 
+    fn note(&self, change: &mut Change, state: ChangeState) {
+        if let Err(error) = self.record(change, state) {
+            tracing::warn!("{error}");
+        }
+    }
+
     /// Returns what is still not as it was, from a fresh read.
-    fn put_back(&self, change: &Change, options: &Options, links: &mut Links) -> Vec<Leftover> {
+    fn put_back(&self, change: &mut Change, options: &Options, links: &mut Links) -> Vec<Leftover> {
         let mut left = Vec::new();
         if let Some(Err(error)) = change
             .saved
@@ -147,6 +174,9 @@ impl Host {
         let written = Work::plan(&mut session, &targets, Mode::Undo, false)
             .map_err(|error| error.to_string());
         if let Err(why) = written.and_then(|mut work| {
+            if self.owe_links(change, &work).unwrap_or(false) {
+                self.note(change, ChangeState::Undoing);
+            }
             Executor {
                 session: &mut session,
                 options,
@@ -160,7 +190,9 @@ impl Host {
         let mut session = self.session();
         for Target { device, wanted } in &targets.targets {
             let now = plan::read_for(&mut session.io(device), &wanted.values);
-            let is_ours = |key: &str| !settings::is_negotiated(&now.settings, key);
+            let is_ours = |key: &str| {
+                !settings::is_negotiated(&now.settings, key) && !settings::is_gone(&now, key)
+            };
             let wrong = wanted.values.iter().filter(|&(key, value)| {
                 plan::is_compared(key) && is_ours(key) && now.get(key) != Reading::Known(value)
             });

@@ -1,11 +1,14 @@
 //! A netdev's MTU and link state. Reads use sysfs: `RTM_GETLINK` makes mlx5 refresh its counters.
 
+use serde::{Deserialize, Serialize};
+
 use super::netlink;
 use crate::error::{Attempt, Failure, if_present};
 use crate::machine::Machine;
 
 /// How far a link has come towards carrying traffic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Readiness {
     Down,
     /// It has carrier, but its bond does not use it yet.

@@ -242,6 +242,7 @@ impl Draft<'_> {
         for key in &keys {
             match (current.get(key), current.barred(key)) {
                 _ if find(key).is_some_and(|setting| setting.role == Role::Hint) => {}
+                _ if super::is_gone(current, key) => drop(self.wanted.remove(key)),
                 (Reading::Unsupported(why), _) => self.skip(key, NoteKind::Skipped, why)?,
                 (Reading::Unreadable(why), _) if self.will_write && current.is_faulty(key) => {
                     return Err(format!("{key}: {why}"));

@@ -30,7 +30,7 @@ pub(crate) use mtu::FRAMING;
 pub use mtu::roce_mtu;
 pub use trust::stale_driver;
 
-use crate::{Kind, Scope, Value, Values, text};
+use crate::{Kind, Reading, Record, Scope, Value, Values, text};
 
 /// In the order that they are shown.
 pub(crate) static GROUPS: &[&Group] = &[
@@ -79,6 +79,8 @@ pub struct Setting {
     pub(crate) rivals: Rivals,
     /// Whether the system's network configuration sets it at boot.
     is_network_config: bool,
+    /// Whether what it belongs to can be deleted, which leaves nothing to put back.
+    is_transient: bool,
 }
 
 /// How the members of a family are told apart.
@@ -125,6 +127,7 @@ impl Setting {
             rule: |_| Ok(()),
             rivals: Rivals::None,
             is_network_config: false,
+            is_transient: false,
         }
     }
 
@@ -175,6 +178,13 @@ impl Setting {
         }
     }
 
+    const fn transient(self) -> Self {
+        Self {
+            is_transient: true,
+            ..self
+        }
+    }
+
     /// Whether a profile may name it.
     pub fn is_settable(&self) -> bool {
         matches!(self.role, Role::Public | Role::Shorthand)
@@ -210,6 +220,12 @@ pub(crate) fn is_negotiated(values: &Values, key: &str) -> bool {
 /// Whether a key comes from the system's own configuration at boot.
 pub(crate) fn is_kept_by_the_system(key: &str) -> bool {
     find(key).is_some_and(|setting| setting.is_network_config || setting.scope() == Scope::Host)
+}
+
+/// Whether what a key belongs to, such as a VLAN, has been deleted.
+pub(crate) fn is_gone(record: &Record, key: &str) -> bool {
+    matches!(record.get(key), Reading::Unsupported(_))
+        && find(key).is_some_and(|setting| setting.is_transient)
 }
 
 pub(crate) fn rivals(key: &str) -> Rivals {

@@ -19,12 +19,7 @@ const IPV6_MINIMUM: u32 = 1280;
 pub static GROUP: Group = Group {
     inputs: &["pfc", "buffer.owner"],
     disturbs: &[ABOVE],
-    check: |edit| match edit.old(MTU).int().min(edit.after(MTU).int()) {
-        Some(mtu) if mtu < IPV6_MINIMUM => {
-            Err(format!("mtu: crossing {IPV6_MINIMUM} removes the port's IPv6 addresses, which could not be undone"))
-        }
-        _ => headroom::check(edit),
-    },
+    check,
     stage: |_| Stage::Mtu,
     ..Group::new(
         Scope::Port,
@@ -32,7 +27,8 @@ pub static GROUP: Group = Group {
             Setting::new(MTU, Kind::Int(IPV6_MINIMUM, 9978), "The port's MTU, set through its bond if it has one. 4200 is enough for the largest RoCE MTU.").in_network_config(),
             Setting::new(ABOVE, Kind::Int(0, u32::MAX), "The MTU of each VLAN or bridge above the port, which the kernel lowers with the port's.")
                 .family(Entries::Named("NETDEV"))
-                .role(Role::Hint),
+                .role(Role::Restored)
+                .transient(),
         ],
         read,
         write,
@@ -45,6 +41,19 @@ pub fn roce_mtu(mtu: u32) -> u32 {
         .into_iter()
         .find(|payload| payload + 96 <= mtu)
         .unwrap_or(0)
+}
+
+fn check(edit: &Edit) -> Result<(), String> {
+    let is_too_low = |key: &&String| {
+        let lowest = edit.old(key).int().min(edit.after(key).int());
+        GROUP.has(key) && edit.changes(key) && lowest.is_some_and(|mtu| mtu < IPV6_MINIMUM)
+    };
+    match edit.wanted.keys().find(is_too_low) {
+        Some(key) => Err(format!(
+            "{key}: crossing {IPV6_MINIMUM} removes its IPv6 addresses, which could not be undone"
+        )),
+        None => headroom::check(edit),
+    }
 }
 
 fn read(io: &mut Io, _: &Need, record: &mut Record) {
@@ -62,6 +71,9 @@ fn read(io: &mut Io, _: &Need, record: &mut Record) {
         }
         Ok(mtu)
     });
+    if let Err(failure) = &mtu {
+        record.fail(ABOVE, failure);
+    }
     record.put(MTU, mtu);
 }
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod files;
+mod links;
 mod profiles;
 mod round_trip;
 mod saved;

@@ -249,6 +249,23 @@ fn any_operation_may_fail() {
 }
 
 #[test]
+fn forgetting_is_all_or_nothing() {
+    let saved = || {
+        let bench = Bench::new("cards=1");
+        bench.apply("tos=106");
+        bench
+    };
+    sweep(Mishap::Fail, saved, |bench, host, point| {
+        let is_forgotten = host.forget(&options()).is_ok();
+        assert_eq!(
+            bench.host.saved().unwrap().is_empty(),
+            is_forgotten,
+            "{point}"
+        );
+    });
+}
+
+#[test]
 fn any_write_may_be_dropped() {
     let ends = Ends::new();
     assert_documented(

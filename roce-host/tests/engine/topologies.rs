@@ -188,6 +188,33 @@ fn a_vlan_gets_its_mtu_back() {
 }
 
 #[test]
+fn a_vlan_gets_its_mtu_back_when_the_port_already_has_its_own() {
+    let bench = Bench::new("management-bond,cards=2");
+    let before = bench.everything();
+    for words in ["mtu=1400", "mtu=1500"] {
+        bench.try_apply(words, &["bond0"]).unwrap();
+    }
+    assert_eq!(bench.everything().settings.mtus["bond0.100"], 1400);
+    let original = bench.host.baseline("original").unwrap();
+    let plan = bench.host.diff(&original, &Selection::all()).unwrap();
+    assert_eq!(plan.steps[0].key, "mtu_above.bond0.100");
+    bench.restore_original();
+    assert_eq!(bench.everything(), before);
+}
+
+#[test]
+fn a_vlan_that_is_gone_is_not_missed() {
+    let bench = Bench::new("management-bond,cards=2");
+    bench.try_apply("mtu=1400", &["bond0"]).unwrap();
+    bench.sim.rename("bond0.100", "storage").unwrap();
+    bench.host.rollback(&options()).unwrap();
+    let original = bench.host.baseline("original").unwrap();
+    let plan = bench.host.diff(&original, &Selection::all()).unwrap();
+    assert!(plan.steps.is_empty() && plan.notes.is_empty(), "{plan:?}");
+    assert_eq!(bench.everything().settings.mtus["bond0"], 1500);
+}
+
+#[test]
 fn congestion_control_reaches_the_card_s_other_port() {
     let bench = Bench::new("dual-port,cards=1");
     let (before, one) = (bench.everything(), Selection::of(["mlx5_0"]));

@@ -491,6 +491,15 @@ mod thorough {
                 .contains("undone: it was not confirmed in time")
         });
         assert_eq!(guest.state(), before);
+
+        let (inside, netdev) = ("ip netns exec lab", &guest.ports[0].netdev);
+        guest.ok(&format!(
+            "ip netns add lab && ip link set {netdev} netns lab
+            {inside} roce-host apply -d {netdev} --set mtu=4200 --confirm 2s"
+        ));
+        wait_until("it is undone in its own namespace", || {
+            guest.ok(&format!("{inside} cat /sys/class/net/{netdev}/mtu")) == "1500\n"
+        });
     }
 
     /// The suite for a physical port, with the guest standing in for a machine that has one.

@@ -1,0 +1,114 @@
+//! Links that do not return, and undos that another process takes over.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use roce_host::{ChangeKind, Options, Progress, Selection};
+use roce_sim::Fault;
+
+use crate::bench::{Bench, assert_has, options, profile};
+
+const SECOND_CARD: &str = "0000:1a:00.0";
+const LINK_DOWN: &str = "link should be up but is down";
+
+/// Runs a change that dies, with no undo, while it waits for a link.
+fn die_waiting(change: impl FnOnce(&Options)) {
+    let die = |event: Progress| {
+        if let Progress::Waiting(..) = event {
+            resume_unwind(Box::new(()));
+        }
+    };
+    let options = Options {
+        progress: &die,
+        ..Options::default()
+    };
+    assert!(catch_unwind(AssertUnwindSafe(|| change(&options))).is_err());
+}
+
+#[test]
+fn a_link_that_is_still_down_is_still_listed() {
+    let bench = Bench::new("cards=1");
+    bench.sim.inject(Fault::LinkStaysDown).unwrap();
+    assert_has(bench.try_apply("pfc=3", &[]).unwrap_err(), LINK_DOWN);
+    assert_has(bench.host.rollback(&options()).unwrap_err(), LINK_DOWN);
+    bench.sim.clear_faults().unwrap();
+    assert_eq!(bench.host.rollback(&options()).unwrap().id, 1);
+}
+
+#[test]
+fn naming_an_earlier_change_gives_up_on_a_link() {
+    let bench = Bench::new("cards=1");
+    let before = bench.everything();
+    bench.apply("tos=106");
+    bench.sim.inject(Fault::LinkStaysDown).unwrap();
+    bench.try_apply("pfc=3 tos=160", &[]).unwrap_err();
+    let rollback = |id| bench.host.rollback_if(id, &options());
+    assert_has(rollback(Some(0)).unwrap_err(), "in force is change 1");
+    assert_has(rollback(None).unwrap_err(), LINK_DOWN);
+    rollback(Some(1)).unwrap();
+    assert_has(rollback(None).unwrap_err(), "no change to roll back");
+    assert_eq!(bench.everything(), before);
+}
+
+#[test]
+fn a_link_that_was_unplugged_later_or_before_a_reboot_is_not_owed() {
+    let bench = Bench::new("cards=1");
+    let before = bench.everything();
+    bench.apply("pfc=3");
+    bench.sim.set_link(&bench.port(0).pci, false).unwrap();
+    bench.rolls_back_to(&before);
+
+    bench.sim.set_link(&bench.port(0).pci, true).unwrap();
+    bench.sim.inject(Fault::LinkStaysDown).unwrap();
+    bench.try_apply("pfc=3", &[]).unwrap_err();
+    bench.sim.reboot().unwrap();
+    bench.sim.set_link(&bench.port(0).pci, false).unwrap();
+    bench.rolls_back_to(&before);
+}
+
+#[test]
+fn rollback_finishes_a_reapply_s_undo_before_it_goes_further_back() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless");
+    let saved = bench.host.saved().unwrap();
+    bench.sim.reboot().unwrap();
+    bench.sim.inject(Fault::LinkStaysDown).unwrap();
+    assert_eq!(bench.host.reapply(&options()).unwrap_err().exit_code(), 4);
+    bench.sim.clear_faults().unwrap();
+    let rollback = || bench.host.rollback(&options()).unwrap().kind;
+    assert_eq!(rollback(), ChangeKind::Reapply);
+    assert_eq!(bench.host.saved().unwrap(), saved);
+    assert_eq!(rollback(), ChangeKind::Apply);
+}
+
+#[test]
+fn after_a_crash_in_a_change_the_member_that_still_works_is_spared() {
+    let bench = Bench::new("soft-bond");
+    bench
+        .sim
+        .inject_on(SECOND_CARD, Fault::LinkStaysDown)
+        .unwrap();
+    die_waiting(|options| {
+        drop(
+            bench
+                .host
+                .apply(&profile("pfc=3"), &Selection::all(), options),
+        )
+    });
+    assert_has(bench.host.settle(&options()).unwrap_err(), LINK_DOWN);
+    assert_has(bench.host.rollback(&options()).unwrap_err(), LINK_DOWN);
+    assert_eq!(bench.link_drops()[0], 1);
+
+    bench.sim.clear_faults().unwrap();
+    bench.host.rollback(&options()).unwrap();
+    assert_eq!(bench.values("pfc"), ["none", "none"]);
+}
+
+#[test]
+fn after_a_crash_in_a_rollback_the_member_that_still_works_is_spared() {
+    let bench = Bench::new("soft-bond");
+    bench.apply("pfc=3");
+    bench.sim.inject(Fault::LinkStaysDown).unwrap();
+    die_waiting(|options| drop(bench.host.rollback(options)));
+    assert_has(bench.host.settle(&options()).unwrap_err(), LINK_DOWN);
+    assert_eq!(bench.link_drops(), [2, 1]);
+}
