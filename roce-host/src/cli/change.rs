@@ -118,7 +118,7 @@ pub(super) fn confirm(context: &Context) -> Result<Status> {
 
 #[derive(Args)]
 pub struct Rollback {
-    /// Refuse unless this is the change that would be undone
+    /// Refuse unless this is the change that would be undone, not counting later ones that only lack a link
     id: Option<u64>,
     #[command(flatten)]
     patience: Patience,

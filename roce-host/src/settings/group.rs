@@ -78,7 +78,11 @@ impl Group {
     }
 
     pub fn has(&self, key: &str) -> bool {
-        super::group_of(key).is_some_and(|group| std::ptr::eq(group, self))
+        self.settings.iter().any(|setting| {
+            key.strip_prefix(setting.key).is_some_and(|rest| {
+                rest.is_empty() || (setting.entries.is_some() && rest.starts_with('.'))
+            })
+        })
     }
 }
 
