@@ -230,6 +230,9 @@ impl Host {
         if matches!(goal, Goal::Profile(_)) && will_write {
             work.refuse_if_void(&targets)?;
         }
+        if will_write {
+            self.spare_bonds(&work.devices(), work.bounced())?;
+        }
         Ok((targets, work))
     }
 

@@ -2,11 +2,12 @@
 
 use super::execute::Executor;
 use super::journal::SavedChange;
-use super::links::{Links, OwedLinks};
+use super::links::Links;
+use super::owed::OwedLinks;
 use super::{Change, ChangeKind, ChangeState, Options, Outcome, Progress};
 use crate::plan::{self, Targets, Work};
 use crate::session::Session;
-use crate::settings::Need;
+use crate::settings::{self, Need};
 use crate::{Error, FORMAT, Goal, Host, Record, Result, Scope, Selection, Snapshot};
 
 impl Host {
@@ -78,11 +79,10 @@ impl Host {
         }
 
         (options.progress)(Progress::Planned(&outcome.plan));
-        let mut links = Links::default();
         let written = Executor {
             session: &mut session,
             options,
-            links: &mut links,
+            links: &mut Links::default(),
             is_undo: false,
         }
         .run(&mut work);
@@ -92,7 +92,7 @@ impl Host {
             self.finish(&mut change, options)
                 .map_err(|error| error.to_string())
         }) {
-            self.undo(&mut change, &cause, options, links)?;
+            self.undo(&mut change, &cause, options)?;
             return Err(Error::Undone { cause });
         }
         tracing::info!(
@@ -219,7 +219,7 @@ impl Host {
     }
 
     /// Adds to the baseline `original` each device that it lacks, and each value about to change
-    /// that could not be read when the device was added.
+    /// that could not be read when the device was added. A VLAN made since has no original state.
     fn keep_original(&self, session: &mut Session, work: &Work, before: &[Record]) -> Result<()> {
         if before.is_empty() {
             return Ok(());
@@ -243,7 +243,7 @@ impl Host {
             for (key, value) in record
                 .settings
                 .iter()
-                .filter(|(key, _)| plan::is_compared(key))
+                .filter(|(key, _)| plan::is_compared(key) && !settings::is_transient(key))
             {
                 kept.settings
                     .entry(key.clone())

@@ -52,10 +52,14 @@ impl Executor<'_, '_> {
                 }
             }
         }
+        if self.is_undo {
+            // An earlier process may have left a link on its way back.
+            let ports = parts.iter().map(|part| &part.current.device);
+            return self.wait_for(ports.filter_map(|port| self.links.resume(port)).collect());
+        }
         // A later write can spoil an earlier one.
-        let is_undo = self.is_undo;
         let is_spoilable =
-            |task: &&Task| !is_undo && task.stage < Stage::Transport && task.stage != Stage::Unmark;
+            |task: &&Task| task.stage < Stage::Transport && task.stage != Stage::Unmark;
         for task in tasks.iter().filter(is_spoilable) {
             self.read_back(&mut parts[task.part], task)?;
         }
@@ -165,9 +169,7 @@ impl Executor<'_, '_> {
                 .map(|bounce| bounce.device.name.clone())
                 .collect();
             if start.elapsed() >= self.options.link_timeout.max(SETTLE) {
-                if self.is_undo {
-                    self.links.give_up_on(&bounces);
-                }
+                self.links.give_up_on(bounces);
                 return Err(format!(
                     "{}: the link did not come back within {:?}",
                     names.join(", "),

@@ -1,7 +1,7 @@
 //! Dropping the saved settings, as a change that `rollback` undoes.
 
 use super::journal::SavedChange;
-use super::links::{Links, OwedLinks};
+use super::owed::OwedLinks;
 use super::{Change, ChangeKind, ChangeState, Options};
 use crate::{Error, FORMAT, Host, Result};
 
@@ -38,7 +38,7 @@ impl Host {
         self.record(&mut change, ChangeState::Running)?;
         if let Err(error) = self.commit(&mut change) {
             let cause = error.to_string();
-            self.undo(&mut change, &cause, options, Links::default())?;
+            self.undo(&mut change, &cause, options)?;
             return Err(Error::Undone { cause });
         }
         Ok(Some(change.id))

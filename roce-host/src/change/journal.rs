@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::links::OwedLinks;
+use super::owed::OwedLinks;
 use crate::{Host, Leftover, Record, Result, Step};
 
 /// How many changes are kept, and apart from them how many runs of `reapply`.
@@ -72,7 +72,7 @@ pub enum ChangeKind {
     Apply,
     /// A snapshot.
     Restore,
-    /// The saved settings. `rollback` passes over these.
+    /// The saved settings. `rollback` passes over these, unless the latest could not be undone.
     Reapply,
     /// Having nothing saved.
     Forget,

@@ -5,6 +5,7 @@ mod execute;
 mod forget;
 mod journal;
 mod links;
+mod owed;
 mod saved;
 mod store;
 mod timer;

@@ -88,7 +88,7 @@ impl Host {
                 return Ok(None);
             };
             let cause = change.cause.clone().unwrap_or_default();
-            match self.resume_undo(&mut change, &cause, &options) {
+            match self.undo(&mut change, &cause, &options) {
                 Ok(()) => return Ok(Some(change)),
                 Err(again) => error = again,
             }

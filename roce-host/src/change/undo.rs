@@ -30,7 +30,7 @@ impl Host {
         change.cause = Some(cause.clone());
         self.mark_rollback(Some(change.id))?;
         self.record(&mut change, ChangeState::Undoing)?;
-        self.resume_undo(&mut change, &cause, options)?;
+        self.undo(&mut change, &cause, options)?;
         // A mark that stays does no harm: it names a change that is at rest.
         let _ = self.mark_rollback(None);
         Ok(change)
@@ -49,6 +49,10 @@ impl Host {
                     )));
                 }
                 None => {
+                    // An undo that is tried again spares them by itself, and does the rest.
+                    if change.state == ChangeState::Done || !given_up.is_empty() {
+                        self.spare_bonds_in_undo(&change)?;
+                    }
                     for mut later in given_up {
                         self.record(&mut later, ChangeState::Undone)?;
                     }
@@ -77,41 +81,25 @@ impl Host {
             }
             _ => return Ok(None),
         };
-        self.resume_undo(&mut change, &cause, options)?;
+        self.undo(&mut change, &cause, options)?;
         Ok(Some(change))
     }
 
-    /// Undoes a change that another process began.
-    pub(super) fn resume_undo(
-        &self,
-        change: &mut Change,
-        cause: &str,
-        options: &Options,
-    ) -> Result<()> {
-        self.undo(change, cause, options, self.owed_links(change))
-    }
-
     /// Goes on even if the journal cannot be written: an undo can safely be run again.
-    pub(super) fn undo(
-        &self,
-        change: &mut Change,
-        cause: &str,
-        options: &Options,
-        mut links: Links,
-    ) -> Result<()> {
+    pub(super) fn undo(&self, change: &mut Change, cause: &str, options: &Options) -> Result<()> {
         tracing::warn!("undoing {}: {cause}", change.title());
         (options.progress)(Progress::Undoing(cause));
         change.cause = Some(cause.into());
         if change.state != ChangeState::Undoing {
             self.note(change, ChangeState::Undoing);
         }
+        let mut links = Links::default();
         for _ in 0..PASSES {
             change.left = self.put_back(change, options, &mut links);
             if change.left.iter().all(Leftover::is_link) {
                 break;
             }
         }
-        change.links.keep(&change.left);
         if change.left.is_empty() {
             self.note(change, ChangeState::Undone);
             return Ok(());
@@ -170,6 +158,12 @@ impl Host {
                     .flat_map(|(record, why)| out_of_reach(record, why)),
             );
         }
+        let mut devices: Vec<_> = targets
+            .targets
+            .iter()
+            .map(|target| &target.device)
+            .collect();
+        self.expect_owed(change, &devices, links);
         let mut session = self.session();
         let written = Work::plan(&mut session, &targets, Mode::Undo, false)
             .map_err(|error| error.to_string());
@@ -203,7 +197,14 @@ impl Host {
                 found: now.get(key).to_string(),
             }));
         }
-        left.extend(links.lost(self.machine()));
+        devices.retain(|device| links.is_lost(self.machine(), device));
+        change.links.keep(&devices);
+        left.extend(devices.iter().map(|port| Leftover {
+            device: port.name.clone(),
+            key: "link".into(),
+            wanted: "up".into(),
+            found: "down".into(),
+        }));
         left
     }
 }

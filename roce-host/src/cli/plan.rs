@@ -91,16 +91,23 @@ pub fn render(plan: &Plan) -> String {
 
 /// A device's steps that are worth showing: its bookkeeping only if there is nothing else.
 pub fn shown(steps: &[Step]) -> Vec<(String, (String, String, bool))> {
-    let follows_pfc = |step: &Step| {
-        step.key == "pfc_rx"
-            && steps
-                .iter()
-                .any(|pfc| pfc.key == "pfc" && (&pfc.old, &pfc.new) == (&step.old, &step.new))
+    let is_implied = |step: &Step| {
+        let leader = match settings::find(&step.key).map(|setting| setting.key) {
+            Some("pfc_rx") => "pfc",
+            Some("mtu_above") => "mtu",
+            _ => return false,
+        };
+        let is_alike = |other: &Step| (&other.old, &other.new) == (&step.old, &step.new);
+        steps
+            .iter()
+            .any(|other| other.key == leader && is_alike(other))
     };
-    let has_public = steps.iter().any(Step::is_public);
+    // A transient key is another netdev's setting, and no bookkeeping.
+    let matters = |step: &Step| step.is_public() || settings::is_transient(&step.key);
+    let any_matters = steps.iter().any(matters);
     let steps = steps
         .iter()
-        .filter(|step| (step.is_public() || !has_public) && !follows_pfc(step));
+        .filter(|step| (matters(step) || !any_matters) && !is_implied(step));
     settings::arrange(steps.map(|step| {
         (
             step.key.as_str(),
@@ -154,4 +161,31 @@ pub fn render_notes(notes: &[Note]) -> String {
         format!("{label} {}\n", crate::printable(&note.to_string()))
     };
     notes.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_vlan_s_mtu_is_shown_unless_it_follows_the_port_s() {
+        let keys = |steps: &[(&str, u32, u32)]| {
+            let step = |&(key, old, new): &(&str, u32, u32)| Step {
+                device: "eth0".into(),
+                key: key.into(),
+                old: old.into(),
+                new: new.into(),
+                drops_link: false,
+            };
+            let lines = shown(&steps.iter().map(step).collect::<Vec<_>>());
+            lines.into_iter().map(|(key, _)| key).collect::<Vec<_>>()
+        };
+        let vlan = ("mtu_above.eth0.100", 1400, 1500);
+        assert_eq!(
+            keys(&[("cable_length", 7, 30), vlan]),
+            ["cable_length", vlan.0]
+        );
+        assert_eq!(keys(&[("mtu", 9000, 1500), vlan]), ["mtu", vlan.0]);
+        assert_eq!(keys(&[("mtu", 1400, 1500), vlan]), ["mtu"]);
+    }
 }

@@ -253,6 +253,16 @@ impl Work {
         )))
     }
 
+    pub fn devices(&self) -> Vec<&Device> {
+        self.parts.iter().map(|part| &part.current.device).collect()
+    }
+
+    /// The ports whose links it drops.
+    pub fn bounced(&self) -> impl Iterator<Item = &Device> {
+        let tasks = self.tasks.iter().filter(|task| task.drops_link);
+        tasks.map(|task| &self.parts[task.part].current.device)
+    }
+
     /// What the tasks can change, as it is now.
     pub fn before(&self) -> Vec<Record> {
         let mut disturbed = vec![HashSet::new(); self.parts.len()];

@@ -224,8 +224,11 @@ pub(crate) fn is_kept_by_the_system(key: &str) -> bool {
 
 /// Whether what a key belongs to, such as a VLAN, has been deleted.
 pub(crate) fn is_gone(record: &Record, key: &str) -> bool {
-    matches!(record.get(key), Reading::Unsupported(_))
-        && find(key).is_some_and(|setting| setting.is_transient)
+    is_transient(key) && matches!(record.get(key), Reading::Unsupported(_))
+}
+
+pub(crate) fn is_transient(key: &str) -> bool {
+    find(key).is_some_and(|setting| setting.is_transient)
 }
 
 pub(crate) fn rivals(key: &str) -> Rivals {

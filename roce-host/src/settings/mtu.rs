@@ -3,10 +3,11 @@
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::pmtu;
 
-use super::{Edit, Entries, Group, Need, Role, Setting, Stage, headroom};
+use super::{Draft, Edit, Entries, Group, Need, Role, Setting, Stage, headroom};
 use crate::error::{Attempt, Failure};
 use crate::kernel::link::Link;
 use crate::machine::Machine;
+use crate::plan::NoteKind;
 use crate::session::{Area, Io};
 use crate::{Kind, Record, Scope, Value};
 
@@ -15,10 +16,12 @@ const ABOVE: &str = "mtu_above";
 /// What PMTU counts beyond the netdev's MTU.
 pub const FRAMING: u32 = 22;
 const IPV6_MINIMUM: u32 = 1280;
+const LOSES_IPV6: &str = "crossing 1280 removes its IPv6 addresses, which could not be undone";
 
 pub static GROUP: Group = Group {
     inputs: &["pfc", "buffer.owner"],
     disturbs: &[ABOVE],
+    complete,
     check,
     stage: |_| Stage::Mtu,
     ..Group::new(
@@ -43,17 +46,26 @@ pub fn roce_mtu(mtu: u32) -> u32 {
         .unwrap_or(0)
 }
 
-fn check(edit: &Edit) -> Result<(), String> {
-    let is_too_low = |key: &&String| {
-        let lowest = edit.old(key).int().min(edit.after(key).int());
-        GROUP.has(key) && edit.changes(key) && lowest.is_some_and(|mtu| mtu < IPV6_MINIMUM)
+fn crosses_ipv6_minimum(old: Option<&Value>, new: &Value) -> bool {
+    let lowest = old.and_then(Value::int).min(new.int());
+    old != Some(new) && lowest.is_some_and(|mtu| mtu < IPV6_MINIMUM)
+}
+
+fn complete(draft: &mut Draft) -> Result<(), String> {
+    let risky = |(key, mtu): (&String, &Value)| {
+        let netdev = key.strip_prefix(ABOVE)?.strip_prefix('.')?;
+        (draft.will_write && crosses_ipv6_minimum(draft.old(key), mtu))
+            .then(|| (key.clone(), format!("{netdev}: {LOSES_IPV6}")))
     };
-    match edit.wanted.keys().find(is_too_low) {
-        Some(key) => Err(format!(
-            "{key}: crossing {IPV6_MINIMUM} removes its IPv6 addresses, which could not be undone"
-        )),
-        None => headroom::check(edit),
+    let skipped: Vec<_> = draft.wanted.iter().filter_map(risky).collect();
+    (skipped.iter()).try_for_each(|(key, why)| draft.skip(key, NoteKind::Skipped, why))
+}
+
+fn check(edit: &Edit) -> Result<(), String> {
+    if crosses_ipv6_minimum(edit.old.get(MTU), edit.after(MTU)) {
+        return Err(format!("{MTU}: {LOSES_IPV6}"));
     }
+    headroom::check(edit)
 }
 
 fn read(io: &mut Io, _: &Need, record: &mut Record) {

@@ -112,3 +112,56 @@ fn after_a_crash_in_a_rollback_the_member_that_still_works_is_spared() {
     assert_has(bench.host.settle(&options()).unwrap_err(), LINK_DOWN);
     assert_eq!(bench.link_drops(), [2, 1]);
 }
+
+#[test]
+fn an_undo_that_takes_over_waits_for_a_link_on_its_way_back() {
+    let bench = Bench::new("cards=1");
+    bench.apply("pfc=3");
+    bench.sim.inject(Fault::LinkStaysDown).unwrap();
+    die_waiting(|options| drop(bench.host.rollback(options)));
+    bench.sim.rename("ens1np0", "storage0").unwrap();
+    let release = |event: Progress| {
+        if let Progress::Waiting(links, _) = event {
+            assert_eq!(links, ["storage0"]);
+            bench.sim.clear_faults().unwrap();
+        }
+    };
+    let options = Options {
+        progress: &release,
+        ..Options::default()
+    };
+    assert_eq!(bench.host.settle(&options).unwrap().unwrap().left, []);
+    assert_eq!(bench.link_drops(), [2]);
+}
+
+#[test]
+fn no_later_change_bounces_the_partner_of_a_member_that_never_returned() {
+    let bench = Bench::new("soft-bond");
+    bench.apply("pfc=3");
+    bench.apply("tos=106");
+    bench.sim.inject(Fault::LinkStaysDown).unwrap();
+    bench.try_apply("pfc=4", &[]).unwrap_err();
+    bench.host.rollback_if(Some(2), &options()).unwrap();
+    let why = "ens2np0: not bounced, because ens1np0 has not come back from change 3";
+    assert_has(bench.host.rollback(&options()).unwrap_err(), why);
+    assert_has(
+        bench
+            .host
+            .plan(&profile("pfc=4"), &Selection::all())
+            .unwrap_err(),
+        why,
+    );
+    assert_has(bench.refusal("pfc=4", &[]), why);
+    assert_eq!(bench.link_drops()[1], 1);
+
+    bench.sim.clear_faults().unwrap();
+    bench.apply("pfc=4");
+}
+
+#[test]
+fn a_member_that_was_down_anyway_holds_nothing_up() {
+    let bench = Bench::new("soft-bond");
+    bench.sim.set_link(SECOND_CARD, false).unwrap();
+    bench.apply("pfc=3");
+    assert_eq!(bench.values("pfc"), ["3", "3"]);
+}

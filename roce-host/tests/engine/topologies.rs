@@ -6,7 +6,7 @@ use roce_host::{Caller, Options, Progress, Selection, Value};
 use roce_sim::Fault;
 
 use crate::bench::{Bench, assert_has, notes, options, profile};
-use crate::tools::Tool;
+use crate::tools::{Port, Tool};
 
 #[test]
 fn every_layout_takes_lossless_and_gives_it_back() {
@@ -212,6 +212,32 @@ fn a_vlan_that_is_gone_is_not_missed() {
     let plan = bench.host.diff(&original, &Selection::all()).unwrap();
     assert!(plan.steps.is_empty() && plan.notes.is_empty(), "{plan:?}");
     assert_eq!(bench.everything().settings.mtus["bond0"], 1500);
+}
+
+#[test]
+fn a_vlan_made_after_the_first_change_is_not_in_original() {
+    let bench = Bench::new("management-bond,cards=2");
+    let set_vlan_mtu = |netdev: &str, mtu| {
+        let port = Port {
+            netdev: netdev.into(),
+            ..bench.port(0)
+        };
+        Tool::Mtu(mtu).on_sim(&bench.sim, &port);
+    };
+    bench.try_apply("mtu=9000", &["bond0"]).unwrap();
+    bench.sim.rename("bond0.100", "storage").unwrap();
+    set_vlan_mtu("storage", 9000);
+    bench.try_apply("mtu=4200", &["bond0"]).unwrap();
+    bench.restore_original();
+    assert_eq!(bench.everything().settings.mtus["storage"], 1500);
+
+    // One that is too small for IPv6 is left alone, and holds nothing else up.
+    bench.sim.rename("storage", "bond0.100").unwrap();
+    set_vlan_mtu("bond0.100", 1200);
+    bench.try_apply("pfc=3", &["bond0"]).unwrap();
+    bench.restore_original();
+    assert_eq!(bench.everything().settings.mtus["bond0.100"], 1200);
+    assert_eq!(bench.values("pfc"), ["none", "none"]);
 }
 
 #[test]

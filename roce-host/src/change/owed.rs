@@ -1,0 +1,112 @@
+//! The journal's note of the links that were up before a bounce, until they are seen up again.
+//! Without it, a later process could not tell them from links that were down anyway.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Change;
+use super::links::Links;
+use crate::kernel::link::{Link, Readiness};
+use crate::plan::Work;
+use crate::{Device, Error, Host, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OwedLinks {
+    boot_id: String,
+    /// By the port's id.
+    before: BTreeMap<String, Readiness>,
+}
+
+impl OwedLinks {
+    pub fn is_empty(&self) -> bool {
+        self.before.is_empty()
+    }
+
+    /// Forgets all but these ports.
+    pub fn keep(&mut self, lost: &[&Device]) {
+        (self.before).retain(|id, _| lost.iter().any(|port| port.id == *id));
+    }
+}
+
+impl Host {
+    /// Adds to a change's note the links that `work` will bounce, and tells whether any was new.
+    pub(super) fn owe_links(&self, change: &mut Change, work: &Work) -> Result<bool> {
+        let mut before = BTreeMap::new();
+        for port in work.bounced() {
+            let readiness = self.link(port).readiness()?;
+            before.extend((readiness > Readiness::Down).then(|| (port.id.clone(), readiness)));
+        }
+        if before.is_empty() {
+            return Ok(false);
+        }
+        let boot_id = self.boot_id()?;
+        if change.links.boot_id == boot_id {
+            before.extend(change.links.before.clone());
+        }
+        let owed = OwedLinks { boot_id, before };
+        Ok(std::mem::replace(&mut change.links, owed) != change.links)
+    }
+
+    /// Those of the ports whose links a change still owes, each with how ready it was.
+    fn owed<'p>(&self, change: &Change, ports: &[&'p Device]) -> Vec<(&'p Device, Readiness)> {
+        let owed = &change.links;
+        if owed.is_empty() || self.boot_id().is_ok_and(|now| now != owed.boot_id) {
+            return Vec::new();
+        }
+        let noted = |&port: &&'p Device| Some((port, *owed.before.get(&port.id)?));
+        ports.iter().filter_map(noted).collect()
+    }
+
+    /// Has an undo bring back the links that its change owes.
+    pub(super) fn expect_owed(&self, change: &Change, ports: &[&Device], links: &mut Links) {
+        for (port, readiness) in self.owed(change, ports) {
+            links.expect(port, readiness);
+        }
+    }
+
+    /// Refuses to bounce a bond's member while another has not returned from an earlier bounce.
+    pub(crate) fn spare_bonds<'p>(
+        &self,
+        ports: &[&Device],
+        bounced: impl Iterator<Item = &'p Device>,
+    ) -> Result<()> {
+        let is_down =
+            |port: &Device| (self.link(port).readiness()).is_ok_and(|now| now == Readiness::Down);
+        for (port, bond) in bounced.filter_map(|port| Some((port, port.bond.as_ref()?))) {
+            let mut down = ports.to_vec();
+            down.retain(|member| member.bond == port.bond && is_down(member));
+            if down.is_empty() || down.contains(&port) {
+                continue;
+            }
+            for change in self.history()?.into_iter().flatten() {
+                if let Some((lost, _)) = self.owed(&change, &down).first() {
+                    return Err(Error::Unsupported(format!(
+                        "{}: not bounced, because {} has not come back from {}; bring that link up, or take it out of {bond}",
+                        port.name,
+                        lost.name,
+                        change.title(),
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The same, for the bounces that undoing a change repeats.
+    pub(super) fn spare_bonds_in_undo(&self, change: &Change) -> Result<()> {
+        // The undo itself lists what it cannot find.
+        let ports = self.topology().unwrap_or_default().ports;
+        let is_bounced = |port: &&Device| {
+            (change.steps.iter()).any(|step| step.drops_link && step.device == port.name)
+        };
+        self.spare_bonds(&Vec::from_iter(&ports), ports.iter().filter(is_bounced))
+    }
+
+    fn link<'a>(&'a self, port: &'a Device) -> Link<'a> {
+        Link {
+            machine: self.machine(),
+            netdev: &port.name,
+        }
+    }
+}
