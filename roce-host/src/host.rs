@@ -221,7 +221,7 @@ impl Host {
             }),
         );
         let skips_dead = everything && !matches!(goal, Goal::Snapshot(_));
-        let work = Work::plan(
+        let mut work = Work::plan(
             session,
             &targets,
             if will_write { mode } else { Mode::Compare },
@@ -231,7 +231,7 @@ impl Host {
             work.refuse_if_void(&targets)?;
         }
         if will_write {
-            self.spare_bonds(&work.devices(), work.bounced())?;
+            self.spare_bonds(&mut work, mode)?;
         }
         Ok((targets, work))
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Change;
 use super::links::Links;
 use crate::kernel::link::{Link, Readiness};
-use crate::plan::Work;
+use crate::plan::{Mode, Work};
 use crate::{Device, Error, Host, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,42 +65,52 @@ impl Host {
         }
     }
 
-    /// Refuses to bounce a bond's member while another has not returned from an earlier bounce.
-    pub(crate) fn spare_bonds<'p>(
-        &self,
-        ports: &[&Device],
-        bounced: impl Iterator<Item = &'p Device>,
-    ) -> Result<()> {
-        let is_down =
-            |port: &Device| (self.link(port).readiness()).is_ok_and(|now| now == Readiness::Down);
-        for (port, bond) in bounced.filter_map(|port| Some((port, port.bond.as_ref()?))) {
-            let mut down = ports.to_vec();
-            down.retain(|member| member.bond == port.bond && is_down(member));
-            if down.is_empty() || down.contains(&port) {
-                continue;
-            }
-            for change in self.history()?.into_iter().flatten() {
-                if let Some((lost, _)) = self.owed(&change, &down).first() {
-                    return Err(Error::Unsupported(format!(
-                        "{}: not bounced, because {} has not come back from {}; bring that link up, or take it out of {bond}",
-                        port.name,
-                        lost.name,
-                        change.title(),
-                    )));
-                }
-            }
+    /// Why a bond's member must not be bounced: another has not returned from an earlier bounce.
+    fn why_spare(&self, port: &Device, ports: &[&Device]) -> Result<Option<String>> {
+        let Some(bond) = &port.bond else {
+            return Ok(None);
+        };
+        let is_down = |port| (self.link(port).readiness()).is_ok_and(|now| now == Readiness::Down);
+        let mut down = ports.to_vec();
+        down.retain(|member| member.bond == port.bond && is_down(member));
+        if down.is_empty() || down.contains(&port) {
+            return Ok(None);
         }
-        Ok(())
+        Ok(self.history()?.into_iter().flatten().find_map(|change| {
+            let (lost, _) = self.owed(&change, &down).pop()?;
+            Some(format!(
+                "not bounced, because {} has not come back from {}; bring that link up, or take it out of {bond}",
+                lost.name,
+                change.title(),
+            ))
+        }))
     }
 
-    /// The same, for the bounces that undoing a change repeats.
+    /// Refuses the ports that a plan must not bounce.
+    pub(crate) fn spare_bonds(&self, work: &mut Work, mode: Mode) -> Result<()> {
+        let (devices, mut spared) = (work.devices(), Vec::new());
+        for port in work.bounced() {
+            spared.extend(
+                self.why_spare(port, &devices)?
+                    .map(|why| (port.clone(), why)),
+            );
+        }
+        (spared.into_iter()).try_for_each(|(port, why)| work.refuse(&port, why, mode))
+    }
+
+    /// Refuses to undo a change, if that repeats a bounce that must not happen.
     pub(super) fn spare_bonds_in_undo(&self, change: &Change) -> Result<()> {
         // The undo itself lists what it cannot find.
         let ports = self.topology().unwrap_or_default().ports;
-        let is_bounced = |port: &&Device| {
-            (change.steps.iter()).any(|step| step.drops_link && step.device == port.name)
-        };
-        self.spare_bonds(&Vec::from_iter(&ports), ports.iter().filter(is_bounced))
+        let ports: Vec<_> = ports.iter().collect();
+        for step in change.steps.iter().filter(|step| step.drops_link) {
+            if let Some(port) = ports.iter().find(|port| port.name == step.device)
+                && let Some(why) = self.why_spare(port, &ports)?
+            {
+                return Err(Error::Unsupported(format!("{}: {why}", port.name)));
+            }
+        }
+        Ok(())
     }
 
     fn link<'a>(&'a self, port: &'a Device) -> Link<'a> {

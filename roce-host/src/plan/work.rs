@@ -134,15 +134,9 @@ impl Work {
                 && wanted.values.keys().any(is_contested)
                 && lldpad.stays(session)?;
             let tasks = work.tasks.len();
-            match work.add(current, wanted, mode, has_lldpad) {
-                Err(why) if mode == Mode::Reapply => {
-                    work.tasks.truncate(tasks);
-                    work.notes
-                        .push(Note::about(NoteKind::Refused, &device.name, None, why));
-                }
-                added => {
-                    added.map_err(|why| Error::Unsupported(format!("{}: {why}", device.name)))?
-                }
+            if let Err(why) = work.add(current, wanted, mode, has_lldpad) {
+                work.tasks.truncate(tasks);
+                work.refuse(device, why, mode)?;
             }
         }
         let ends_pfc = |part: &Part| {
@@ -229,6 +223,20 @@ impl Work {
             self.tasks.push(task);
         }
         self.parts.push(part);
+        Ok(())
+    }
+
+    /// Leaves a device out of a reapply, and stops any other change.
+    pub fn refuse(&mut self, device: &Device, why: String, mode: Mode) -> Result<()> {
+        if mode != Mode::Reapply {
+            return Err(Error::Unsupported(format!("{}: {why}", device.name)));
+        }
+        let is_its = |part: &Part| part.current.device == *device;
+        if let Some(index) = self.parts.iter().position(is_its) {
+            self.parts[index].wanted.clear();
+            self.tasks.retain(|task| task.part != index);
+        }
+        (self.notes).push(Note::about(NoteKind::Refused, &device.name, None, why));
         Ok(())
     }
 

@@ -5,7 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use roce_host::{ChangeKind, Options, Progress, Selection};
 use roce_sim::Fault;
 
-use crate::bench::{Bench, assert_has, options, profile};
+use crate::bench::{Bench, assert_has, notes, options, profile};
+use crate::tools::Tool;
 
 const SECOND_CARD: &str = "0000:1a:00.0";
 const LINK_DOWN: &str = "link should be up but is down";
@@ -164,4 +165,21 @@ fn a_member_that_was_down_anyway_holds_nothing_up() {
     bench.sim.set_link(SECOND_CARD, false).unwrap();
     bench.apply("pfc=3");
     assert_eq!(bench.values("pfc"), ["3", "3"]);
+}
+
+#[test]
+fn a_reapply_spares_the_partner_and_does_the_rest() {
+    let bench = Bench::new("soft-bond");
+    bench.apply("lossless");
+    bench
+        .sim
+        .inject_on(SECOND_CARD, Fault::LinkStaysDown)
+        .unwrap();
+    bench.try_apply("pfc=4", &[]).unwrap_err();
+    bench.tool(0, Tool::CmTos(0));
+    let drops = bench.link_drops();
+    let outcome = bench.host.reapply(&options()).unwrap();
+    assert_has(notes(&outcome), "ens1np0: not bounced, because ens2np0");
+    assert_eq!(bench.values("tos"), ["106", "106"]);
+    assert_eq!(bench.link_drops(), drops);
 }
