@@ -1,12 +1,12 @@
 //! Gets of a few fields, and of several registers together.
 
 use mlxreg_sys::reg::ppcc::{self, command};
-use mlxreg_sys::reg::{self, qpts, roce_accl};
+use mlxreg_sys::reg::{qpts, roce_accl};
 use mlxreg_sys::{Cause, Device, Register};
 use roce_sim::firmware::Model;
 
 use crate::bench::Bench;
-use crate::{COMMAND_CONTROL, ppcc_command, trust};
+use crate::{COMMAND_CONTROL, ppcc_command, steady_registers, trust};
 
 const REPLY_STATUS: Option<(u32, u32)> = Some((0x3, 0x10_0000));
 
@@ -23,12 +23,8 @@ fn fill_the_mailbox_with_ones(device: &mut Device) {
 fn each_field_reads_alone_as_it_does_with_the_rest() {
     let bench = Bench::new(Model::Cx7);
     let mut device = bench.open().unwrap();
-    // MGIR has a clock in it, and the model has no shared buffer.
-    let plain = reg::ALL
-        .iter()
-        .filter(|layout| !["MGIR", "SBCAM"].contains(&layout.name));
     let commands = [command::ENABLE_STATE, command::SLOT_TABLE].map(ppcc_command);
-    for request in plain.map(|layout| Register::new(layout)).chain(commands) {
+    for request in steady_registers().chain(commands) {
         let whole = device.get(request.clone()).unwrap();
         for field in request.layout().elements() {
             fill_the_mailbox_with_ones(&mut device);

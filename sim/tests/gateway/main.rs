@@ -21,6 +21,14 @@ fn ppcc_command(number: u32) -> Register {
     Register::new(&ppcc::LAYOUT).with(ppcc::CMD_TYPE, number)
 }
 
+/// MGIR has a clock in it, and the model has no shared buffer.
+fn steady_registers() -> impl Iterator<Item = Register> {
+    let layouts = reg::ALL.iter().copied();
+    layouts
+        .filter(|layout| !["MGIR", "SBCAM"].contains(&layout.name))
+        .map(Register::new)
+}
+
 #[test]
 fn every_model_takes_a_write_and_reads_it_back() {
     for model in Model::ALL {
@@ -41,14 +49,10 @@ fn every_model_takes_a_write_and_reads_it_back() {
 fn replies_equal_firmwares_own_whatever_the_mailbox_held_before() {
     let bench = Bench::new(Model::Cx7);
     let mut device = bench.open().unwrap();
-    // MGIR has a clock in it, and the model has no shared buffer.
-    let plain = reg::ALL
-        .iter()
-        .filter(|layout| !["MGIR", "SBCAM"].contains(&layout.name));
     let commands = (0..=command::SLOT_TABLE)
         .filter(|&number| number != 9)
         .map(ppcc_command);
-    for request in plain.map(|layout| Register::new(layout)).chain(commands) {
+    for request in steady_registers().chain(commands) {
         device.get(ppcc_command(command::GET_PARAMETERS)).unwrap();
         let (id, mut expected) = (request.layout().id, request.bytes().to_vec());
         bench
