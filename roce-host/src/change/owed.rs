@@ -100,6 +100,9 @@ impl Host {
 
     /// Refuses to undo a change, if that repeats a bounce that must not happen.
     pub(super) fn spare_bonds_in_undo(&self, change: &Change) -> Result<()> {
+        if !change.steps.iter().any(|step| step.drops_link) {
+            return Ok(());
+        }
         // The undo itself lists what it cannot find.
         let ports = self.topology().unwrap_or_default().ports;
         let ports: Vec<_> = ports.iter().collect();
