@@ -7,10 +7,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use mlxreg_sys::RouteKind;
 
+use crate::access::Session;
 use crate::change::Store;
 use crate::machine::{Linux, Machine, Simulated};
 use crate::plan::{Mode, Targets, Work};
-use crate::session::Session;
 use crate::settings::Need;
 use crate::topology::management_ports;
 use crate::{
@@ -42,7 +42,7 @@ impl Host {
     pub fn simulated(directory: impl AsRef<Path>) -> Result<Self> {
         let directory = directory.as_ref();
         let failure = |error| {
-            Error::Io(format!(
+            Error::io(format!(
                 "the simulated host in {}: {error}",
                 directory.display()
             ))

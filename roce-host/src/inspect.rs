@@ -2,9 +2,9 @@
 
 use mlxreg_sys::RouteKind;
 
-use crate::kernel::bluefield;
 use crate::kernel::gid::{self, Gid};
 use crate::kernel::link::Readiness;
+use crate::settings::bluefield;
 use crate::settings::{self, Need};
 use crate::{Host, Note, NoteKind, Record, Result, Scope, Selection, Snapshot, Value, text};
 

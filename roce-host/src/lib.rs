@@ -26,6 +26,7 @@
 
 #![warn(missing_docs)]
 
+mod access;
 mod change;
 pub mod check;
 #[cfg(feature = "cli")]
@@ -33,7 +34,6 @@ pub mod check;
 pub mod cli;
 pub mod counters;
 pub mod diagnosis;
-mod error;
 pub mod fleet;
 pub mod habits;
 mod host;
@@ -41,29 +41,32 @@ mod inspect;
 mod kernel;
 pub mod machine;
 mod metrics;
+mod model;
 mod plan;
 mod profile;
 mod report;
-mod session;
 pub mod settings;
 mod snapshot;
-mod text;
 mod topology;
-mod value;
 
 pub use change::{
     Change, ChangeKind, ChangeState, HistoryEntry, ORIGINAL, Options, Outcome, Progress, Timer,
     Unfinished, Verify,
 };
-pub use error::{Error, Leftover, Result};
 pub use host::Host;
 pub use inspect::{Inspection, PortFacts};
 pub use kernel::gid::Gid;
 pub use mlxreg_sys::RouteKind;
-pub use plan::{Goal, Note, NoteKind, Plan, Step};
+use model::text;
+pub use model::{
+    Detail, Device, Entry, Error, Family, Key, Kind, Leftover, Note, NoteKind, Priorities, Reading,
+    Record, Result, Scope, Skipped, Typed, TypedKey, Value, Values,
+};
+pub use plan::{Goal, Plan, Step};
 pub use profile::{PRESETS, Profile};
 pub use report::{RegisterRead, Report};
-pub use snapshot::{FORMAT, Reading, Record, Snapshot};
+pub use settings::keys;
+pub use settings::{BufferOwner, CcAlgorithm, DcbxOwner, Pause, Scheduling, Trust};
+pub use snapshot::{FORMAT, Snapshot};
 pub use text::{one_line, printable, read_bytes, read_input};
-pub use topology::{Caller, Device, Scope, Selection, Skipped, Topology};
-pub use value::{Kind, Value, Values};
+pub use topology::{Caller, Selection, Topology};

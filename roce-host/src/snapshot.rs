@@ -1,168 +1,14 @@
 //! The one description of a host's state.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Attempt, Failure};
-use crate::machine::Machine;
-use crate::settings::{self, Algorithm};
-use crate::{Device, Error, Kind, Result, Scope, Skipped, Value, Values, text};
+use crate::{Device, Error, Reading, Record, Result, Scope, Skipped, settings, text};
 
 /// The version of the snapshot and journal formats that this release writes.
 pub const FORMAT: u32 = 1;
-
-/// What is known of one setting. Only [`Reading::Known`] can match anything.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reading<'a> {
-    /// It has this value.
-    Known(&'a Value),
-    /// The device or its driver has no such setting, for this reason.
-    Unsupported(&'a str),
-    /// It could not be read, for this reason.
-    Unreadable(&'a str),
-}
-
-impl std::fmt::Display for Reading<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Known(value) => value.fmt(f),
-            Self::Unsupported(why) => write!(f, "unsupported ({why})"),
-            Self::Unreadable(why) => write!(f, "unreadable ({why})"),
-        }
-    }
-}
-
-/// The settings of one device.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Record {
-    /// Whose settings they are.
-    #[serde(flatten)]
-    pub device: Device,
-    /// The known values.
-    pub settings: Values,
-    /// Why a setting, or a whole family such as `cc.slot`, does not exist here.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub unsupported: BTreeMap<String, String>,
-    /// Why a setting or a family could not be read.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub unreadable: BTreeMap<String, String>,
-    /// The congestion-control algorithms, where their descriptions were read.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub algorithms: Vec<Algorithm>,
-    /// Why this process may not change a setting.
-    #[serde(skip)]
-    pub(crate) barred: BTreeMap<String, String>,
-    /// The keys whose read should have worked and did not.
-    #[serde(skip)]
-    pub(crate) faults: BTreeMap<String, String>,
-}
-
-impl Record {
-    pub(crate) fn new(device: &Device, settings: Values) -> Self {
-        Self {
-            device: device.clone(),
-            settings,
-            ..Self::default()
-        }
-    }
-
-    /// What is known of `key`.
-    pub fn get(&self, key: &str) -> Reading<'_> {
-        if let Some(value) = self.settings.get(key) {
-            Reading::Known(value)
-        } else if let Some(why) = reason(&self.unreadable, key) {
-            Reading::Unreadable(why)
-        } else {
-            Reading::Unsupported(
-                reason(&self.unsupported, key).unwrap_or("this device has no such setting"),
-            )
-        }
-    }
-
-    /// The values that a profile can set.
-    pub fn public(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.settings
-            .iter()
-            .filter(|(key, _)| settings::is_public(key))
-    }
-
-    /// Gives words that a person has edited, such as `"DSCP"`, their one spelling.
-    pub(crate) fn respell(&mut self) {
-        for (key, value) in &mut self.settings {
-            if let Some(kind @ (Kind::Choice(_) | Kind::Eight(Kind::Choice(_)))) =
-                settings::find(key).map(|setting| setting.kind)
-                && let Some(spelt) = kind.accept(value)
-            {
-                *value = spelt;
-            }
-        }
-    }
-
-    pub(crate) fn barred(&self, key: &str) -> Option<&str> {
-        reason(&self.barred, key)
-    }
-
-    pub(crate) fn is_faulty(&self, key: &str) -> bool {
-        reason(&self.faults, key).is_some()
-    }
-
-    pub(crate) fn forget(&mut self, is_outdated: impl Fn(&str) -> bool) {
-        self.settings.retain(|key, _| !is_outdated(key));
-        for reasons in [
-            &mut self.unsupported,
-            &mut self.unreadable,
-            &mut self.barred,
-            &mut self.faults,
-        ] {
-            reasons.retain(|key, _| !is_outdated(key));
-        }
-    }
-
-    pub(crate) fn set(&mut self, key: impl Into<String>, value: impl Into<Value>) {
-        self.settings.insert(key.into(), value.into());
-    }
-
-    pub(crate) fn put(&mut self, key: &str, attempt: Attempt<impl Into<Value>>) {
-        match attempt {
-            Ok(value) => self.set(key, value),
-            Err(failure) => self.fail(key, &failure),
-        }
-    }
-
-    pub(crate) fn fail(&mut self, key: &str, failure: &Failure) {
-        let reasons = if matches!(failure, Failure::Unsupported(_)) {
-            &mut self.unsupported
-        } else {
-            &mut self.unreadable
-        };
-        reasons.insert(key.into(), failure.to_string());
-        if let Failure::Fault(why) = failure {
-            self.faults.insert(key.into(), why.clone());
-        }
-    }
-
-    pub(crate) fn bar_unless_writable(&mut self, machine: &dyn Machine, key: &str, path: &str) {
-        if self.settings.contains_key(key) && !machine.writable(Path::new(path)) {
-            self.bar(key, format!("no permission to write {path}"));
-        }
-    }
-
-    pub(crate) fn bar(&mut self, key: &str, why: impl Into<String>) {
-        self.barred.insert(key.into(), why.into());
-    }
-}
-
-/// The reason given for a key or for its family.
-fn reason<'a>(reasons: &'a BTreeMap<String, String>, key: &str) -> Option<&'a str> {
-    reasons
-        .get(key)
-        .or_else(|| reasons.get(settings::find(key)?.key))
-        .map(String::as_str)
-}
 
 /// A host's settings at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -280,7 +126,7 @@ pub(crate) fn parse_pasted<T: serde::de::DeserializeOwned>(
     if_absent: &str,
 ) -> Result<T> {
     let (skipped_lines, json) =
-        json_document(text).ok_or_else(|| Error::Invalid(format!("{origin}: {if_absent}")))?;
+        json_document(text).ok_or_else(|| Error::invalid(format!("{origin}: {if_absent}")))?;
     // Errors name the line as it is in the paste.
     parse_versioned(&("\n".repeat(skipped_lines) + json), origin)
 }
@@ -295,7 +141,7 @@ pub(crate) fn parse_versioned<T: serde::de::DeserializeOwned>(
         format: u32,
     }
     let damaged = |error| {
-        Error::Invalid(format!(
+        Error::invalid(format!(
             "{origin}: damaged, or not written by roce-host: {error}"
         ))
     };
@@ -304,7 +150,7 @@ pub(crate) fn parse_versioned<T: serde::de::DeserializeOwned>(
         .format
     {
         FORMAT => serde_json::from_str(json).map_err(damaged),
-        other => Err(Error::Invalid(format!(
+        other => Err(Error::invalid(format!(
             "{origin}: has format {other}, and this release reads format {FORMAT}"
         ))),
     }

@@ -41,7 +41,7 @@ impl Request {
                 "ConfirmUSec" => request.confirm = Some(confirm_time(typed(&key, value)?)?),
                 _ => {
                     let allowed = allowed.join(", ");
-                    return Err(Error::Invalid(format!(
+                    return Err(Error::invalid(format!(
                         "`{key}` is not an option of this method ({allowed})"
                     )));
                 }
@@ -61,8 +61,8 @@ impl Request {
     /// From a preset's name, a profile's TOML, or nothing, with `Set` over it.
     pub fn profile(&self, source: &str) -> Result<Profile> {
         let profile = match source.trim() {
-            "" if self.assignments.is_empty() => Err(Error::Invalid(
-                "give a preset's name, a profile's TOML, or the option `Set`".into(),
+            "" if self.assignments.is_empty() => Err(Error::invalid(
+                "give a preset's name, a profile's TOML, or the option `Set`",
             )),
             "" => Ok(Profile::new()),
             name if !name.contains(['=', '\n']) => Profile::preset(name),
@@ -93,7 +93,7 @@ pub fn snapshot(host: &Host, source: &str) -> Result<Snapshot> {
 
 fn typed<T: TryFrom<OwnedVariant> + zbus::Type>(key: &str, value: OwnedVariant) -> Result<T> {
     let (given, wanted) = (value.value_signature(), T::SIGNATURE);
-    let wrong = Error::Invalid(format!("the option `{key}` has type {wanted}, not {given}"));
+    let wrong = Error::invalid(format!("the option `{key}` has type {wanted}, not {given}"));
     if given != wanted {
         return Err(wrong);
     }
@@ -104,9 +104,7 @@ fn list(key: &str, value: OwnedVariant) -> Result<Vec<String>> {
     let items: Vec<String> = typed(key, value)?;
     // An empty `Devices` would otherwise mean every port.
     if key == "Devices" && items.is_empty() {
-        return Err(Error::Invalid(
-            "the option `Devices` names no device".into(),
-        ));
+        return Err(Error::invalid("the option `Devices` names no device"));
     }
     check_size(key, &items)?;
     Ok(items)
@@ -114,7 +112,7 @@ fn list(key: &str, value: OwnedVariant) -> Result<Vec<String>> {
 
 pub fn check_size(argument: &str, texts: &[String]) -> Result<()> {
     if texts.len() > MOST_ITEMS || texts.iter().map(String::len).sum::<usize>() > LARGEST_TEXT {
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "`{argument}` is over the limit of {MOST_ITEMS} items or {} MiB",
             LARGEST_TEXT >> 20
         )));
@@ -127,7 +125,7 @@ fn confirm_time(microseconds: u64) -> Result<Duration> {
     if roce_host::Options::CONFIRM_RANGE.contains(&time) {
         return Ok(time);
     }
-    Err(Error::Invalid(
-        "the option `ConfirmUSec` is in microseconds, from a second to a week".into(),
+    Err(Error::invalid(
+        "the option `ConfirmUSec` is in microseconds, from a second to a week",
     ))
 }

@@ -66,7 +66,7 @@ impl Handle {
         work: impl FnOnce(&Host) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let _place = (self.shared.read_queue.try_acquire())
-            .map_err(|_| Error::Busy("busy: too many requests are waiting".into()))?;
+            .map_err(|_| Error::busy("busy: too many requests are waiting"))?;
         let _turn = self.shared.read_turn.acquire().await;
         self.run(|host, _| work(host), false).await
     }
@@ -91,7 +91,7 @@ impl Handle {
         });
         // If the keeper has ended, the job is dropped and the receiver says so.
         let _ = self.messages.send(Message::Job { work, writes });
-        (receiver.await).unwrap_or_else(|_| Err(Error::Busy("the agent is stopping".into())))
+        (receiver.await).unwrap_or_else(|_| Err(Error::busy("the agent is stopping")))
     }
 
     pub fn is_stuck(&self) -> bool {

@@ -5,8 +5,8 @@ use super::journal::SavedChange;
 use super::links::Links;
 use super::owed::OwedLinks;
 use super::{Change, ChangeKind, ChangeState, Options, Outcome, Progress};
+use crate::access::Session;
 use crate::plan::{self, Targets, Work};
-use crate::session::Session;
 use crate::settings::{self, Need};
 use crate::{Error, FORMAT, Goal, Host, Record, Result, Scope, Selection, Snapshot};
 
@@ -32,8 +32,8 @@ impl Host {
             .any(|task| task.group.scope == Scope::Port)
             && !self.machine().has_net_admin()?
         {
-            return Err(Error::Denied(
-                "changing a port needs root, or CAP_NET_ADMIN".into(),
+            return Err(Error::denied(
+                "changing a port needs root, or CAP_NET_ADMIN",
             ));
         }
         let (mut outcome, saved) = self.foresee(goal, &targets, &work, options)?;
@@ -43,7 +43,7 @@ impl Host {
                 .verify
                 .map_or(Ok(()), |verify| verify())
                 .map(|()| outcome)
-                .map_err(|cause| Error::Invalid(format!("{cause}, with nothing to change")));
+                .map_err(|cause| Error::invalid(format!("{cause}, with nothing to change")));
         }
 
         let (kind, source) = match goal {
@@ -93,7 +93,9 @@ impl Host {
                 .map_err(|error| error.to_string())
         }) {
             self.undo(&mut change, &cause, options)?;
-            return Err(Error::Undone { cause });
+            return Err(Error::Undone {
+                cause: cause.into(),
+            });
         }
         tracing::info!(
             who = change.who,
@@ -171,7 +173,7 @@ impl Host {
                 Ok(Some(change))
             }
             Some(change) if change.state == ChangeState::Done => Ok(None),
-            Some(change) => Err(Error::Invalid(format!(
+            Some(change) => Err(Error::invalid(format!(
                 "too late: {} was undone ({})",
                 change.title(),
                 change.cause.unwrap_or_default()
@@ -186,7 +188,7 @@ impl Host {
             (options.progress)(Progress::Recovered(&change));
         }
         if let Some(pending) = self.open_change()? {
-            return Err(Error::Busy(format!(
+            return Err(Error::busy(format!(
                 "busy: {} waits for `roce-host confirm` or `roce-host rollback`",
                 pending.title()
             )));
@@ -196,7 +198,7 @@ impl Host {
 
     fn finish(&self, change: &mut Change, options: &Options) -> Result<()> {
         if options.is_cancelled() {
-            return Err(Error::Busy("interrupted".into()));
+            return Err(Error::busy("interrupted"));
         }
         change.links = OwedLinks::default();
         let Some(within) = options.confirm else {

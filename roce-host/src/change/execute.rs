@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::links::{Bounce, Links, SETTLE};
 use super::{Options, Progress};
-use crate::kernel::bluefield;
+use crate::access::{Area, Session};
 use crate::kernel::link::{Link, Readiness};
 use crate::plan::{Part, Task, Work};
-use crate::session::{Area, Session};
+use crate::settings::bluefield;
 use crate::settings::{self, Stage};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -104,7 +104,7 @@ impl Executor<'_, '_> {
             .settings
             .iter()
             .map(|setting| setting.key)
-            .find(|key| part.current.is_faulty(key))
+            .find(|key| part.current.fault(key).is_some())
         {
             return Err(failed(&format_args!("{key} is {}", part.current.get(key))));
         }

@@ -39,7 +39,9 @@ impl Host {
         if let Err(error) = self.commit(&mut change) {
             let cause = error.to_string();
             self.undo(&mut change, &cause, options)?;
-            return Err(Error::Undone { cause });
+            return Err(Error::Undone {
+                cause: cause.into(),
+            });
         }
         Ok(Some(change.id))
     }

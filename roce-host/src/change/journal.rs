@@ -198,7 +198,7 @@ impl Host {
             .and_then(|seconds| seconds.parse().ok());
         seconds
             .map(|seconds| (seconds * 1000.0) as u64)
-            .ok_or_else(|| crate::Error::Io(format!("/proc/uptime reads {uptime:?}")))
+            .ok_or_else(|| crate::Error::io(format!("/proc/uptime reads {uptime:?}")))
     }
 
     /// The change that has not come to rest, if there is one. There is never more than one.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::Device;
-use crate::error::{Attempt, Failure};
 use crate::kernel::link::{Link, Readiness};
 use crate::machine::Machine;
+use crate::model::{Attempt, Failure};
 
 /// The kernel learns of a bounce from an event, so for this long its carrier may be old news.
 pub const SETTLE: Duration = Duration::from_millis(300);

@@ -95,7 +95,7 @@ impl Host {
                     .map(|why| (port.clone(), why)),
             );
         }
-        (spared.into_iter()).try_for_each(|(port, why)| work.refuse(&port, why, mode))
+        (spared.into_iter()).try_for_each(|(port, why)| work.refuse(&port, why.into(), mode))
     }
 
     /// Refuses to undo a change, if that repeats a bounce that must not happen.
@@ -110,7 +110,7 @@ impl Host {
             if let Some(port) = ports.iter().find(|port| port.name == step.device)
                 && let Some(why) = self.why_spare(port, &ports)?
             {
-                return Err(Error::Unsupported(format!("{}: {why}", port.name)));
+                return Err(Error::unsupported(format!("{}: {why}", port.name)));
             }
         }
         Ok(())

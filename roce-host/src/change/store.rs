@@ -42,7 +42,7 @@ impl Store<'_> {
         )
         .map(Some))
         .map_err(|error| {
-            Error::Io(format!(
+            Error::io(format!(
                 "{error}\nThe file is kept as it is. Repair it, or move it away, to go on."
             ))
         })
@@ -55,7 +55,7 @@ impl Store<'_> {
             .replace(&path, json.as_deref())
             .map_err(|error| failure("writing", &path, &error))?;
         if self.bytes(&path)? != json {
-            return Err(Error::Io(format!(
+            return Err(Error::io(format!(
                 "{} does not hold what was written to it",
                 path.display()
             )));
@@ -101,7 +101,7 @@ impl Store<'_> {
             match self.try_lock()? {
                 Some(lock) => return Ok(lock),
                 None if start.elapsed() >= options.lock_timeout || options.is_cancelled() => {
-                    return Err(Error::Busy("busy: another change is running".into()));
+                    return Err(Error::busy("busy: another change is running"));
                 }
                 None => std::thread::sleep(Duration::from_millis(20)),
             }
@@ -112,9 +112,9 @@ impl Store<'_> {
 fn failure(doing: &str, path: &Path, error: &std::io::Error) -> Error {
     let message = format!("{doing} {}: {error}", path.display());
     if error.kind() == ErrorKind::PermissionDenied {
-        Error::Denied(format!("{message}; this needs root"))
+        Error::denied(format!("{message}; this needs root"))
     } else {
-        Error::Io(message)
+        Error::io(message)
     }
 }
 
@@ -123,7 +123,7 @@ fn baseline_file(name: &str) -> Result<String> {
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     if !is_plain || !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || name.len() > 100 {
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "`{name}` is not a baseline's name: use up to 100 letters, digits, `-`, `_` and `.`"
         )));
     }
@@ -143,12 +143,12 @@ impl Host {
                 origin: name.into(),
                 ..snapshot
             }),
-            None if name == ORIGINAL => Err(Error::Invalid(
-                "there is no baseline `original`: roce-host has not changed this host".into(),
+            None if name == ORIGINAL => Err(Error::invalid(
+                "there is no baseline `original`: roce-host has not changed this host",
             )),
             None => {
                 let hint = text::suggestion(name, self.baselines()?.iter().map(String::as_str));
-                Err(Error::Invalid(format!(
+                Err(Error::invalid(format!(
                     "there is no baseline `{name}`{hint}"
                 )))
             }
@@ -159,19 +159,19 @@ impl Host {
     pub fn save_baseline(&self, name: &str, snapshot: &Snapshot, replace: bool) -> Result<()> {
         let file = baseline_file(name)?;
         if name == ORIGINAL {
-            return Err(Error::Invalid(
-                "the baseline `original` is taken by the first change; choose another name".into(),
+            return Err(Error::invalid(
+                "the baseline `original` is taken by the first change; choose another name",
             ));
         }
         if crate::Profile::preset_text(name).is_ok() {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "`{name}` is a preset; choose another name"
             )));
         }
         let store = self.store();
         let _lock = store.lock(&Options::default())?;
         if store.load::<Snapshot>(&file)?.is_some() && !replace {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "there is already a baseline `{name}`; use --force to replace it"
             )));
         }

@@ -106,7 +106,7 @@ impl Host {
             return Ok(());
         }
         start_daemon(program, &args).map_err(|error| {
-            Error::Io(format!(
+            Error::io(format!(
                 "starting {} as the rollback timer: {error}",
                 program.display()
             ))

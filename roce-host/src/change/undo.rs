@@ -43,7 +43,7 @@ impl Host {
             match id.filter(|&id| id != change.id) {
                 Some(id) if id < change.id && change.lacks_only_links() => given_up.push(change),
                 Some(id) => {
-                    return Err(Error::Invalid(format!(
+                    return Err(Error::invalid(format!(
                         "the latest in force is {}, not change {id}",
                         change.title()
                     )));
@@ -60,7 +60,7 @@ impl Host {
                 }
             }
         }
-        Err(Error::Invalid("there is no change to roll back".into()))
+        Err(Error::invalid("there is no change to roll back"))
     }
 
     /// Undoes the latest change if it was interrupted or its time has run out, and returns it.
@@ -106,7 +106,7 @@ impl Host {
         }
         self.note(change, ChangeState::Incomplete);
         Err(Error::Incomplete {
-            cause: format!("{} could not be fully undone: {cause}", change.title()),
+            cause: format!("{} could not be fully undone: {cause}", change.title()).into(),
             left: change.left.clone(),
         })
     }

@@ -64,7 +64,7 @@ pub struct Derived {
 impl Derived {
     /// The profile that matches one switch port, for any host.
     pub fn from_port(port: &SwitchPort, given: &Given) -> Result<Self> {
-        let values = values(port, given, None).map_err(Error::Invalid)?;
+        let values = values(port, given, None).map_err(Error::invalid)?;
         Ok(Self {
             toml: head(&[port], &[&values], given) + &Profile::toml_lines(&values),
             warnings: Vec::new(),
@@ -82,7 +82,7 @@ impl Derived {
         options.validate(&hosts)?;
         let (mut matched, mut unmatched, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         for &host in &hosts {
-            let refuse = |why| Error::Invalid(format!("{}: {why}", host.name()));
+            let refuse = |why| Error::invalid(format!("{}: {why}", host.name()));
             match pair(host, &hosts, switches, options)? {
                 Pairing::Found(port) => matched.push((
                     host,
@@ -97,7 +97,7 @@ impl Derived {
             }
         }
         let Some((_, first, _)) = matched.first() else {
-            return Err(Error::Invalid(left_out.join("\n")));
+            return Err(Error::invalid(left_out.join("\n")));
         };
         let (all, ports): (Vec<_>, Vec<_>) = matched
             .iter()

@@ -4,12 +4,12 @@ use roce_switch::Set8;
 
 use super::PortReport;
 use super::fix::shell_word;
+use crate::settings::UCX_DEFAULT_TOS;
 use crate::topology::pci_address;
 use crate::{Reading, Record, Scope, Snapshot, Value, text};
 
 /// What the driver starts with. It says nothing about the cable.
 pub const DEFAULT_CABLE_M: u32 = 7;
-const UCX_DEFAULT_TOS: u8 = 106;
 
 #[derive(Clone, Copy)]
 pub struct HostPort<'a> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use roce_switch::Reader;
 use roce_switch::lldp::Neighbor;
 
-use crate::error::Failure;
+use crate::model::Failure;
 use crate::{Host, Result};
 
 /// A little more than the 30 s at which switches usually send.

@@ -68,7 +68,7 @@ pub struct Options {
 
 impl From<roce_switch::Error> for Error {
     fn from(error: roce_switch::Error) -> Self {
-        Self::Invalid(error.to_string())
+        Self::invalid(error.to_string())
     }
 }
 

@@ -34,8 +34,8 @@ impl FromStr for PortChoice {
         let (hostname, port) =
             split.map_or((None, rest), |(hostname, port)| (Some(hostname), port));
         if [device, hostname, Some(port)].contains(&Some("")) {
-            return Err(Error::Invalid(
-                "expected PORT, SWITCH:PORT or DEVICE=[SWITCH:]PORT".into(),
+            return Err(Error::invalid(
+                "expected PORT, SWITCH:PORT or DEVICE=[SWITCH:]PORT",
             ));
         }
         Ok(Self {
@@ -60,17 +60,15 @@ impl Options {
 
     pub(crate) fn validate(&self, hosts: &[HostPort]) -> Result<()> {
         if hosts.is_empty() {
-            return Err(Error::Unsupported(
-                "there is no Ethernet port to check".into(),
-            ));
+            return Err(Error::unsupported("there is no Ethernet port to check"));
         }
         for (at, choice) in self.ports.iter().enumerate() {
             if self.ports[..at]
                 .iter()
                 .any(|earlier| earlier.device == choice.device)
             {
-                return Err(Error::Invalid(
-                    "give each host port one --port, as DEVICE=PORT".into(),
+                return Err(Error::invalid(
+                    "give each host port one --port, as DEVICE=PORT",
                 ));
             }
             if let Some(device) = choice
@@ -79,7 +77,7 @@ impl Options {
                 .filter(|device| !hosts.iter().any(|host| host.is_called(device)))
             {
                 let names: Vec<_> = hosts.iter().map(|host| host.name()).collect();
-                return Err(Error::Invalid(format!(
+                return Err(Error::invalid(format!(
                     "--port {device}=...: the ports covered are {}",
                     names.join(", ")
                 )));
@@ -109,7 +107,7 @@ pub fn pair(
     let found = |query| {
         switches
             .port(query)
-            .map_err(|error| Error::Invalid(format!("{}: {error}", host.name())))
+            .map_err(|error| Error::invalid(format!("{}: {error}", host.name())))
     };
     let heard = heard(host, switches, |neighbor| {
         neighbor.interface.as_deref() == Some(host.name())

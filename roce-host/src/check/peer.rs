@@ -36,7 +36,7 @@ pub fn against_peer(snapshot: &Snapshot, peer: &Snapshot, options: &Options) -> 
                 .join(", ")
         };
         let other = other.ok_or_else(|| {
-            crate::Error::Invalid(format!(
+            crate::Error::invalid(format!(
                 "the peer's snapshot has no such port; it has: {}",
                 names()
             ))

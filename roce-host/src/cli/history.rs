@@ -31,7 +31,7 @@ impl History {
         if let Some(id) = self.id {
             changes.retain(|change| change.id == id);
             if changes.is_empty() {
-                return Err(Error::Invalid(format!("the history has no change {id}")));
+                return Err(Error::invalid(format!("the history has no change {id}")));
             }
         }
         let unfinished = host.unfinished().unwrap_or_default();

@@ -70,7 +70,7 @@ pub fn named_file(output: Option<&Path>) -> Option<&Path> {
 pub fn write_file(file: &Path, document: &str) -> Result<()> {
     if file.exists() && !file.is_file() {
         return std::fs::write(file, document)
-            .map_err(|error| Error::Io(format!("{}: {error}", file.display())));
+            .map_err(|error| Error::io(format!("{}: {error}", file.display())));
     }
     crate::machine::replace_file(file, document)
 }
@@ -175,7 +175,7 @@ fn write_all(mut stream: impl Write, text: &str) -> Result<()> {
         .and_then(|()| stream.flush())
     {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::Io(format!("writing the output: {error}")))
+            Err(Error::io(format!("writing the output: {error}")))
         }
         _ => Ok(()),
     }

@@ -92,15 +92,11 @@ pub fn render(plan: &Plan) -> String {
 /// A device's steps that are worth showing: its bookkeeping only if there is nothing else.
 pub fn shown(steps: &[Step]) -> Vec<(String, (String, String, bool))> {
     let is_implied = |step: &Step| {
-        let leader = match settings::find(&step.key).map(|setting| setting.key) {
-            Some("pfc_rx") => "pfc",
-            Some("mtu_above") => "mtu",
-            _ => return false,
-        };
+        let leader = settings::find(&step.key).and_then(|setting| setting.follows);
         let is_alike = |other: &Step| (&other.old, &other.new) == (&step.old, &step.new);
         steps
             .iter()
-            .any(|other| other.key == leader && is_alike(other))
+            .any(|other| Some(&*other.key) == leader && is_alike(other))
     };
     // A transient key is another netdev's setting, and no bookkeeping.
     let matters = |step: &Step| step.is_public() || settings::is_transient(&step.key);

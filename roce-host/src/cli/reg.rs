@@ -78,7 +78,7 @@ impl Reg {
         let name = self.reg_name.as_deref().or(self.reg_id.as_deref());
         let layout = reg::layout(name.unwrap_or_default())?;
         if self.reg_len.is_some_and(|len| len as usize > layout.len) {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "--reg_len: only the first {:#x} bytes of {} are known",
                 layout.len, layout.name
             )));

@@ -155,7 +155,7 @@ impl Patience {
         let cancel = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
             signal_hook::flag::register(signal, cancel.clone())
-                .map_err(|error| Error::Io(format!("handling signals: {error}")))?;
+                .map_err(|error| Error::io(format!("handling signals: {error}")))?;
         }
         let defaults = Options::default();
         let who = ["SUDO_USER", "USER"]

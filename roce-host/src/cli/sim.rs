@@ -34,7 +34,7 @@ impl Sim {
             .global
             .sim
             .as_ref()
-            .ok_or_else(|| Error::Invalid("name the simulated host with --sim DIR".into()))?;
+            .ok_or_else(|| Error::invalid("name the simulated host with --sim DIR"))?;
         let open = || roce_sim::Host::open(directory);
         let done = match self {
             Self::Create { layout } => {
@@ -62,7 +62,7 @@ impl Sim {
                 .map(|()| "The driver was reloaded."),
             Self::Reboot => open().and_then(|host| host.reboot()).map(|()| "Rebooted."),
         };
-        let done = done.map_err(|error| Error::Io(format!("{}: {error}", directory.display())))?;
+        let done = done.map_err(|error| Error::io(format!("{}: {error}", directory.display())))?;
         context
             .out
             .result(&serde_json::json!({ "done": done }), || format!("{done}\n"))?;

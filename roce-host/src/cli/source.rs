@@ -23,7 +23,7 @@ impl Source {
             return host.baseline(name).map(Self::Snapshot);
         }
         if !looks_like_file(name) {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "there is no such file, and {preset}"
             )));
         }
@@ -47,7 +47,7 @@ impl Source {
     pub fn into_profile(self) -> Result<Profile> {
         match self {
             Self::Profile(profile) => Ok(profile),
-            Self::Snapshot(snapshot) => Err(Error::Invalid(format!(
+            Self::Snapshot(snapshot) => Err(Error::invalid(format!(
                 "{} is a snapshot, not a profile; `restore` returns to it",
                 snapshot.origin
             ))),

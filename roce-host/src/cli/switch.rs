@@ -36,8 +36,8 @@ impl Switch {
     pub(super) fn run(&self, context: &Context) -> Result<Status> {
         let choice = self.port.as_ref();
         if choice.is_some_and(|choice| choice.device.is_some()) {
-            return Err(Error::Invalid(
-                "--port: `switch` reads no host port; give PORT or SWITCH:PORT".into(),
+            return Err(Error::invalid(
+                "--port: `switch` reads no host port; give PORT or SWITCH:PORT",
             ));
         }
         let switches = switch_input::finish(switch_input::read(&self.files)?)?;

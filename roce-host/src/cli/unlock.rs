@@ -25,7 +25,7 @@ impl Unlock {
             .filter(|_| !host.is_simulated())
         {
             let held = mlxreg_sys::clear_semaphores(&port.pci)
-                .map_err(|cause| Error::Io(format!("{}: {cause}", port.pci)))?;
+                .map_err(|cause| Error::io(format!("{}: {cause}", port.pci)))?;
             freed.extend(
                 held.iter()
                     .map(|semaphore| format!("{}: {semaphore}", port.pci)),

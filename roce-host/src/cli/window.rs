@@ -107,7 +107,7 @@ fn run(program: &OsString, arguments: &[OsString]) -> Result<bool> {
                 .stdout(std::io::stderr())
                 .status()
         })
-        .map_err(|error| Error::Invalid(format!("running {name}: {error}")))?;
+        .map_err(|error| Error::invalid(format!("running {name}: {error}")))?;
     if !status.success() {
         warn(format_args!("{name} failed ({status})"));
     }

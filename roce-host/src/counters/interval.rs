@@ -45,7 +45,7 @@ impl Interval {
         for new in &after.devices {
             devices.push(match earlier.get(&*new.device.id) {
                 Some(old) if new.taken <= old.taken => {
-                    return Err(Error::Invalid(format!(
+                    return Err(Error::invalid(format!(
                         "the second reading ({:.0}) is not later than the first ({:.0})",
                         new.taken, old.taken
                     )));
@@ -58,7 +58,7 @@ impl Interval {
         devices.extend(gone.map(|old| Moved::only_in("first", old)));
         match devices.iter().find(|device| device.seconds > 0.0) {
             Some(&Moved { seconds, .. }) => Ok(Self { seconds, devices }),
-            None => Err(Error::Invalid(format!(
+            None => Err(Error::invalid(format!(
                 "the readings of {} and {} have no device in common",
                 before.hostname, after.hostname
             ))),

@@ -8,10 +8,10 @@ use mlxreg_sys::reg::ppcc::{COUNTER_EN, TEXT, TEXT_LENGTH, VALUE, command};
 
 use super::catalog::{self, ALGORITHM, Source};
 use super::{Counters, Interval, Totals};
-use crate::error::{Attempt, if_present};
-use crate::kernel::ppcc::{self, DCQCN_SLOT, request};
+use crate::access::Io;
 use crate::kernel::statistics::Statistics;
-use crate::session::Io;
+use crate::model::{Attempt, if_present};
+use crate::settings::ppcc::{self, DCQCN_SLOT, request};
 use crate::{Device, Error, FORMAT, Host, Result, Selection, Topology};
 
 /// Reads the same devices again and again.
@@ -41,8 +41,8 @@ impl Host {
     pub fn meter(&self, selection: &Selection) -> Result<Meter<'_>> {
         let devices = self.topology()?.select(selection)?;
         if devices.ports.is_empty() && devices.rdma.is_empty() {
-            return Err(Error::Unsupported(
-                "this host has no ConnectX or BlueField Ethernet port".into(),
+            return Err(Error::unsupported(
+                "this host has no ConnectX or BlueField Ethernet port",
             ));
         }
         let keys = catalog::ALL

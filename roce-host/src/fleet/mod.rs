@@ -111,7 +111,7 @@ impl Fleet {
     }
 
     fn refuse(&mut self, path: &Path, why: &str) {
-        let error = Error::Invalid(why.into());
+        let error = Error::invalid(why);
         self.unreadable
             .push(Unreadable::new(&path.display().to_string(), &error));
     }

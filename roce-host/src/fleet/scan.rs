@@ -113,10 +113,10 @@ impl Scanner {
             // The full parser knows the line and the cause.
             Snapshot::parse(json, file)
                 .err()
-                .unwrap_or_else(|| Error::Invalid("a device lacks its scope, id or name".into()))
+                .unwrap_or_else(|| Error::invalid("a device lacks its scope, id or name"))
         })?;
         if scan.of(Scope::Port).count() > MOST_PORTS {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "it has more than the limit of {MOST_PORTS} ports"
             )));
         }

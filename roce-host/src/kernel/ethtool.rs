@@ -1,8 +1,8 @@
 //! `SIOCETHTOOL` commands (`linux/ethtool.h`).
 
 use super::netlink::field;
-use crate::error::{Attempt, Failure};
 use crate::machine::Machine;
+use crate::model::{Attempt, Failure};
 
 const GET_PAUSE: u32 = 0x12;
 const SET_PAUSE: u32 = 0x13;

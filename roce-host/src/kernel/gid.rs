@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use serde::Serialize;
 
-use crate::error::Attempt;
 use crate::machine::Machine;
+use crate::model::Attempt;
 
 /// A RoCE v2 GID.
 #[derive(Clone, Debug, PartialEq, Serialize)]

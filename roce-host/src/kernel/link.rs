@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::netlink;
-use crate::error::{Attempt, Failure, if_present};
 use crate::machine::Machine;
+use crate::model::{Attempt, Failure, if_present};
 
 /// How far a link has come towards carrying traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,12 +1,10 @@
 //! The kernel's wire formats and files, encoded and decoded over a [`crate::machine::Machine`].
 
-pub mod bluefield;
 pub mod dcb;
 pub mod ethtool;
 pub mod gid;
 pub mod link;
 pub mod netlink;
-pub mod ppcc;
 pub mod route;
 pub mod statistics;
 pub mod sysfs;

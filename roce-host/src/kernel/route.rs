@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use netlink_packet_core::NLM_F_DUMP;
 
 use super::netlink::{self, attribute, field};
-use crate::error::{Attempt, Failure};
 use crate::machine::Machine;
+use crate::model::{Attempt, Failure};
 
 const RTMSG_SIZE: usize = 12;
 

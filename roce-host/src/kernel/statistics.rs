@@ -2,7 +2,7 @@
 
 use super::ethtool::Ethtool;
 use super::netlink::field;
-use crate::error::{Attempt, Failure};
+use crate::model::{Attempt, Failure};
 
 const GET_STRINGS: u32 = 0x1b;
 const GET_STATS: u32 = 0x1d;

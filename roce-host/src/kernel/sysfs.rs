@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::error::{Attempt, Failure, if_present};
 use crate::machine::Machine;
+use crate::model::{Attempt, Failure, if_present};
 
 impl dyn Machine + '_ {
     pub(crate) fn text(&self, path: &str) -> Attempt<String> {
@@ -17,7 +17,7 @@ impl dyn Machine + '_ {
     pub(crate) fn number<T: FromStr>(&self, path: &str) -> Attempt<T> {
         let text = self.text(path)?;
         text.parse()
-            .map_err(|_| Failure::Fault(format!("{path}: {text:?} is not a number")))
+            .map_err(|_| Failure::fault(format!("{path}: {text:?} is not a number")))
     }
 
     pub(crate) fn set(&self, path: &str, value: impl std::fmt::Display) -> Attempt {

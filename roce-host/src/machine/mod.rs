@@ -83,5 +83,5 @@ pub fn replace_file(path: &Path, text: &str) -> crate::Result<()> {
     } else {
         files::replace(path, Some(text.as_bytes()), true)
     };
-    written.map_err(|error| crate::Error::Io(format!("{}: {error}", path.display())))
+    written.map_err(|error| crate::Error::io(format!("{}: {error}", path.display())))
 }

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Note, NoteKind};
 use crate::profile::Wanted;
-use crate::{Device, Error, Profile, Record, Result, Scope, Selection, Topology, settings};
+use crate::{
+    Detail, Device, Error, Note, NoteKind, Profile, Record, Result, Scope, Selection, Topology,
+    keys, settings,
+};
 
 /// What is wanted of one device.
 pub(crate) struct Target {
@@ -56,7 +58,7 @@ impl Targets {
                 .iter()
                 .map(|note| format!("\n  {note}"))
                 .collect();
-            return Err(Error::Unsupported(format!(
+            return Err(Error::unsupported(format!(
                 "there is no ConnectX or BlueField Ethernet port to work on{reasons}"
             )));
         }
@@ -93,10 +95,7 @@ impl Targets {
                         .find(is_port_key)
                         .filter(|_| chosen.ports.is_empty())
                     {
-                        return Err(Error::Unsupported(format!(
-                            "{}: a VF or SF takes marking only; {key} belongs to its physical port",
-                            rdma.name
-                        )));
+                        return Err(Error::unsupported(Detail::on(rdma, format!("a VF or SF takes marking only; {key} belongs to its physical port")).with_key(key)));
                     }
                     wanted
                 }
@@ -170,10 +169,17 @@ impl Targets {
         if topology.rdma_of(port).is_none() {
             let why = "it has no RDMA device: is mlx5_ib loaded?";
             if let Some(key) = marking.required.first() {
-                return Err(Error::Unsupported(format!("{}: {key}: {why}", port.name)));
+                return Err(Error::unsupported(Detail::on(
+                    port,
+                    Detail::about(key, why),
+                )));
             }
-            self.notes
-                .push(Note::about(NoteKind::Unknown, &port.name, Some("tos"), why));
+            self.notes.push(Note::about(
+                NoteKind::Unknown,
+                &port.name,
+                Some(keys::TOS.name()),
+                why,
+            ));
         }
         let shared = topology
             .rdma_of(port)
@@ -214,7 +220,7 @@ impl Targets {
                     .get(key)
                     .is_some_and(|other| *other != own.values[key])
             }) {
-                return Err(Error::Invalid(format!(
+                return Err(Error::invalid(format!(
                     "{} and {} are one card, so they cannot differ in {key}",
                     first.name, port.name
                 )));
@@ -261,10 +267,10 @@ impl Targets {
                 self.targets
                     .iter()
                     .find(|target| target.device.id == port.id)
-                    .and_then(|target| target.wanted.values.get("mtu"))
+                    .and_then(|target| target.wanted.values.get(keys::MTU.name()))
             };
             if members.iter().any(|member| mtu(member) != mtu(&members[0])) {
-                return Err(Error::Invalid(format!(
+                return Err(Error::invalid(format!(
                     "{bond}: its members cannot differ in mtu"
                 )));
             }

@@ -30,13 +30,13 @@ impl Targets {
             } else {
                 ""
             };
-            return Err(Error::Unsupported(format!(
+            return Err(Error::unsupported(format!(
                 "{}: {why}{hint}",
                 record.device.name
             )));
         }
         if this.targets.is_empty() {
-            return Err(Error::Invalid(format!(
+            return Err(Error::invalid(format!(
                 "{} has none of these devices",
                 snapshot.origin
             )));

@@ -1,15 +1,18 @@
 //! The DCBX agents that may own a port's settings: firmware and lldpad.
 
-use super::{Mode, NoteKind, Targets, read_for};
-use crate::session::Session;
+use super::{Mode, Targets, read_for};
+use crate::access::Session;
 use crate::settings::{Draft, Rivals, rivals};
-use crate::{Device, Error, Reading, Result, Values};
+use crate::{DcbxOwner, Detail, Device, Error, NoteKind, Reading, Result, Values, keys};
 
 /// What a DCBX agent owns before and after the change is not ours to write.
-pub fn yield_to_rivals(draft: &mut Draft, has_lldpad: bool, mode: Mode) -> Result<(), String> {
-    let has_firmware = [draft.old("dcbx"), Some(draft.after("dcbx"))]
-        .iter()
-        .all(|owner| owner.and_then(|owner| owner.text()) == Some("firmware"));
+pub fn yield_to_rivals(draft: &mut Draft, has_lldpad: bool, mode: Mode) -> Result<(), Detail> {
+    let has_firmware = [
+        draft.old(keys::DCBX.name()),
+        Some(draft.after(keys::DCBX.name())),
+    ]
+    .iter()
+    .all(|owner| *owner == Some(&DcbxOwner::Firmware.into()));
     let contested: Vec<String> = draft
         .wanted
         .keys()
@@ -20,16 +23,24 @@ pub fn yield_to_rivals(draft: &mut Draft, has_lldpad: bool, mode: Mode) -> Resul
         match rivals(&key) {
             Rivals::LldpadAndFirmware if has_firmware => {
                 let why = "firmware's DCBX owns it";
-                if mode == Mode::Apply && !draft.wanted.contains_key("dcbx") {
-                    return Err(format!(
-                        "{key}: {why}; take over with `--set dcbx=host`, or leave it with `--set dcbx=firmware`"
+                if mode == Mode::Apply && !draft.wanted.contains_key(keys::DCBX.name()) {
+                    return Err(Detail::about(
+                        key,
+                        format!(
+                            "{why}; take over with `--set {0}=host`, or leave it with `--set {0}=firmware`",
+                            keys::DCBX
+                        ),
                     ));
                 }
                 draft.skip(&key, NoteKind::Skipped, why)?;
             }
             Rivals::Lldpad | Rivals::LldpadAndFirmware if has_lldpad => {
-                return Err(format!(
-                    "{key}: lldpad is running and would overwrite it; stop it with `apply --set lldpad=false`"
+                return Err(Detail::about(
+                    key,
+                    format!(
+                        "lldpad is running and would overwrite it; stop it with `apply --set {}=false`",
+                        keys::LLDPAD
+                    ),
                 ));
             }
             _ => {}
@@ -46,7 +57,7 @@ impl Lldpad {
         let is_stopped = targets
             .targets
             .iter()
-            .any(|target| target.wanted.values.get("lldpad") == Some(&false.into()));
+            .any(|target| target.wanted.values.get(keys::LLDPAD.name()) == Some(&false.into()));
         Self(is_stopped.then_some(false))
     }
 
@@ -54,11 +65,11 @@ impl Lldpad {
         if self.0.is_none() {
             let host = read_for(
                 &mut session.io(&Device::host()),
-                &Values::from([("lldpad".into(), true.into())]),
+                &Values::from([(keys::LLDPAD.to_string(), true.into())]),
             );
-            match host.get("lldpad") {
-                Reading::Known(runs) => self.0 = Some(runs.int() == Some(1)),
-                unknown => return Err(Error::Io(format!("lldpad is {unknown}"))),
+            match host.read(keys::LLDPAD) {
+                Reading::Known(runs) => self.0 = Some(runs),
+                unknown => return Err(Error::io(format!("lldpad is {unknown}"))),
             }
         }
         Ok(self.0 == Some(true))

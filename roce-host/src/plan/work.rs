@@ -6,11 +6,11 @@ use mlxreg_sys::Register;
 use mlxreg_sys::reg::qpts;
 
 use super::rivals::{Lldpad, yield_to_rivals};
-use super::{Note, NoteKind, Plan, Step, Target, Targets};
+use super::{Plan, Step, Target, Targets};
+use crate::access::{Area, Io, Session};
 use crate::profile::Wanted;
-use crate::session::{Area, Io, Session};
 use crate::settings::{self, Draft, Edit, GROUPS, Group, Need, Rivals, Role, Stage, rivals};
-use crate::{Device, Error, Record, Result, Scope, Values};
+use crate::{Detail, Device, Error, Note, NoteKind, Record, Result, Scope, Values, keys};
 
 /// How strict planning is.
 #[derive(Clone, Copy, PartialEq)]
@@ -140,7 +140,8 @@ impl Work {
             }
         }
         let ends_pfc = |part: &Part| {
-            part.differences().any(|key| key == "pfc") && part.wanted["pfc"].mask() == 0
+            part.differences().any(|key| key == keys::PFC.name())
+                && part.wanted[keys::PFC.name()].mask() == 0
         };
         if work.parts.iter().any(ends_pfc) {
             work.tasks
@@ -155,7 +156,8 @@ impl Work {
     /// How settings that were read earlier differ from what is wanted.
     pub fn compare(current: Record, wanted: &Wanted) -> Result<Plan, String> {
         let mut work = Self::default();
-        work.add(current, wanted, Mode::Compare, false)?;
+        work.add(current, wanted, Mode::Compare, false)
+            .map_err(|why| why.to_string())?;
         Ok(work.summary())
     }
 
@@ -165,7 +167,7 @@ impl Work {
         wanted: &Wanted,
         mode: Mode,
         has_lldpad: bool,
-    ) -> Result<(), String> {
+    ) -> Result<(), Detail> {
         let will_write = mode.will_write();
         let (values, required) = (wanted.values.clone(), wanted.required.clone());
         let mut draft = Draft {
@@ -211,9 +213,9 @@ impl Work {
             let task = part.with_edit(|edit| {
                 if will_write && !keys.is_empty() {
                     check_reversible(&part, group, &keys)?;
-                    (group.check)(edit)?;
+                    (group.check)(edit).map_err(|why| why.with_key(keys[0]))?;
                 }
-                Ok::<_, String>(Task {
+                Ok::<_, Detail>(Task {
                     part: self.parts.len(),
                     group,
                     stage: (group.stage)(edit),
@@ -227,16 +229,16 @@ impl Work {
     }
 
     /// Leaves a device out of a reapply, and stops any other change.
-    pub fn refuse(&mut self, device: &Device, why: String, mode: Mode) -> Result<()> {
+    pub fn refuse(&mut self, device: &Device, why: Detail, mode: Mode) -> Result<()> {
         if mode != Mode::Reapply {
-            return Err(Error::Unsupported(format!("{}: {why}", device.name)));
+            return Err(Error::unsupported(Detail::on(device, why)));
         }
         let is_its = |part: &Part| part.current.device == *device;
         if let Some(index) = self.parts.iter().position(is_its) {
             self.parts[index].wanted.clear();
             self.tasks.retain(|task| task.part != index);
         }
-        (self.notes).push(Note::about(NoteKind::Refused, &device.name, None, why));
+        (self.notes).push(Note::about(NoteKind::Refused, &device.name, None, &*why));
         Ok(())
     }
 
@@ -256,7 +258,7 @@ impl Work {
             .iter()
             .map(|note| format!("\n  {note}"))
             .collect();
-        Err(Error::Unsupported(format!(
+        Err(Error::unsupported(format!(
             "none of the settings can be made on this host{reasons}"
         )))
     }
@@ -344,28 +346,30 @@ fn is_dead(io: &mut Io) -> bool {
         && io.get(Register::new(&qpts::LAYOUT)).is_err()
 }
 
-fn check_reversible(part: &Part, group: &Group, keys: &[&String]) -> Result<(), String> {
+fn check_reversible(part: &Part, group: &Group, keys: &[&String]) -> Result<(), Detail> {
     let own = group.settings.iter().map(|setting| setting.key);
     if let Some(key) = own
         .filter(|key| keys.iter().any(|changed| changed == key))
         .chain(group.disturbs.iter().copied())
-        .find(|key| part.current.is_faulty(key))
+        .find(|key| part.current.fault(key).is_some())
     {
-        return Err(format!(
+        let why = format!(
             "{key} is {}, so a change could not be undone",
             part.current.get(key)
-        ));
+        );
+        return Err(Detail::from(why).with_key(key));
     }
     for &key in keys {
         let (old, new) = (&part.current.settings[key], &part.wanted[key]);
+        let refuse = |why: String| Err(Detail::from(why).with_key(key));
         if !settings::is_writable(key, new) {
-            return Err(format!("{key} cannot be set to {new}"));
+            return refuse(format!("{key} cannot be set to {new}"));
         }
         settings::find(key)
             .map_or(Ok(()), |setting| (setting.rule)(new))
-            .map_err(|why| format!("{key}: {why}"))?;
+            .map_err(|why| Detail::about(key, why))?;
         if !settings::is_writable(key, old) {
-            return Err(format!("{key} is {old}, which could not be put back"));
+            return refuse(format!("{key} is {old}, which could not be put back"));
         }
     }
     Ok(())

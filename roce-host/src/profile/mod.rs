@@ -109,7 +109,7 @@ impl Profile {
             .ok_or_else(|| {
                 let names = PRESETS.iter().map(|(name, _)| *name);
                 let all = names.clone().collect::<Vec<_>>().join(", ");
-                Error::Invalid(format!(
+                Error::invalid(format!(
                     "`{name}` is not a preset ({all}){}",
                     text::suggestion(name, names)
                 ))
@@ -128,7 +128,7 @@ impl Profile {
     /// Reads TOML. `origin` names it in errors and in the history.
     pub fn parse(toml: &str, origin: &str) -> Result<Self> {
         text::check_size(origin, toml.len(), Self::LIMIT)?;
-        parse::profile(toml, origin).map_err(Error::Invalid)
+        parse::profile(toml, origin).map_err(Error::invalid)
     }
 
     /// Sets one key for every port, over whatever the profile says.
@@ -136,7 +136,7 @@ impl Profile {
         let value = value.into();
         let origin = format!("{key}={value}");
         assign::insert(&mut self.overrides, key, &value, &origin)
-            .map_err(|why| Error::Invalid(format!("{origin}: {why}")))?;
+            .map_err(|why| Error::invalid(format!("{origin}: {why}")))?;
         self.name = format!("{} {origin}", self.name).trim().to_owned();
         Ok(self)
     }
@@ -145,7 +145,7 @@ impl Profile {
     pub fn assign(self, assignment: &str) -> Result<Self> {
         let (key, value) = assignment
             .split_once('=')
-            .ok_or_else(|| Error::Invalid(format!("`{assignment}` is not KEY=VALUE")))?;
+            .ok_or_else(|| Error::invalid(format!("`{assignment}` is not KEY=VALUE")))?;
         self.set(key.trim(), assign::value(value.trim()))
     }
 
@@ -220,6 +220,6 @@ impl Profile {
 
     fn resolve<'a>(&'a self, sections: impl IntoIterator<Item = &'a Layer>) -> Result<Wanted> {
         resolve::resolve(self.layers.iter().chain(sections).chain([&self.overrides]))
-            .map_err(Error::Invalid)
+            .map_err(Error::invalid)
     }
 }

@@ -10,10 +10,10 @@ use mlxreg_sys::reg::{pfcc, ppcc, qpts, roce_accl};
 use mlxreg_sys::{Layout, Register};
 use serde::{Serialize, Serializer};
 
+use crate::access::Io;
 use crate::counters::Interval;
 use crate::diagnosis::{self, Diagnosis, SwitchEvidence};
-use crate::kernel::ppcc::{request, slots};
-use crate::session::Io;
+use crate::settings::ppcc::{request, slots};
 use crate::{Goal, Host, Note, Plan, PortFacts, Result, Selection, Snapshot, check};
 
 /// All that is known of a host's RoCE. [`Report::to_markdown`] makes the page.

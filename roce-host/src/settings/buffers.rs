@@ -4,68 +4,64 @@
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::{pbmc, pfcc, pmtu, sbcam};
 
-use super::{Draft, Edit, Group, Need, Role, Setting, Stage, flow, headroom, scheduling};
-use crate::error::{Attempt, Failure, if_present};
+use self::BufferOwner::{Firmware, Shared, Software};
+use super::declare::{declare, words};
+use super::{Draft, Edit, Group, Need, Role, Stage, flow, headroom, mtu, scheduling};
+use crate::access::{Area, Io};
 use crate::kernel::dcb::Buffers;
-use crate::session::{Area, Io};
-use crate::{Kind, Record, Scope, Value};
+use crate::model::{Attempt, Failure, if_present};
+use crate::{Detail, Kind, Record, Scope, Typed};
 
-const OWNER: &str = "buffer.owner";
-const SIZES: &str = "buffer.sizes";
-const MAP: &str = "buffer.map";
-const THRESHOLDS: &str = "buffer.thresholds";
-const TOTAL: &str = "buffer.total";
-const CELL: &str = "buffer.cell";
-const SPEED: &str = "buffer.speed";
-const MAX_MTU: &str = "buffer.max_mtu";
+words! {
+    /// Who sizes a port's receive buffers.
+    BufferOwner {
+        /// Firmware, as on a fresh card.
+        Firmware = "firmware",
+        /// The host.
+        Software = "software",
+        /// Both. A card can report this, but it cannot be set.
+        Shared = "shared",
+    }
+}
 
 const NUMBER: Kind = Kind::Int(0, u32::MAX);
 
+declare! {
+    SETTINGS = [
+        BUFFER_OWNER: Key<BufferOwner> = "buffer.owner", Kind::Choice(&[Firmware.word(), Software.word()]),
+            "Who sizes the receive buffers. Setting sizes or the map takes them from firmware.";
+        BUFFER_SIZES: Key<[u32; 8]> = "buffer.sizes", Kind::Eight(&Kind::Int(0, 1 << 24)),
+            "Each receive buffer's size in bytes, rounded down to whole cells.";
+        BUFFER_MAP: Key<[u8; 8]> = "buffer.map", Kind::Eight(&Kind::Int(0, 7)),
+            "The receive buffer of each priority.";
+        BUFFER_THRESHOLDS: Key<[u32; 8]> = "buffer.thresholds", Kind::Eight(&NUMBER),
+            "For each lossless buffer, xoff times 65536 plus xon, in cells; 0 for a lossy one. The driver works them out only now and then.",
+            role(Role::Restored);
+        BUFFER_TOTAL: Key<u32> = "buffer.total", NUMBER, "The bytes that the buffers share.", role(Role::Hint);
+        BUFFER_CELL: Key<u32> = "buffer.cell", NUMBER, "The unit of buffer sizes.", role(Role::Hint);
+        BUFFER_SPEED: Key<u32> = "buffer.speed", NUMBER, "The link's speed, an input to headroom.", role(Role::Hint);
+        BUFFER_MAX_MTU: Key<u32> = "buffer.max_mtu", NUMBER, "The port's largest MTU, an input to headroom.", role(Role::Hint);
+    ];
+}
+
 pub static GROUP: Group = Group {
-    inputs: &["pfc", "mtu"],
-    disturbs: &[OWNER, SIZES, MAP, THRESHOLDS],
+    inputs: &[flow::PFC, mtu::MTU],
+    disturbs: &[BUFFER_OWNER, BUFFER_SIZES, BUFFER_MAP, BUFFER_THRESHOLDS],
     restorable: |values| {
         if !headroom::is_manual(values) {
-            values.retain(|key, _| ![SIZES, MAP, THRESHOLDS].contains(&key.as_str()));
+            values.retain(|key, _| {
+                ![BUFFER_SIZES, BUFFER_MAP, BUFFER_THRESHOLDS].contains(&key.as_str())
+            });
         }
-        values.retain(|key, _| ![TOTAL, CELL, SPEED, MAX_MTU].contains(&key.as_str()));
+        values.retain(|key, _| {
+            ![BUFFER_TOTAL, BUFFER_CELL, BUFFER_SPEED, BUFFER_MAX_MTU].contains(&key.as_str())
+        });
     },
     complete,
     check: headroom::check,
     stage: |_| Stage::Buffers,
     prepare,
-    ..Group::new(
-        Scope::Port,
-        &[
-            Setting::new(
-                OWNER,
-                Kind::Choice(&["firmware", "software"]),
-                "Who sizes the receive buffers. Setting sizes or the map takes them from firmware.",
-            ),
-            Setting::new(
-                SIZES,
-                Kind::Eight(&Kind::Int(0, 1 << 24)),
-                "Each receive buffer's size in bytes, rounded down to whole cells.",
-            ),
-            Setting::new(
-                MAP,
-                Kind::Eight(&Kind::Int(0, 7)),
-                "The receive buffer of each priority.",
-            ),
-            Setting::new(THRESHOLDS, Kind::Eight(&NUMBER), "For each lossless buffer, xoff times 65536 plus xon, in cells; 0 for a lossy one. The driver works them out only now and then.").role(Role::Restored),
-            Setting::new(TOTAL, NUMBER, "The bytes that the buffers share.").role(Role::Hint),
-            Setting::new(CELL, NUMBER, "The unit of buffer sizes.").role(Role::Hint),
-            Setting::new(SPEED, NUMBER, "The link's speed, an input to headroom.").role(Role::Hint),
-            Setting::new(
-                MAX_MTU,
-                NUMBER,
-                "The port's largest MTU, an input to headroom.",
-            )
-            .role(Role::Hint),
-        ],
-        read,
-        write,
-    )
+    ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
 fn live(io: &mut Io) -> Attempt<Buffers> {
@@ -78,14 +74,14 @@ fn live(io: &mut Io) -> Attempt<Buffers> {
     })
 }
 
-fn owner(io: &mut Io) -> Attempt<&'static str> {
+fn owner(io: &mut Io) -> Attempt<BufferOwner> {
     match flow::registers(io)?.get(pfcc::BUF_OWNERSHIP) {
         0 => Err(Failure::Unsupported(
             "this firmware cannot take its buffers back".into(),
         )),
-        1 => Ok("firmware"),
-        2 => Ok("software"),
-        _ => Ok("shared"),
+        1 => Ok(Firmware),
+        2 => Ok(Software),
+        _ => Ok(Shared),
     }
 }
 
@@ -93,40 +89,40 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     let buffers = match live(io) {
         Ok(buffers) => buffers,
         Err(failure) => {
-            return [OWNER, SIZES, MAP]
+            return [BUFFER_OWNER, BUFFER_SIZES, BUFFER_MAP]
                 .iter()
                 .for_each(|key| record.fail(key, &failure));
         }
     };
-    record.set(SIZES, buffers.sizes);
-    record.set(MAP, buffers.map);
-    record.set(TOTAL, buffers.total);
+    record.set(BUFFER_SIZES, buffers.sizes);
+    record.set(BUFFER_MAP, buffers.map);
+    record.set(BUFFER_TOTAL, buffers.total);
     if need.is_glance() {
         return;
     }
     let owner = owner(io);
     if let Err(failure) = &owner {
-        [SIZES, MAP]
+        [BUFFER_SIZES, BUFFER_MAP]
             .iter()
             .for_each(|key| record.bar(key, format!("a change could not be undone: {failure}")));
     }
-    record.put(OWNER, owner);
+    record.put(BUFFER_OWNER, owner);
     let is_manual = headroom::is_manual(&record.settings);
     let plans_sizes = |wanted| {
         is_manual
             || headroom::is_manual(wanted)
-            || wanted.contains_key(SIZES)
-            || wanted.contains_key(MAP)
+            || wanted.contains_key(BUFFER_SIZES)
+            || wanted.contains_key(BUFFER_MAP)
     };
     let is_planned = matches!(need, Need::For(wanted) if plans_sizes(wanted));
     if is_manual || is_planned {
-        record.put(THRESHOLDS, thresholds(io));
+        record.put(BUFFER_THRESHOLDS, thresholds(io));
     }
     if is_planned {
-        record.set(SPEED, io.link().speed().unwrap_or(0));
+        record.set(BUFFER_SPEED, io.link().speed().unwrap_or(0));
         let cell = if_present(io.get(Register::new(&sbcam::LAYOUT)));
         record.put(
-            CELL,
+            BUFFER_CELL,
             cell.map(|reply| {
                 reply
                     .map(|reply| reply.get(sbcam::CAP_CELL_SIZE))
@@ -135,31 +131,43 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
             }),
         );
         record.put(
-            MAX_MTU,
+            BUFFER_MAX_MTU,
             io.get(Register::new(&pmtu::LAYOUT))
-                .map(|reply| reply.get(pmtu::MAX_MTU).saturating_sub(super::mtu::FRAMING)),
+                .map(|reply| reply.get(pmtu::MAX_MTU).saturating_sub(mtu::FRAMING)),
         );
     }
 }
 
-fn complete(draft: &mut Draft) -> Result<(), String> {
+fn complete(draft: &mut Draft) -> Result<(), Detail> {
     draft.skip_unavailable(|key| GROUP.has(key))?;
-    if draft.wanted.contains_key(SIZES) || draft.wanted.contains_key(MAP) {
-        draft.imply(OWNER, "software");
+    if draft.wanted.contains_key(BUFFER_SIZES) || draft.wanted.contains_key(BUFFER_MAP) {
+        draft.imply(BUFFER_OWNER, Software);
     }
-    match draft.wanted.get(OWNER).and_then(Value::text) {
-        Some("software") => [SIZES, MAP].iter().for_each(|key| draft.pin(key)),
-        Some(_) if draft.wanted.contains_key(SIZES) || draft.wanted.contains_key(MAP) => {
+    match draft
+        .wanted
+        .get(BUFFER_OWNER)
+        .and_then(BufferOwner::from_value)
+    {
+        Some(Software) => [BUFFER_SIZES, BUFFER_MAP]
+            .iter()
+            .for_each(|key| draft.pin(key)),
+        Some(_)
+            if draft.wanted.contains_key(BUFFER_SIZES) || draft.wanted.contains_key(BUFFER_MAP) =>
+        {
             return Err(format!(
-                "{SIZES} and {MAP} cannot be set while {OWNER} is firmware"
-            ));
+                "{BUFFER_SIZES} and {BUFFER_MAP} cannot be set while {BUFFER_OWNER} is firmware"
+            )
+            .into());
         }
         _ => {}
     }
     let cell = headroom::cell(&draft.current.settings);
-    if draft.changes(SIZES) && super::is_writable(SIZES, draft.after(SIZES)) {
-        let rounded = draft.after(SIZES).eight().map(|size| size - size % cell);
-        draft.wanted.insert(SIZES.into(), rounded.into());
+    if draft.changes(BUFFER_SIZES) && super::is_writable(BUFFER_SIZES, draft.after(BUFFER_SIZES)) {
+        let rounded = draft
+            .after(BUFFER_SIZES)
+            .eight()
+            .map(|size| size - size % cell);
+        draft.wanted.insert(BUFFER_SIZES.into(), rounded.into());
     }
     Ok(())
 }
@@ -175,7 +183,7 @@ fn prepare(io: &mut Io, edit: &Edit) -> Attempt {
         ..now
     };
     set(io, roomy)?;
-    if owner(io)? == "firmware" {
+    if owner(io)? == Firmware {
         // The driver skips a write that changes nothing, and it takes a write to change the owner.
         let cell = headroom::cell(edit.old);
         let mut nudged = roomy;
@@ -202,7 +210,7 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
         return hand_back(io);
     }
     let target = headroom::buffers(edit.new);
-    if live(io)?.map != target.map || owner(io)? == "firmware" {
+    if live(io)?.map != target.map || owner(io)? == Firmware {
         prepare(io, edit)?;
     }
     // The driver refuses to shrink a buffer that an earlier global pause left marked as lossless,
@@ -219,7 +227,7 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     }
     set(io, target)?;
     edit.wanted
-        .get(THRESHOLDS)
+        .get(BUFFER_THRESHOLDS)
         .map_or(Ok(()), |earlier| set_thresholds(io, earlier.eight()))
 }
 
@@ -269,7 +277,7 @@ fn set(io: &mut Io, buffers: Buffers) -> Attempt {
 }
 
 fn hand_back(io: &mut Io) -> Attempt {
-    if owner(io)? == "firmware" {
+    if owner(io)? == Firmware {
         Ok(())
     } else {
         io.set(pfcc::unchanged().with(pfcc::SET_BUF_OWNERSHIP, 1))

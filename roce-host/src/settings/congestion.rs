@@ -2,57 +2,68 @@
 
 use mlxreg_sys::reg::ppcc::{COUNTER_EN, VALUE, command};
 
-use super::{Algorithm, Draft, Edit, Entries, Group, Need, Role, Setting};
-use crate::error::{Attempt, if_present};
-use crate::kernel::ppcc::{self, DCQCN_SLOT, request};
-use crate::plan::NoteKind;
-use crate::session::Io;
-use crate::{Kind, Record, Scope, Value, text};
+use super::declare::{declare, words};
+use super::ppcc::{self, DCQCN_SLOT, request};
+use super::{Algorithm, Draft, Edit, Entries, Group, Need, Role};
+use crate::access::Io;
+use crate::model::{Attempt, if_present};
+use crate::{Detail, Kind, NoteKind, Record, Scope, Typed, Value, text};
 
-const ALGORITHM: &str = "cc.algorithm";
-const SLOT: &str = "cc.slot";
-const COUNTERS: &str = "cc.counters";
-const PARAM: &str = "cc.param";
-const ID: &str = "cc.id";
+words! {
+    /// Which congestion control a card runs.
+    CcAlgorithm {
+        /// DCQCN alone.
+        Dcqcn = "dcqcn",
+        /// ZTR-RTTCC alone.
+        ZtrRttcc = "ztr-rttcc",
+        /// Whichever of the two the peers choose.
+        Negotiate = "negotiate",
+    }
+}
 
 const NEEDS: &str = "ROCE_CC_LEGACY_DCQCN=0";
 const SLOTS: Entries = Entries::Numbered(15);
 
+declare! {
+    SETTINGS = [
+        CC_ALGORITHM: Key<CcAlgorithm> = "cc.algorithm", Kind::Choice(CcAlgorithm::WORDS),
+            "Short for the slots that force one algorithm, or leave both on for the peers to choose.",
+            role(Role::Shorthand), mlxconfig(NEEDS);
+        CC_SLOT: Family<bool> = "cc.slot", Kind::Bool,
+            "Whether the algorithm in slot N is on. Slot 15 is DCQCN; ZTR-RTTCC is in slot 0.",
+            family(SLOTS), mlxconfig(NEEDS);
+        CC_COUNTERS: Family<bool> = "cc.counters", Kind::Bool,
+            "Whether the algorithm in slot N keeps its counters.",
+            family(SLOTS), mlxconfig(NEEDS);
+        CC_PARAM: Family<u32> = "cc.param", Kind::Int(0, u32::MAX),
+            "An algorithm's parameter, by index or by name, within the limits that firmware reports.",
+            family(Entries::Named("SLOT.PARAMETER")), mlxconfig(NEEDS);
+        CC_ID: Family<u32> = "cc.id", Kind::Int(0, u32::MAX),
+            "The id and version of the algorithm in slot N.",
+            family(SLOTS), role(Role::Hint);
+    ];
+}
+
 pub static GROUP: Group = Group {
     is_everyday: false,
-    disturbs: &[COUNTERS, ID],
+    disturbs: &[CC_COUNTERS, CC_ID],
     registers: |_| vec![ppcc::slots_request()],
     complete,
-    ..Group::new(
-        Scope::Card,
-        &[
-            Setting::new(ALGORITHM, Kind::Choice(&["dcqcn", "ztr-rttcc", "negotiate"]), "Short for the slots that force one algorithm, or leave both on for the peers to choose.")
-                .role(Role::Shorthand)
-                .mlxconfig(NEEDS),
-            Setting::new(SLOT, Kind::Bool, "Whether the algorithm in slot N is on. Slot 15 is DCQCN; ZTR-RTTCC is in slot 0.").family(SLOTS).mlxconfig(NEEDS),
-            Setting::new(COUNTERS, Kind::Bool, "Whether the algorithm in slot N keeps its counters.").family(SLOTS).mlxconfig(NEEDS),
-            Setting::new(PARAM, Kind::Int(0, u32::MAX), "An algorithm's parameter, by index or by name, within the limits that firmware reports.")
-                .family(Entries::Named("SLOT.PARAMETER"))
-                .mlxconfig(NEEDS),
-            Setting::new(ID, Kind::Int(0, u32::MAX), "The id and version of the algorithm in slot N.").family(SLOTS).role(Role::Hint),
-        ],
-        read,
-        write,
-    )
+    ..Group::new(Scope::Card, SETTINGS, read, write)
 };
 
 /// The key that says which algorithm a parameter's index belongs to.
 pub fn guard_of(key: &str) -> Option<String> {
     Some(format!(
-        "{ID}.{}",
-        key.strip_prefix(PARAM)?.split('.').nth(1)?
+        "{CC_ID}.{}",
+        key.strip_prefix(CC_PARAM)?.split('.').nth(1)?
     ))
 }
 
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
     if let Err(failure) = read_slots(io, need, record) {
         record.settings.retain(|key, _| !GROUP.has(key));
-        [ALGORITHM, SLOT, COUNTERS, PARAM]
+        [CC_ALGORITHM, CC_SLOT, CC_COUNTERS, CC_PARAM]
             .iter()
             .for_each(|key| record.fail(key, &failure));
     }
@@ -61,18 +72,19 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
 fn read_slots(io: &mut Io, need: &Need, record: &mut Record) -> Attempt {
     record.algorithms.clear();
     let slots = ppcc::slots(io)?;
-    let needs_values = |slot: u32| slot != DCQCN_SLOT && need.includes(&format!("{PARAM}.{slot}."));
+    let needs_values =
+        |slot: u32| slot != DCQCN_SLOT && need.includes(&format!("{CC_PARAM}.{slot}."));
     io.fetch(slots.iter().flat_map(|&(slot, _)| {
         let values = needs_values(slot).then(|| ppcc::values_request(slot));
         [ppcc::state_request(slot)].into_iter().chain(values)
     }));
     for (slot, id) in slots {
         let state = io.get(ppcc::state_request(slot))?;
-        record.set(format!("{SLOT}.{slot}"), state.get(VALUE) == 1);
+        record.set(format!("{CC_SLOT}.{slot}"), state.get(VALUE) == 1);
         let mut values = Vec::new();
         if slot != DCQCN_SLOT {
-            record.set(format!("{COUNTERS}.{slot}"), state.get(COUNTER_EN) == 1);
-            record.set(format!("{ID}.{slot}"), id);
+            record.set(format!("{CC_COUNTERS}.{slot}"), state.get(COUNTER_EN) == 1);
+            record.set(format!("{CC_ID}.{slot}"), id);
         }
         if needs_values(slot) {
             values = if_present(ppcc::parameter_values(io, slot))?.unwrap_or_default();
@@ -80,16 +92,20 @@ fn read_slots(io: &mut Io, need: &Need, record: &mut Record) -> Attempt {
         values
             .iter()
             .enumerate()
-            .for_each(|(index, &value)| record.set(format!("{PARAM}.{slot}.{index}"), value));
+            .for_each(|(index, &value)| record.set(format!("{CC_PARAM}.{slot}.{index}"), value));
         // Each description is a command of its own, so only a parameter that differs asks for them.
         let differs = |(key, value): (&String, &Value)| {
-            key.starts_with(&format!("{PARAM}.{slot}.")) && record.settings.get(key) != Some(value)
+            key.starts_with(&format!("{CC_PARAM}.{slot}."))
+                && record.settings.get(key) != Some(value)
         };
         let (name, limits) = match need {
             Need::Glance | Need::All => (false, false),
             Need::Named => (true, false),
             Need::Described => (true, true),
-            Need::For(wanted) => (wanted.contains_key(ALGORITHM), wanted.iter().any(differs)),
+            Need::For(wanted) => (
+                wanted.contains_key(CC_ALGORITHM),
+                wanted.iter().any(differs),
+            ),
         };
         if name || limits {
             let described = if limits { values.len() as u32 } else { 0 };
@@ -110,38 +126,38 @@ pub(crate) fn read_only_parameters(record: &Record) -> impl Iterator<Item = Stri
         let parameters = algorithm.parameters.iter().enumerate();
         parameters
             .filter(|(_, parameter)| !parameter.writable)
-            .map(|(index, _)| format!("{PARAM}.{}.{index}", algorithm.slot))
+            .map(|(index, _)| format!("{CC_PARAM}.{}.{index}", algorithm.slot))
     })
 }
 
 /// Marks what a stored record cannot answer, because it has slots but does not describe them.
 pub(crate) fn mark_undescribed(record: &mut Record) {
     if record.algorithms.is_empty() && record.settings.keys().any(|key| GROUP.has(key)) {
-        for key in [ALGORITHM, PARAM] {
+        for key in [CC_ALGORITHM, CC_PARAM] {
             let why = "the snapshot does not describe the algorithms";
             record.unreadable.insert(key.into(), why.into());
         }
     }
 }
 
-fn complete(draft: &mut Draft) -> Result<(), String> {
+fn complete(draft: &mut Draft) -> Result<(), Detail> {
     choose_algorithm(draft)?;
     let keys: Vec<String> = draft
         .wanted
         .keys()
-        .filter(|key| key.starts_with(PARAM) && draft.changes(key))
+        .filter(|key| key.starts_with(CC_PARAM) && draft.changes(key))
         .cloned()
         .collect();
     keys.iter()
         .try_for_each(|key| resolve_parameter(draft, key))
 }
 
-fn choose_algorithm(draft: &mut Draft) -> Result<(), String> {
+fn choose_algorithm(draft: &mut Draft) -> Result<(), Detail> {
     let algorithms = &draft.current.algorithms;
     let Some(choice) = draft
         .wanted
-        .get(ALGORITHM)
-        .map(Value::to_string)
+        .get(CC_ALGORITHM)
+        .and_then(CcAlgorithm::from_value)
         .filter(|_| !algorithms.is_empty())
     else {
         return Ok(());
@@ -155,23 +171,23 @@ fn choose_algorithm(draft: &mut Draft) -> Result<(), String> {
         .iter()
         .find(|algorithm| is_rtt(algorithm))
         .map(|algorithm| algorithm.slot);
-    if rtt.is_none() && choice != "dcqcn" {
-        return draft.skip(ALGORITHM, NoteKind::Skipped, "no slot holds ZTR-RTTCC");
+    if rtt.is_none() && choice != CcAlgorithm::Dcqcn {
+        return draft.skip(CC_ALGORITHM, NoteKind::Skipped, "no slot holds ZTR-RTTCC");
     }
     for &Algorithm { slot, .. } in algorithms {
         let on = if slot == DCQCN_SLOT {
-            choice != "ztr-rttcc"
+            choice != CcAlgorithm::ZtrRttcc
         } else {
-            Some(slot) == rtt && choice != "dcqcn"
+            Some(slot) == rtt && choice != CcAlgorithm::Dcqcn
         };
-        draft.translate(ALGORITHM, format!("{SLOT}.{slot}"), on.into());
+        draft.translate(CC_ALGORITHM, format!("{CC_SLOT}.{slot}"), on.into());
     }
     Ok(())
 }
 
 /// Turns a name into an index, and refuses what firmware would silently ignore.
-fn resolve_parameter(draft: &mut Draft, key: &str) -> Result<(), String> {
-    let (slot, name) = key[PARAM.len()..]
+fn resolve_parameter(draft: &mut Draft, key: &str) -> Result<(), Detail> {
+    let (slot, name) = key[CC_PARAM.len()..]
         .trim_start_matches('.')
         .split_once('.')
         .unwrap_or_default();
@@ -183,7 +199,7 @@ fn resolve_parameter(draft: &mut Draft, key: &str) -> Result<(), String> {
     else {
         return Ok(());
     };
-    if draft.changes(&format!("{ID}.{slot}")) {
+    if draft.changes(&format!("{CC_ID}.{slot}")) {
         let why = format!(
             "slot {slot} now holds another algorithm or version ({})",
             algorithm.name
@@ -211,24 +227,31 @@ fn resolve_parameter(draft: &mut Draft, key: &str) -> Result<(), String> {
         // A snapshot also holds the parameters that only report.
         draft.wanted.remove(key);
     } else if !parameter.writable {
-        return Err(format!("{key}: {} is read-only", parameter.name));
+        return Err(Detail::about(
+            key,
+            format!("{} is read-only", parameter.name),
+        ));
     } else if value
         .int()
         .is_some_and(|value| !(parameter.min..=parameter.max).contains(&value))
     {
-        return Err(format!(
-            "{key}: {} takes {} to {}, not {value}",
-            parameter.name, parameter.min, parameter.max
+        return Err(Detail::about(
+            key,
+            format!(
+                "{} takes {} to {}, not {value}",
+                parameter.name, parameter.min, parameter.max
+            ),
         ));
     } else {
-        draft.translate(key, format!("{PARAM}.{slot}.{index}"), value);
+        draft.translate(key, format!("{CC_PARAM}.{slot}.{index}"), value);
     }
     Ok(())
 }
 
 /// Enables before it disables, so that some algorithm is always on.
 fn write(io: &mut Io, edit: &Edit) -> Attempt {
-    let [on, counters] = [SLOT, COUNTERS].map(|family| move |slot: u32| format!("{family}.{slot}"));
+    let [on, counters] =
+        [CC_SLOT, CC_COUNTERS].map(|family| move |slot: u32| format!("{family}.{slot}"));
     let is_on = |slot| edit.after(&on(slot)).int() == Some(1);
     // Counters can be switched only by the command that enables a slot.
     let needs_enable =
@@ -240,8 +263,8 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
         )?;
     }
     for key in edit.wanted.keys() {
-        let place = key
-            .strip_prefix("cc.param.")
+        let place = keys::CC_PARAM
+            .entry_of(key)
             .and_then(|entry| entry.split_once('.'));
         if let Some((Ok(slot), Ok(index))) =
             place.map(|(slot, index)| (slot.parse(), index.parse()))

@@ -3,23 +3,46 @@
 use mlxreg_sys::reg::dcbx_param;
 use mlxreg_sys::{Field, Register};
 
-use super::{Edit, Group, Need, Role, Setting, Stage, scheduling};
-use crate::error::Attempt;
+use super::declare::{declare, words};
+use super::{Edit, Group, Need, Role, Stage, scheduling};
+use crate::access::{Area, Io};
 use crate::kernel::dcb::DcbxMode;
-use crate::session::{Area, Io};
+use crate::model::Attempt;
 use crate::{Kind, Record, Scope, Value};
 
-const OWNER: &str = "dcbx";
+words! {
+    /// Who decides a port's PFC and ETS.
+    DcbxOwner {
+        /// The host.
+        Host = "host",
+        /// Firmware, which takes them from the switch.
+        Firmware = "firmware",
+    }
+}
+
+declare! {
+    SETTINGS = [
+        DCBX: Key<DcbxOwner> = "dcbx", Kind::Choice(DcbxOwner::WORDS),
+            "Who decides PFC and ETS. Firmware takes them from the switch.",
+            mlxconfig("LLDP_NB_DCBX=1, LLDP_NB_RX_MODE=2 and LLDP_NB_TX_MODE=2");
+        DCBX_VERSION: Key<u8> = "dcbx_version", Kind::Int(0, 7),
+            "The DCBX dialects that firmware speaks.",
+            role(Role::Restored);
+        DCBX_WILLING: Key<u8> = "dcbx_willing", Kind::Int(0, 1),
+            "Whether firmware adopts the switch's settings.",
+            role(Role::Restored);
+    ];
+}
 
 /// The driver overwrites these when the owner changes.
 const FIELDS: [(&str, Field); 2] = [
-    ("dcbx_version", dcbx_param::VERSION_ADMIN),
-    ("dcbx_willing", dcbx_param::WILLING_ADMIN),
+    (DCBX_VERSION, dcbx_param::VERSION_ADMIN),
+    (DCBX_WILLING, dcbx_param::WILLING_ADMIN),
 ];
 
 pub static GROUP: Group = Group {
-    disturbs: &[OWNER, FIELDS[0].0, FIELDS[1].0],
-    registers: |need| Vec::from_iter(need.includes(OWNER).then(request)),
+    disturbs: &[DCBX, DCBX_VERSION, DCBX_WILLING],
+    registers: |need| Vec::from_iter(need.includes(DCBX).then(request)),
     stage: |edit| {
         if is_host(edit) {
             Stage::TakeOver
@@ -27,35 +50,11 @@ pub static GROUP: Group = Group {
             Stage::HandOver
         }
     },
-    ..Group::new(
-        Scope::Port,
-        &[
-            Setting::new(
-                OWNER,
-                Kind::Choice(&["host", "firmware"]),
-                "Who decides PFC and ETS. Firmware takes them from the switch.",
-            )
-            .mlxconfig("LLDP_NB_DCBX=1, LLDP_NB_RX_MODE=2 and LLDP_NB_TX_MODE=2"),
-            Setting::new(
-                FIELDS[0].0,
-                Kind::Int(0, 7),
-                "The DCBX dialects that firmware speaks.",
-            )
-            .role(Role::Restored),
-            Setting::new(
-                FIELDS[1].0,
-                Kind::Int(0, 1),
-                "Whether firmware adopts the switch's settings.",
-            )
-            .role(Role::Restored),
-        ],
-        read,
-        write,
-    )
+    ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
 fn is_host(edit: &Edit) -> bool {
-    edit.after(OWNER).text() == Some("host")
+    *edit.after(DCBX) == DcbxOwner::Host.into()
 }
 
 fn mode(io: &mut Io) -> Attempt<DcbxMode> {
@@ -71,16 +70,16 @@ fn request() -> Register {
 
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
     record.put(
-        OWNER,
+        DCBX,
         mode(io).map(|mode| {
             if mode.contains(DcbxMode::HOST) {
-                "host"
+                DcbxOwner::Host
             } else {
-                "firmware"
+                DcbxOwner::Firmware
             }
         }),
     );
-    if need.includes(OWNER) && record.settings.contains_key(OWNER) {
+    if need.includes(DCBX) && record.settings.contains_key(DCBX) {
         for (key, field) in FIELDS {
             record.put(key, io.get(request()).map(|reply| reply.get(field)));
         }
@@ -88,7 +87,7 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
 }
 
 fn write(io: &mut Io, edit: &Edit) -> Attempt {
-    if edit.changes(OWNER) {
+    if edit.changes(DCBX) {
         // Only 0 means firmware: the driver refuses the mode that it reports for it.
         let mode = if is_host(edit) {
             mode(io)? | DcbxMode::HOST

@@ -1,60 +1,65 @@
 //! ECN, CNP marking and DCQCN's parameters: through OFED's sysfs, or else through debugfs.
 
-use super::{Draft, Edit, Group, Need, Setting};
-use crate::error::{Attempt, Failure};
-use crate::session::Io;
-use crate::{Kind, Record, Scope, Value};
+use super::declare::declare;
+use super::{Draft, Edit, Group, Need};
+use crate::access::Io;
+use crate::model::{Attempt, Failure};
+use crate::{Detail, Kind, Priorities, Record, Scope, Value};
 
 const ANY: Kind = Kind::Int(0, u32::MAX);
 const DSCP: Kind = Kind::Int(0, 63);
 
 /// The keys that turn ECN on for each priority, and their folders in OFED's sysfs.
-const POINTS: [(&str, &str); 2] = [("ecn.rp", "roce_rp"), ("ecn.np", "roce_np")];
+const POINTS: [(&str, &str); 2] = [(ECN_RP, "roce_rp"), (ECN_NP, "roce_np")];
 
 /// A number and a flag that the driver writes together: writing the number gives the flag the
 /// value here, and writing the flag makes the number 0.
 const COUPLED: [(&str, &str, bool); 2] = [
-    ("cnp.priority", "cnp.copy_priority", false),
-    ("rtt_response.dscp", "rtt_response.fixed", true),
+    (CNP_PRIORITY, CNP_COPY_PRIORITY, false),
+    (RTT_RESPONSE_DSCP, RTT_RESPONSE_FIXED, true),
 ];
 
 macro_rules! parameters {
-    ($($key:literal, $kind:expr, $ofed:literal, $debugfs:literal, $help:literal;)*) => {
-        const SETTINGS: &[Setting] = &[
-            Setting::new(POINTS[0].0, Kind::Priorities, "OFED only: the priorities that slow down when a CNP arrives.")
-                .mlxconfig("the priority in ROCE_CC_PRIO_MASK"),
-            Setting::new(POINTS[1].0, Kind::Priorities, "OFED only: the priorities that answer an ECN mark with a CNP.")
-                .mlxconfig("the priority in ROCE_CC_PRIO_MASK"),
-            $(Setting::new($key, $kind, $help)),*
-        ];
+    ($($name:ident: $type:ty = $key:literal, $kind:expr, $ofed:literal, $debugfs:literal, $help:literal;)*) => {
+        declare! {
+            SETTINGS = [
+                ECN_RP: Key<Priorities> = "ecn.rp", Kind::Priorities,
+                    "OFED only: the priorities that slow down when a CNP arrives.",
+                    mlxconfig("the priority in ROCE_CC_PRIO_MASK");
+                ECN_NP: Key<Priorities> = "ecn.np", Kind::Priorities,
+                    "OFED only: the priorities that answer an ECN mark with a CNP.",
+                    mlxconfig("the priority in ROCE_CC_PRIO_MASK");
+                $($name: Key<$type> = $key, $kind, $help;)*
+            ];
+        }
         /// Each key, with its file in OFED's sysfs, if it has one, and in debugfs.
         const FILES: &[(&str, &str, &str)] = &[$(($key, $ofed, $debugfs)),*];
     };
 }
 
 parameters! {
-    "cnp.dscp", DSCP, "roce_np/cnp_dscp", "np_cnp_dscp", "The DSCP of the CNPs that the port sends.";
-    "cnp.priority", Kind::Int(0, 7), "roce_np/cnp_802p_prio", "np_cnp_prio", "Their priority.";
-    "cnp.copy_priority", Kind::Bool, "", "np_cnp_prio_mode", "Whether a CNP takes the marked packet's priority instead.";
-    "cnp.min_interval_us", ANY, "roce_np/min_time_between_cnps", "np_min_time_between_cnps", "The least time between two CNPs for a flow.";
-    "rtt_response.dscp", DSCP, "", "rtt_resp_dscp", "The DSCP of replies to round-trip probes.";
-    "rtt_response.fixed", Kind::Bool, "", "rtt_resp_dscp_valid", "Whether that DSCP is used.";
-    "dcqcn.clamp_target_rate", Kind::Bool, "roce_rp/clamp_tgt_rate", "rp_clamp_tgt_rate", "Whether every CNP resets the target rate.";
-    "dcqcn.clamp_after_timer", Kind::Bool, "roce_rp/clamp_tgt_rate_after_time_inc", "rp_clamp_tgt_rate_ati", "Whether a CNP resets it after a timed increase.";
-    "dcqcn.time_reset_us", ANY, "roce_rp/rpg_time_reset", "rp_time_reset", "The time between rate increases.";
-    "dcqcn.byte_reset", ANY, "roce_rp/rpg_byte_reset", "rp_byte_reset", "The data sent between rate increases.";
-    "dcqcn.threshold", ANY, "roce_rp/rpg_threshold", "rp_threshold", "The increases before the next, faster stage.";
-    "dcqcn.ai_rate_mbps", ANY, "roce_rp/rpg_ai_rate", "rp_ai_rate", "The step of additive increase.";
-    "dcqcn.hai_rate_mbps", ANY, "roce_rp/rpg_hai_rate", "rp_hai_rate", "The step of hyper increase.";
-    "dcqcn.min_rate_mbps", ANY, "roce_rp/rpg_min_rate", "rp_min_rate", "The lowest rate of a flow.";
-    "dcqcn.max_rate_mbps", ANY, "roce_rp/rpg_max_rate", "rp_max_rate", "The highest rate of a flow, or 0 for no limit.";
-    "dcqcn.gd", ANY, "roce_rp/rpg_gd", "rp_gd", "Log2 of the divisor of alpha in a decrease.";
-    "dcqcn.min_decrease_percent", ANY, "roce_rp/rpg_min_dec_fac", "rp_min_dec_fac", "The least share of its rate that a flow keeps in one decrease.";
-    "dcqcn.first_cnp_rate_mbps", ANY, "roce_rp/rate_to_set_on_first_cnp", "rp_rate_to_set_on_first_cnp", "The rate after the first CNP, or 0 for the usual decrease.";
-    "dcqcn.alpha_g", ANY, "roce_rp/dce_tcp_g", "rp_dce_tcp_g", "The weight of alpha's history, in 1024ths.";
-    "dcqcn.alpha_period_us", ANY, "roce_rp/dce_tcp_rtt", "rp_dce_tcp_rtt", "The time between updates of alpha.";
-    "dcqcn.initial_alpha", ANY, "roce_rp/initial_alpha_value", "rp_initial_alpha_value", "Alpha at the first CNP, in 1024ths.";
-    "dcqcn.reduce_period_us", ANY, "roce_rp/rate_reduce_monitor_period", "rp_rate_reduce_monitor_period", "The least time between two decreases.";
+    CNP_DSCP: u8 = "cnp.dscp", DSCP, "roce_np/cnp_dscp", "np_cnp_dscp", "The DSCP of the CNPs that the port sends.";
+    CNP_PRIORITY: u8 = "cnp.priority", Kind::Int(0, 7), "roce_np/cnp_802p_prio", "np_cnp_prio", "Their priority.";
+    CNP_COPY_PRIORITY: bool = "cnp.copy_priority", Kind::Bool, "", "np_cnp_prio_mode", "Whether a CNP takes the marked packet's priority instead.";
+    CNP_MIN_INTERVAL_US: u32 = "cnp.min_interval_us", ANY, "roce_np/min_time_between_cnps", "np_min_time_between_cnps", "The least time between two CNPs for a flow.";
+    RTT_RESPONSE_DSCP: u8 = "rtt_response.dscp", DSCP, "", "rtt_resp_dscp", "The DSCP of replies to round-trip probes.";
+    RTT_RESPONSE_FIXED: bool = "rtt_response.fixed", Kind::Bool, "", "rtt_resp_dscp_valid", "Whether that DSCP is used.";
+    DCQCN_CLAMP_TARGET_RATE: bool = "dcqcn.clamp_target_rate", Kind::Bool, "roce_rp/clamp_tgt_rate", "rp_clamp_tgt_rate", "Whether every CNP resets the target rate.";
+    DCQCN_CLAMP_AFTER_TIMER: bool = "dcqcn.clamp_after_timer", Kind::Bool, "roce_rp/clamp_tgt_rate_after_time_inc", "rp_clamp_tgt_rate_ati", "Whether a CNP resets it after a timed increase.";
+    DCQCN_TIME_RESET_US: u32 = "dcqcn.time_reset_us", ANY, "roce_rp/rpg_time_reset", "rp_time_reset", "The time between rate increases.";
+    DCQCN_BYTE_RESET: u32 = "dcqcn.byte_reset", ANY, "roce_rp/rpg_byte_reset", "rp_byte_reset", "The data sent between rate increases.";
+    DCQCN_THRESHOLD: u32 = "dcqcn.threshold", ANY, "roce_rp/rpg_threshold", "rp_threshold", "The increases before the next, faster stage.";
+    DCQCN_AI_RATE_MBPS: u32 = "dcqcn.ai_rate_mbps", ANY, "roce_rp/rpg_ai_rate", "rp_ai_rate", "The step of additive increase.";
+    DCQCN_HAI_RATE_MBPS: u32 = "dcqcn.hai_rate_mbps", ANY, "roce_rp/rpg_hai_rate", "rp_hai_rate", "The step of hyper increase.";
+    DCQCN_MIN_RATE_MBPS: u32 = "dcqcn.min_rate_mbps", ANY, "roce_rp/rpg_min_rate", "rp_min_rate", "The lowest rate of a flow.";
+    DCQCN_MAX_RATE_MBPS: u32 = "dcqcn.max_rate_mbps", ANY, "roce_rp/rpg_max_rate", "rp_max_rate", "The highest rate of a flow, or 0 for no limit.";
+    DCQCN_GD: u32 = "dcqcn.gd", ANY, "roce_rp/rpg_gd", "rp_gd", "Log2 of the divisor of alpha in a decrease.";
+    DCQCN_MIN_DECREASE_PERCENT: u32 = "dcqcn.min_decrease_percent", ANY, "roce_rp/rpg_min_dec_fac", "rp_min_dec_fac", "The least share of its rate that a flow keeps in one decrease.";
+    DCQCN_FIRST_CNP_RATE_MBPS: u32 = "dcqcn.first_cnp_rate_mbps", ANY, "roce_rp/rate_to_set_on_first_cnp", "rp_rate_to_set_on_first_cnp", "The rate after the first CNP, or 0 for the usual decrease.";
+    DCQCN_ALPHA_G: u32 = "dcqcn.alpha_g", ANY, "roce_rp/dce_tcp_g", "rp_dce_tcp_g", "The weight of alpha's history, in 1024ths.";
+    DCQCN_ALPHA_PERIOD_US: u32 = "dcqcn.alpha_period_us", ANY, "roce_rp/dce_tcp_rtt", "rp_dce_tcp_rtt", "The time between updates of alpha.";
+    DCQCN_INITIAL_ALPHA: u32 = "dcqcn.initial_alpha", ANY, "roce_rp/initial_alpha_value", "rp_initial_alpha_value", "Alpha at the first CNP, in 1024ths.";
+    DCQCN_REDUCE_PERIOD_US: u32 = "dcqcn.reduce_period_us", ANY, "roce_rp/rate_reduce_monitor_period", "rp_rate_reduce_monitor_period", "The least time between two decreases.";
 }
 
 pub static GROUP: Group = Group {
@@ -146,7 +151,7 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     }
 }
 
-fn complete(draft: &mut Draft) -> Result<(), String> {
+fn complete(draft: &mut Draft) -> Result<(), Detail> {
     let current = draft.current;
     if current.device.shares_rdma_device {
         // debugfs has one folder for a hardware bond, under its first port.
@@ -167,7 +172,7 @@ fn complete(draft: &mut Draft) -> Result<(), String> {
     Ok(())
 }
 
-fn check(edit: &Edit) -> Result<(), String> {
+fn check(edit: &Edit) -> Result<(), Detail> {
     for (number, flag, usual) in COUPLED
         .into_iter()
         .filter(|(number, flag, _)| edit.changes(number) || edit.changes(flag))
@@ -183,7 +188,8 @@ fn check(edit: &Edit) -> Result<(), String> {
                 return Err(format!(
                     "{which}the driver can turn {flag} {} only with {number} = 0",
                     edit.after(flag)
-                ));
+                )
+                .into());
             }
         }
     }

@@ -4,72 +4,98 @@
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::pfcc;
 
-use super::{Draft, Edit, Group, Need, Rivals, Role, Setting, Stage, headroom};
-use crate::error::{Attempt, Failure};
+use super::buffers::{BUFFER_MAP, BUFFER_OWNER, BUFFER_SIZES, BUFFER_THRESHOLDS};
+use super::dcbx::DCBX;
+use super::declare::{declare, words};
+use super::mtu::MTU;
+use super::{Draft, Edit, Group, Need, Rivals, Role, Stage, headroom};
+use crate::access::{Area, Io};
 use crate::kernel::dcb::Pfc;
-use crate::session::{Area, Io};
-use crate::{Kind, Record, Scope, Value};
+use crate::model::{Attempt, Failure};
+use crate::{Detail, Kind, Priorities, Record, Scope, Typed, Value};
 
-const PFC: &str = "pfc";
-const PFC_RX: &str = "pfc_rx";
-const PAUSE: &str = "pause";
-const CABLE: &str = "cable_length";
-const STALL_MS: &str = "pfc_stall_ms";
-const STALL_WARNING_MS: &str = "pfc_stall_warning_ms";
+words! {
+    /// The directions in which global pause is on.
+    Pause {
+        /// Neither.
+        Off = "off",
+        /// Pause frames are obeyed.
+        Rx = "rx",
+        /// Pause frames are sent.
+        Tx = "tx",
+        /// They are obeyed and sent.
+        Both = "both",
+    }
+}
 
-/// Indexed by rx + 2 * tx.
-pub const PAUSES: [&str; 4] = ["off", "rx", "tx", "both"];
+impl Pause {
+    /// The setting for these directions.
+    pub fn of(rx: bool, tx: bool) -> Self {
+        [[Self::Off, Self::Tx], [Self::Rx, Self::Both]][usize::from(rx)][usize::from(tx)]
+    }
+
+    /// Whether pause frames are obeyed, and whether they are sent.
+    pub fn directions(self) -> (bool, bool) {
+        (
+            matches!(self, Self::Rx | Self::Both),
+            matches!(self, Self::Tx | Self::Both),
+        )
+    }
+}
+
+declare! {
+    SETTINGS = [
+        PFC: Key<Priorities> = "pfc", Kind::Priorities,
+            "The priorities that have PFC; `\"roce\"` is the one that carries RoCE. A change drops the link once, and turning PFC on turns global pause off.",
+            rivals(Rivals::LldpadAndFirmware), dropping_link(), uncovered("the port is not made lossless");
+        PFC_RX: Key<Priorities> = "pfc_rx", Kind::Priorities,
+            "The priorities whose PFC frames are obeyed. It follows `pfc` unless it is named.",
+            rivals(Rivals::LldpadAndFirmware), following(PFC);
+        PAUSE: Key<Pause> = "pause", Kind::Choice(Pause::WORDS),
+            "Global pause, which cannot be on together with PFC.";
+        CABLE_LENGTH: Key<u32> = "cable_length", Kind::Int(1, 999),
+            "Metres of cable, from which the driver works out headroom once buffers are set by hand.";
+    ];
+    STALL_SETTINGS = [
+        PFC_STALL_MS: Key<u32> = "pfc_stall_ms", Kind::Int(0, 8000),
+            "How long a stalled NIC keeps sending pause frames: 80 to 8000 ms, or 0 for ever.",
+            rule(check_stall);
+        PFC_STALL_WARNING_MS: Key<u32> = "pfc_stall_warning_ms", Kind::Int(0, 0xffff),
+            "When a stall is counted as a warning. The driver resets it with the timeout.",
+            role(Role::Restored);
+    ];
+}
 
 pub static GROUP: Group = Group {
-    inputs: &["dcbx", "mtu"],
-    disturbs: &[PFC, PFC_RX, PAUSE, "buffer.owner", "buffer.sizes", "buffer.map", "buffer.thresholds"],
+    inputs: &[DCBX, MTU],
+    disturbs: &[
+        PFC,
+        PFC_RX,
+        PAUSE,
+        BUFFER_OWNER,
+        BUFFER_SIZES,
+        BUFFER_MAP,
+        BUFFER_THRESHOLDS,
+    ],
     registers: |need| Vec::from_iter((!need.is_glance()).then(request)),
     complete,
     check: headroom::check,
     stage: |_| Stage::Flow,
-    ..Group::new(
-        Scope::Port,
-        &[
-            Setting::new(PFC, Kind::Priorities, "The priorities that have PFC; `\"roce\"` is the one that carries RoCE. A change drops the link once, and turning PFC on turns global pause off.")
-                .rivals(Rivals::LldpadAndFirmware)
-                .dropping_link()
-                .uncovered("the port is not made lossless"),
-            Setting::new(PFC_RX, Kind::Priorities, "The priorities whose PFC frames are obeyed. It follows `pfc` unless it is named.")
-                .rivals(Rivals::LldpadAndFirmware),
-            Setting::new(PAUSE, Kind::Choice(&PAUSES), "Global pause, which cannot be on together with PFC."),
-            Setting::new(CABLE, Kind::Int(1, 999), "Metres of cable, from which the driver works out headroom once buffers are set by hand."),
-        ],
-        read,
-        write,
-    )
+    ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
 pub static STALL: Group = Group {
     is_everyday: false,
-    disturbs: &[STALL_WARNING_MS],
-    ..Group::new(
-        Scope::Port,
-        &[
-            Setting::new(
-                STALL_MS,
-                Kind::Int(0, 8000),
-                "How long a stalled NIC keeps sending pause frames: 80 to 8000 ms, or 0 for ever.",
-            )
-            .rule(|ms| match ms.int() {
-                Some(1..80) => Err("it must be 0 for off, or 80 to 8000".into()),
-                _ => Ok(()),
-            }),
-            Setting::new(
-                STALL_WARNING_MS,
-                Kind::Int(0, 0xffff),
-                "When a stall is counted as a warning. The driver resets it with the timeout.",
-            )
-            .role(Role::Restored),
-        ],
-        read_stall,
-        write_stall,
-    )
+    disturbs: &[PFC_STALL_WARNING_MS],
+    ..Group::new(Scope::Port, STALL_SETTINGS, read_stall, write_stall)
 };
+
+fn check_stall(ms: &Value) -> Result<(), String> {
+    match ms.int() {
+        Some(1..80) => Err("it must be 0 for off, or 80 to 8000".into()),
+        _ => Ok(()),
+    }
+}
 
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
     let pfc = io.dcb().state().and_then(|state| {
@@ -89,7 +115,7 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     record.set(PFC, Value::from_mask(pfc.enabled));
     let cable = (pfc.cable_length != 0).then_some(u32::from(pfc.cable_length));
     record.put(
-        CABLE,
+        CABLE_LENGTH,
         cable.ok_or_else(|| Failure::Unsupported("this card's buffers cannot be managed".into())),
     );
     let pause = if need.is_glance() {
@@ -101,10 +127,7 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
         );
         pause(io)
     };
-    record.put(
-        PAUSE,
-        pause.map(|(rx, tx)| PAUSES[usize::from(rx) + 2 * usize::from(tx)]),
-    );
+    record.put(PAUSE, pause.map(|(rx, tx)| Pause::of(rx, tx)));
 }
 
 fn request() -> Register {
@@ -134,13 +157,10 @@ fn pause(io: &mut Io) -> Attempt<(bool, bool)> {
 }
 
 fn directions(pause: &Value) -> (bool, bool) {
-    (
-        matches!(pause.text(), Some("rx" | "both")),
-        matches!(pause.text(), Some("tx" | "both")),
-    )
+    Pause::from_value(pause).map_or((false, false), Pause::directions)
 }
 
-fn complete(draft: &mut Draft) -> Result<(), String> {
+fn complete(draft: &mut Draft) -> Result<(), Detail> {
     draft.skip_unavailable(|key| GROUP.has(key))?;
     if let Some(pfc) = draft.wanted.get(PFC).cloned() {
         draft.imply(PFC_RX, pfc);
@@ -149,7 +169,7 @@ fn complete(draft: &mut Draft) -> Result<(), String> {
         .iter()
         .any(|key| draft.wanted.get(*key).is_some_and(|set| set.mask() != 0))
     {
-        draft.imply(PAUSE, "off");
+        draft.imply(PAUSE, Pause::Off);
     }
     let has_pause = directions(draft.after(PAUSE)) != (false, false);
     let pfc = Value::from_mask(draft.after(PFC).mask() | draft.after(PFC_RX).mask());
@@ -163,8 +183,9 @@ fn complete(draft: &mut Draft) -> Result<(), String> {
         && (draft.changes(PAUSE) || draft.changes(PFC))
     {
         return Err(format!(
-            "global pause cannot be on together with PFC (priority {pfc}); add `pfc = []`"
-        ));
+            "global pause cannot be on together with PFC (priority {pfc}); add `{PFC} = []`"
+        )
+        .into());
     }
     Ok(())
 }
@@ -174,8 +195,8 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     if wanted_pause == (false, false) && edit.changes(PAUSE) {
         io.change_ethtool().set_pause(wanted_pause)?;
     }
-    if edit.changes(PFC) || edit.changes(CABLE) {
-        let cable_length = edit.after(CABLE).int().unwrap_or(0) as u16;
+    if edit.changes(PFC) || edit.changes(CABLE_LENGTH) {
+        let cable_length = edit.after(CABLE_LENGTH).int().unwrap_or(0) as u16;
         io.change_dcb(Area::Port).set_pfc(Pfc {
             enabled: edit.after(PFC).mask(),
             cable_length,
@@ -202,20 +223,20 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
 }
 
 fn read_stall(io: &mut Io, _: &Need, record: &mut Record) {
-    record.put(STALL_MS, io.ethtool().stall_timeout_ms().map(u32::from));
-    if record.settings.contains_key(STALL_MS) {
+    record.put(PFC_STALL_MS, io.ethtool().stall_timeout_ms().map(u32::from));
+    if record.settings.contains_key(PFC_STALL_MS) {
         record.put(
-            STALL_WARNING_MS,
+            PFC_STALL_WARNING_MS,
             registers(io).map(|pfcc| pfcc.get(pfcc::DEVICE_STALL_MINOR_WATERMARK)),
         );
     }
 }
 
 fn write_stall(io: &mut Io, edit: &Edit) -> Attempt {
-    if let Some(ms) = edit.changed_int(STALL_MS) {
+    if let Some(ms) = edit.changed_int(PFC_STALL_MS) {
         io.change_ethtool().set_stall_timeout_ms(ms as u16)?;
     }
-    match edit.wanted.get(STALL_WARNING_MS).and_then(Value::int) {
+    match edit.wanted.get(PFC_STALL_WARNING_MS).and_then(Value::int) {
         Some(ms) if registers(io)?.get(pfcc::DEVICE_STALL_MINOR_WATERMARK) != ms => io.set(
             pfcc::unchanged()
                 .with(pfcc::MINOR_STALL_MASK, 1)

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use mlxreg_sys::Register;
 
 use super::{Role, Setting, find};
-use crate::error::Attempt;
-use crate::plan::{Note, NoteKind};
-use crate::session::Io;
-use crate::{Reading, Record, Scope, Value, Values};
+use crate::access::Io;
+use crate::model::Attempt;
+use crate::{Detail, Note, NoteKind, Reading, Record, Scope, Value, Values};
 
 /// The order of writes, which is the same for a change and for its undo.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,9 +43,9 @@ pub(crate) struct Group {
     /// Removes from a snapshot's values those that were not the host's to choose.
     pub restorable: fn(&mut Values),
     /// Adds to what is wanted whatever follows from it.
-    pub complete: fn(&mut Draft) -> Result<(), String>,
+    pub complete: fn(&mut Draft) -> Result<(), Detail>,
     /// Refuses an edit that cannot work, or could not be undone.
-    pub check: fn(&Edit) -> Result<(), String>,
+    pub check: fn(&Edit) -> Result<(), Detail>,
     pub stage: fn(&Edit) -> Stage,
     /// Makes room for the edit before its port's flow control changes.
     pub prepare: fn(&mut Io, &Edit) -> Attempt,
@@ -204,7 +203,7 @@ impl Draft<'_> {
     }
 
     /// Gives up on `key`, or refuses if the user named it.
-    pub fn skip(&mut self, key: &str, kind: NoteKind, why: &str) -> Result<(), String> {
+    pub fn skip(&mut self, key: &str, kind: NoteKind, why: &str) -> Result<(), Detail> {
         let setting = find(key);
         let mut why = why.to_owned();
         if let Some(needs) = setting
@@ -214,7 +213,7 @@ impl Draft<'_> {
             why += &format!(" (it needs {needs} in mlxconfig)");
         }
         if self.required.contains(key) && (self.will_write || kind == NoteKind::Skipped) {
-            return Err(format!("{key}: {why}"));
+            return Err(Detail::about(key, why));
         }
         self.wanted.remove(key);
         if setting.is_none_or(|setting| setting.role != Role::Hint) {
@@ -235,7 +234,7 @@ impl Draft<'_> {
     }
 
     /// Gives up on whatever cannot be read, and so not put back, or may not be written.
-    pub fn skip_unavailable(&mut self, among: impl Fn(&str) -> bool) -> Result<(), String> {
+    pub fn skip_unavailable(&mut self, among: impl Fn(&str) -> bool) -> Result<(), Detail> {
         let current = self.current;
         let keys: Vec<String> = self
             .wanted
@@ -248,8 +247,11 @@ impl Draft<'_> {
                 _ if find(key).is_some_and(|setting| setting.role == Role::Hint) => {}
                 _ if super::is_gone(current, key) => drop(self.wanted.remove(key)),
                 (Reading::Unsupported(why), _) => self.skip(key, NoteKind::Skipped, why)?,
-                (Reading::Unreadable(why), _) if self.will_write && current.is_faulty(key) => {
-                    return Err(format!("{key}: {why}"));
+                (Reading::Unreadable(_), _)
+                    if self.will_write
+                        && let Some(fault) = current.fault(key) =>
+                {
+                    return Err(Detail::about(key, fault.clone()));
                 }
                 (Reading::Unreadable(why), _) => self.skip(key, NoteKind::Unknown, why)?,
                 (Reading::Known(_), Some(why)) if self.will_write && self.changes(key) => {

@@ -1,8 +1,14 @@
 //! The driver's rules for receive buffers that software owns (`en/port_buffer.c`).
 
-use super::Edit;
+use super::buffers::{
+    BUFFER_CELL, BUFFER_MAP, BUFFER_MAX_MTU, BUFFER_OWNER, BUFFER_SIZES, BUFFER_SPEED,
+    BUFFER_THRESHOLDS, BUFFER_TOTAL,
+};
+use super::flow::{CABLE_LENGTH, PAUSE, PFC};
+use super::mtu::MTU;
+use super::{BufferOwner, Edit, Pause};
 use crate::kernel::dcb::Buffers;
-use crate::{Value, Values};
+use crate::{Detail, Typed, Value, Values};
 
 /// The bytes that can still arrive after a pause frame is sent.
 pub fn headroom(speed_mbps: u32, cable_metres: u32, mtu: u32) -> u32 {
@@ -16,33 +22,27 @@ fn value<'a>(values: &'a Values, key: &str) -> &'a Value {
 }
 
 pub(super) fn is_manual(values: &Values) -> bool {
-    value(values, "buffer.owner").text() == Some("software")
+    *value(values, BUFFER_OWNER) == BufferOwner::Software.into()
 }
 
 pub(super) fn buffers(values: &Values) -> Buffers {
     Buffers {
-        map: value(values, "buffer.map")
-            .eight()
-            .map(|buffer| buffer as u8),
-        sizes: value(values, "buffer.sizes").eight(),
-        total: value(values, "buffer.total").int().unwrap_or(0),
+        map: value(values, BUFFER_MAP).eight().map(|buffer| buffer as u8),
+        sizes: value(values, BUFFER_SIZES).eight(),
+        total: value(values, BUFFER_TOTAL).int().unwrap_or(0),
     }
 }
 
 pub(super) fn cell(values: &Values) -> u32 {
-    value(values, "buffer.cell").int().unwrap_or(128).max(1)
+    value(values, BUFFER_CELL).int().unwrap_or(128).max(1)
 }
 
 /// The smallest lossless buffer that the driver accepts.
 fn smallest_lossless(values: &Values) -> u32 {
     let number = |key| value(values, key).int().unwrap_or(0);
-    let headroom = headroom(
-        number("buffer.speed"),
-        number("cable_length"),
-        number("mtu"),
-    );
+    let headroom = headroom(number(BUFFER_SPEED), number(CABLE_LENGTH), number(MTU));
     headroom
-        .saturating_add(number("buffer.max_mtu").max(9216) + cell(values))
+        .saturating_add(number(BUFFER_MAX_MTU).max(9216) + cell(values))
         .next_multiple_of(cell(values))
 }
 
@@ -55,13 +55,10 @@ fn carrying(priorities: u8, map: [u8; 8]) -> u8 {
 
 /// The priorities that the driver counts as lossless when it changes the mapping.
 fn paused(values: &Values) -> u8 {
-    if value(values, "pause")
-        .text()
-        .is_some_and(|pause| pause != "off")
-    {
+    if Pause::from_value(value(values, PAUSE)).is_some_and(|pause| pause != Pause::Off) {
         0xff
     } else {
-        value(values, "pfc").mask()
+        value(values, PFC).mask()
     }
 }
 
@@ -79,7 +76,7 @@ pub(super) fn too_small(values: &Values) -> u8 {
 
 /// The buffers that the card has as lossless, which can be more.
 fn marked_lossless(values: &Values) -> u8 {
-    (value(values, "buffer.thresholds").ints().zip(0..8)).fold(0, |mask, (thresholds, i)| {
+    (value(values, BUFFER_THRESHOLDS).ints().zip(0..8)).fold(0, |mask, (thresholds, i)| {
         mask | u8::from(thresholds != 0) << i
     })
 }
@@ -108,7 +105,7 @@ pub(super) fn interim_sizes(edit: &Edit, live: Buffers) -> [u32; 8] {
 /// The port as it is once the MTU, which goes first, has changed.
 fn with_new_mtu(edit: &Edit) -> Values {
     let mut values = edit.old.clone();
-    values.insert("mtu".into(), edit.after("mtu").clone());
+    values.insert(MTU.into(), edit.after(MTU).clone());
     values
 }
 
@@ -117,7 +114,7 @@ fn sum(sizes: [u32; 8]) -> u64 {
 }
 
 /// The driver would find a buffer too small only after it had changed PFC and bounced the link.
-pub(super) fn check(edit: &Edit) -> Result<(), String> {
+pub(super) fn check(edit: &Edit) -> Result<(), Detail> {
     for (edit, which) in [
         (*edit, ""),
         (
@@ -131,8 +128,7 @@ pub(super) fn check(edit: &Edit) -> Result<(), String> {
         let target = buffers(edit.new);
         let smallest = smallest_lossless(edit.new);
         // A new cable length is checked against the buffers as they are marked before it.
-        let is_unprepared =
-            edit.changes("cable_length") && !edit.wanted.contains_key("buffer.sizes");
+        let is_unprepared = edit.changes(CABLE_LENGTH) && !edit.wanted.contains_key(BUFFER_SIZES);
         let lossless = lossless(edit.new)
             | if is_unprepared {
                 marked_lossless(edit.old)
@@ -140,29 +136,30 @@ pub(super) fn check(edit: &Edit) -> Result<(), String> {
                 0
             };
         // Recorded buffers are put back as they were, even if they were too small.
-        let is_recorded = edit.wanted.contains_key("buffer.thresholds");
+        let is_recorded = edit.wanted.contains_key(BUFFER_THRESHOLDS);
         if let Some(i) =
             (0..8).find(|&i| lossless & too_small(edit.new) & (1 << i) != 0 && !is_recorded)
         {
-            let (cable, mtu) = (edit.after("cable_length"), edit.after("mtu"));
+            let (cable, mtu) = (edit.after(CABLE_LENGTH), edit.after(MTU));
             return Err(format!(
-                "{which}buffer {i} is lossless and has {} bytes, but needs {smallest} at this speed with {cable} m of cable and MTU {mtu}; raise it in buffer.sizes, or set buffer.owner = \"firmware\"",
+                "{which}buffer {i} is lossless and has {} bytes, but needs {smallest} at this speed with {cable} m of cable and MTU {mtu}; raise it in {BUFFER_SIZES}, or set {BUFFER_OWNER} = \"firmware\"",
                 target.sizes[i]
-            ));
+            ).into());
         }
         if sum(target.sizes) > target.total.into() {
             return Err(format!(
-                "{which}buffer.sizes add up to {} bytes, and the port has {}",
+                "{which}{BUFFER_SIZES} add up to {} bytes, and the port has {}",
                 sum(target.sizes),
                 target.total
-            ));
+            )
+            .into());
         }
         if buffers(edit.old) != target
             && sum(interim_sizes(&edit, buffers(edit.old))) > target.total.into()
         {
             return Err(format!(
                 "{which}the port has no room for the old and the new lossless buffers at once; change them in two steps"
-            ));
+            ).into());
         }
     }
     Ok(())

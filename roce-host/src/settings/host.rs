@@ -1,30 +1,36 @@
 //! Host-wide switches: TCP's use of ECN, and the lldpad service.
 
-use super::{Edit, Group, Setting, Stage};
-use crate::error::{Attempt, Failure};
+use super::declare::declare;
+use super::{Edit, Group, Stage};
+use crate::access::Io;
 use crate::machine::Machine;
-use crate::session::Io;
+use crate::model::{Attempt, Failure};
 use crate::{Kind, Scope};
 
-const TCP_ECN_KEY: &str = "tcp_ecn";
 const TCP_ECN_PATH: &str = "/proc/sys/net/ipv4/tcp_ecn";
-const LLDPAD_KEY: &str = "lldpad";
 
-pub static TCP_ECN: Group = Group::new(
+declare! {
+    TCP_SETTINGS = [
+        TCP_ECN: Key<u8> = "tcp_ecn", Kind::Int(0, 5),
+            "`net.ipv4.tcp_ecn`: 0 off, 1 ask for ECN, 2 only accept it; newer kernels add 3 to 5.";
+    ];
+    SERVICE_SETTINGS = [
+        LLDPAD: Key<bool> = "lldpad", Kind::Bool,
+            "Whether lldpad runs. It rewrites PFC, ETS and the DSCP map; `false` stops its systemd service.";
+    ];
+}
+
+pub static TCP: Group = Group::new(
     Scope::Host,
-    &[Setting::new(
-        TCP_ECN_KEY,
-        Kind::Int(0, 5),
-        "`net.ipv4.tcp_ecn`: 0 off, 1 ask for ECN, 2 only accept it; newer kernels add 3 to 5.",
-    )],
+    TCP_SETTINGS,
     |io, _, record| {
-        record.put(TCP_ECN_KEY, io.machine.number::<u32>(TCP_ECN_PATH));
-        record.bar_unless_writable(io.machine, TCP_ECN_KEY, TCP_ECN_PATH);
+        record.put(TCP_ECN, io.machine.number::<u32>(TCP_ECN_PATH));
+        record.bar_unless_writable(io.machine, TCP_ECN, TCP_ECN_PATH);
     },
-    |io, edit| io.machine.set(TCP_ECN_PATH, edit.after(TCP_ECN_KEY)),
+    |io, edit| io.machine.set(TCP_ECN_PATH, edit.after(TCP_ECN)),
 );
 
-pub static LLDPAD: Group = Group {
+pub static SERVICE: Group = Group {
     is_everyday: false,
     stage: |edit| {
         if runs(edit) {
@@ -35,18 +41,14 @@ pub static LLDPAD: Group = Group {
     },
     ..Group::new(
         Scope::Host,
-        &[Setting::new(
-            LLDPAD_KEY,
-            Kind::Bool,
-            "Whether lldpad runs. It rewrites PFC, ETS and the DSCP map; `false` stops its systemd service.",
-        )],
-        |io, _, record| record.put(LLDPAD_KEY, lldpad_is_running(io.machine)),
+        SERVICE_SETTINGS,
+        |io, _, record| record.put(LLDPAD, lldpad_is_running(io.machine)),
         write_lldpad,
     )
 };
 
 fn runs(edit: &Edit) -> bool {
-    edit.after(LLDPAD_KEY).int() == Some(1)
+    edit.after(LLDPAD).int() == Some(1)
 }
 
 /// Looks for the process, because a message to its socket can start it.
@@ -79,7 +81,7 @@ fn write_lldpad(io: &mut Io, edit: &Edit) -> Attempt {
     let verb = if runs(edit) { "start" } else { "stop" };
     match io.machine.run("systemctl", &[verb, "lldpad.service"]) {
         Ok(true) => Ok(()),
-        Ok(false) => Err(Failure::Fault(format!(
+        Ok(false) => Err(Failure::fault(format!(
             "`systemctl {verb} lldpad.service` failed"
         ))),
         Err(error) => Err(Failure::io("running systemctl", &error)),

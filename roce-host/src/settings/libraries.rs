@@ -2,63 +2,56 @@
 
 use std::path::Path;
 
-use super::{Draft, Edit, Group, Role, Setting, Stage};
-use crate::error::{Attempt, Failure, if_present};
-use crate::session::Io;
-use crate::{Kind, Record, Scope, Value};
+use super::declare::declare;
+use super::{Draft, Edit, Group, Role, Stage};
+use crate::access::Io;
+use crate::model::{Attempt, Failure, if_present};
+use crate::{Detail, Kind, Record, Scope, Value};
 
 const LARGEST_FILE: usize = 1 << 20;
-const UCX_DEFAULT_TOS: u32 = 106;
+/// What UCX sends with while its file says nothing.
+pub(crate) const UCX_DEFAULT_TOS: u8 = 106;
+
+declare! {
+    NCCL_SETTINGS = [
+        NCCL_TOS: Key<Option<u8>> = "nccl.tos", Kind::Optional(255),
+            "`NCCL_IB_TC` in `/etc/nccl.conf`.",
+            kept_in_a_file(), uncovered("NCCL needs NCCL_IB_TC in its environment");
+        NCCL_GID_INDEX: Key<Option<u8>> = "nccl.gid_index", Kind::Optional(255),
+            "`NCCL_IB_GID_INDEX` in `/etc/nccl.conf`. Best left unset: indexes move, and NCCL 2.21 finds its own.",
+            kept_in_a_file();
+        NCCL_LINES: Key<Option<Vec<String>>> = "nccl.lines", Kind::Lines,
+            "Those lines as they were written, with their places.",
+            kept_in_a_file(), role(Role::Hint);
+    ];
+    UCX_SETTINGS = [
+        UCX_TOS: Key<Option<u8>> = "ucx.tos", Kind::Optional(255),
+            "`UCX_IB_TRAFFIC_CLASS` in `/etc/ucx/ucx.conf`. Unset, UCX uses 106.",
+            kept_in_a_file(), uncovered("UCX needs UCX_IB_TRAFFIC_CLASS in its environment");
+        UCX_LINES: Key<Option<Vec<String>>> = "ucx.lines", Kind::Lines,
+            "That line as it was written, with its place.",
+            kept_in_a_file(), role(Role::Hint);
+    ];
+}
 
 pub static NCCL: Group = Group {
-    disturbs: &["nccl.tos", "nccl.gid_index", "nccl.lines"],
+    disturbs: &[NCCL_TOS, NCCL_GID_INDEX, NCCL_LINES],
     stage: |_| Stage::Marking,
     ..Group::new(
         Scope::Host,
-        &[
-            Setting::new(
-                "nccl.tos",
-                Kind::Optional(255),
-                "`NCCL_IB_TC` in `/etc/nccl.conf`.",
-            )
-            .uncovered("NCCL needs NCCL_IB_TC in its environment"),
-            Setting::new(
-                "nccl.gid_index",
-                Kind::Optional(255),
-                "`NCCL_IB_GID_INDEX` in `/etc/nccl.conf`. Best left unset: indexes move, and NCCL 2.21 finds its own.",
-            ),
-            Setting::new(
-                "nccl.lines",
-                Kind::Lines,
-                "Those lines as they were written, with their places.",
-            )
-            .role(Role::Hint),
-        ],
+        NCCL_SETTINGS,
         |io, _, record| NCCL_FILE.read(io, record),
         |io, edit| NCCL_FILE.write(io, edit),
     )
 };
 
 pub static UCX: Group = Group {
-    disturbs: &["ucx.lines"],
+    disturbs: &[UCX_LINES],
     complete: leave_ucx_default,
     stage: |_| Stage::Marking,
     ..Group::new(
         Scope::Host,
-        &[
-            Setting::new(
-                "ucx.tos",
-                Kind::Optional(255),
-                "`UCX_IB_TRAFFIC_CLASS` in `/etc/ucx/ucx.conf`. Unset, UCX uses 106.",
-            )
-            .uncovered("UCX needs UCX_IB_TRAFFIC_CLASS in its environment"),
-            Setting::new(
-                "ucx.lines",
-                Kind::Lines,
-                "That line as it was written, with its place.",
-            )
-            .role(Role::Hint),
-        ],
+        UCX_SETTINGS,
         |io, _, record| UCX_FILE.read(io, record),
         |io, edit| UCX_FILE.write(io, edit),
     )
@@ -77,26 +70,25 @@ struct ConfigFile {
 const NCCL_FILE: ConfigFile = ConfigFile {
     path: "/etc/nccl.conf",
     variables: &[
-        ("nccl.tos", "NCCL_IB_TC"),
-        ("nccl.gid_index", "NCCL_IB_GID_INDEX"),
+        (NCCL_TOS, "NCCL_IB_TC"),
+        (NCCL_GID_INDEX, "NCCL_IB_GID_INDEX"),
     ],
-    lines_key: "nccl.lines",
+    lines_key: NCCL_LINES,
     is_ini: false,
 };
 
 const UCX_FILE: ConfigFile = ConfigFile {
     path: "/etc/ucx/ucx.conf",
-    variables: &[("ucx.tos", "UCX_IB_TRAFFIC_CLASS")],
-    lines_key: "ucx.lines",
+    variables: &[(UCX_TOS, "UCX_IB_TRAFFIC_CLASS")],
+    lines_key: UCX_LINES,
     is_ini: true,
 };
 
-fn leave_ucx_default(draft: &mut Draft) -> Result<(), String> {
-    let is_default = draft.old("ucx.tos").is_none_or(|tos| *tos == Value::Unset)
-        && draft.after("ucx.tos").int() == Some(UCX_DEFAULT_TOS);
-    if is_default && !draft.required.contains("ucx.tos") && !draft.wanted.contains_key("ucx.lines")
-    {
-        draft.wanted.remove("ucx.tos");
+fn leave_ucx_default(draft: &mut Draft) -> Result<(), Detail> {
+    let is_default = draft.old(UCX_TOS).is_none_or(|tos| *tos == Value::Unset)
+        && draft.after(UCX_TOS).int() == Some(UCX_DEFAULT_TOS.into());
+    if is_default && !draft.required.contains(UCX_TOS) && !draft.wanted.contains_key(UCX_LINES) {
+        draft.wanted.remove(UCX_TOS);
     }
     Ok(())
 }
@@ -128,7 +120,7 @@ impl ConfigFile {
                 .map_err(|error| Failure::io(folder.display(), &error));
         };
         if bytes.len() > LARGEST_FILE {
-            return Err(Failure::Fault(format!(
+            return Err(Failure::fault(format!(
                 "{}: larger than the limit of 1 MiB",
                 self.path
             )));

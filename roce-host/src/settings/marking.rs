@@ -4,50 +4,49 @@ use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 
-use super::{Draft, Edit, Group, Need, Role, Setting, Stage};
-use crate::error::{Attempt, Failure};
-use crate::session::Io;
-use crate::{Kind, Record, Scope, Value};
-
-const TOS: &str = "tos";
-const VERSION: &str = "roce_version";
-const CLASS: &str = "traffic_class";
-const RULES: &str = "traffic_class_rules";
+use super::declare::declare;
+use super::{Draft, Edit, Group, Need, Role, Stage};
+use crate::access::Io;
+use crate::model::{Attempt, Failure};
+use crate::{Detail, Kind, Record, Scope, Value};
 
 const CONFIGFS: &str = "/sys/kernel/config/rdma_cm";
 const MODES: [&str; 2] = ["IB/RoCE v1", "RoCE v2"];
 const MOST_RULES: usize = 40;
 
+declare! {
+    RDMA_CM_SETTINGS = [
+        TOS: Key<u8> = "tos", Kind::Int(0, 255),
+            "The ToS byte of RoCE traffic: DSCP times 4, plus the ECN bits. It sets rdma_cm's default, and `traffic_class`, `nccl.tos` and `ucx.tos` unless they are named.",
+            uncovered("rdma_cm connections stay unmarked");
+        DSCP: Key<u8> = "dscp", Kind::Int(0, 63),
+            "The DSCP of RoCE traffic: short for `tos = 4 * DSCP + 2`.",
+            role(Role::Shorthand);
+        PRIORITY: Key<u8> = "priority", Kind::Int(0, 7),
+            "The priority of RoCE traffic: short for that DSCP's `dscp_map` entry. `\"auto\"` is DSCP / 8.",
+            role(Role::Shorthand);
+        ROCE_VERSION: Key<u8> = "roce_version", Kind::Int(1, 2),
+            "The RoCE version of rdma_cm connections.";
+    ];
+    VERBS_SETTINGS = [
+        TRAFFIC_CLASS: Key<Option<u8>> = "traffic_class", Kind::Optional(255),
+            "OFED only: the ToS forced on every queue pair, running ones too. 0 forces 0; `\"unset\"` forces nothing.",
+            uncovered("a verbs program that uses neither rdma_cm, NCCL nor UCX must set its own class");
+        TRAFFIC_CLASS_RULES: Key<Vec<String>> = "traffic_class_rules", Kind::Lines,
+            "OFED only: all the rules by address, such as `\"tclass=40,dst_ip=10.1.0.0/16\"`. They apply while `traffic_class` is unset.",
+            rule(|rules| canonical_rules(rules.items().iter().filter_map(Value::text)).map(drop));
+    ];
+}
+
 pub static RDMA_CM: Group = Group {
     stage: |_| Stage::Marking,
-    ..Group::new(
-        Scope::Rdma,
-        &[
-            Setting::new(TOS, Kind::Int(0, 255), "The ToS byte of RoCE traffic: DSCP times 4, plus the ECN bits. It sets rdma_cm's default, and `traffic_class`, `nccl.tos` and `ucx.tos` unless they are named.")
-                .uncovered("rdma_cm connections stay unmarked"),
-            Setting::new("dscp", Kind::Int(0, 63), "The DSCP of RoCE traffic: short for `tos = 4 * DSCP + 2`.").role(Role::Shorthand),
-            Setting::new("priority", Kind::Int(0, 7), "The priority of RoCE traffic: short for that DSCP's `dscp_map` entry. `\"auto\"` is DSCP / 8.")
-                .role(Role::Shorthand),
-            Setting::new(VERSION, Kind::Int(1, 2), "The RoCE version of rdma_cm connections."),
-        ],
-        read_rdma_cm,
-        write_rdma_cm,
-    )
+    ..Group::new(Scope::Rdma, RDMA_CM_SETTINGS, read_rdma_cm, write_rdma_cm)
 };
 
 pub static VERBS: Group = Group {
     complete: complete_rules,
     stage: |_| Stage::Marking,
-    ..Group::new(
-        Scope::Rdma,
-        &[
-            Setting::new(CLASS, Kind::Optional(255), "OFED only: the ToS forced on every queue pair, running ones too. 0 forces 0; `\"unset\"` forces nothing.")
-                .uncovered("a verbs program that uses neither rdma_cm, NCCL nor UCX must set its own class"),
-            Setting::new(RULES, Kind::Lines, "OFED only: all the rules by address, such as `\"tclass=40,dst_ip=10.1.0.0/16\"`. They apply while `traffic_class` is unset.").rule(|rules| canonical_rules(rules.items().iter().filter_map(Value::text)).map(drop)),
-        ],
-        read_verbs,
-        write_verbs,
-    )
+    ..Group::new(Scope::Rdma, VERBS_SETTINGS, read_verbs, write_verbs)
 };
 
 /// Runs `action` on the port's configfs folder. The values outlive the folder, and a folder left
@@ -61,9 +60,10 @@ fn in_configfs<T>(io: &Io, action: impl Fn(&str) -> Attempt<T>) -> Attempt<T> {
             Ok(()) => true,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => false,
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(Failure::Unsupported(format!(
-                    "there is no {CONFIGFS}: mount configfs and run `modprobe rdma_cm`"
-                )));
+                return Err(Failure::Unsupported(
+                    format!("there is no {CONFIGFS}: mount configfs and run `modprobe rdma_cm`")
+                        .into(),
+                ));
             }
             Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {
                 return Err(Failure::Unsupported(
@@ -96,15 +96,15 @@ fn read_rdma_cm(io: &mut Io, _: &Need, record: &mut Record) {
         Ok((tos, if mode == MODES[0] { 1u32 } else { 2 }))
     });
     record.put(TOS, values.clone().map(|(tos, _)| tos));
-    record.put(VERSION, values.map(|(_, version)| version));
-    [TOS, VERSION]
+    record.put(ROCE_VERSION, values.map(|(_, version)| version));
+    [TOS, ROCE_VERSION]
         .iter()
         .for_each(|key| record.bar_unless_writable(machine, key, CONFIGFS));
 }
 
 fn write_rdma_cm(io: &mut Io, edit: &Edit) -> Attempt {
     in_configfs(io, |port| {
-        if let Some(version) = edit.changed_int(VERSION) {
+        if let Some(version) = edit.changed_int(ROCE_VERSION) {
             io.machine.set(
                 &format!("{port}/default_roce_mode"),
                 MODES[usize::from(version == 2)],
@@ -133,26 +133,26 @@ fn read_verbs(io: &mut Io, _: &Need, record: &mut Record) {
     let global = |line: &str| line.strip_prefix("Global tclass=")?.parse::<u32>().ok();
     let rules = |text: String| {
         let lines = text.lines().filter(|line| global(line).is_none());
-        canonical_rules(lines).map_err(|why| Failure::Fault(format!("{path}: {why}")))
+        canonical_rules(lines).map_err(|why| Failure::fault(format!("{path}: {why}")))
     };
     record.put(
-        CLASS,
+        TRAFFIC_CLASS,
         text.clone().map(|text| {
             text.lines()
                 .find_map(global)
                 .map_or(Value::Unset, Value::Int)
         }),
     );
-    record.put(RULES, text.and_then(rules));
-    [CLASS, RULES]
+    record.put(TRAFFIC_CLASS_RULES, text.and_then(rules));
+    [TRAFFIC_CLASS, TRAFFIC_CLASS_RULES]
         .iter()
         .for_each(|key| record.bar_unless_writable(io.machine, key, &path));
 }
 
-fn complete_rules(draft: &mut Draft) -> Result<(), String> {
-    if let Some(rules) = draft.wanted.get_mut(RULES) {
+fn complete_rules(draft: &mut Draft) -> Result<(), Detail> {
+    if let Some(rules) = draft.wanted.get_mut(TRAFFIC_CLASS_RULES) {
         *rules = canonical_rules(rules.items().iter().filter_map(Value::text))
-            .map_err(|why| format!("{RULES}: {why}"))?
+            .map_err(|why| Detail::about(TRAFFIC_CLASS_RULES, why))?
             .into();
     }
     Ok(())
@@ -160,7 +160,10 @@ fn complete_rules(draft: &mut Draft) -> Result<(), String> {
 
 fn write_verbs(io: &mut Io, edit: &Edit) -> Attempt {
     let path = class_path(io);
-    let (old, new) = (edit.old(RULES).items(), edit.after(RULES).items());
+    let (old, new) = (
+        edit.old(TRAFFIC_CLASS_RULES).items(),
+        edit.after(TRAFFIC_CLASS_RULES).items(),
+    );
     for surplus in old
         .iter()
         .filter(|rule| !new.contains(rule))
@@ -175,11 +178,11 @@ fn write_verbs(io: &mut Io, edit: &Edit) -> Attempt {
     new.iter()
         .filter(|rule| !old.contains(rule))
         .try_for_each(|rule| io.machine.set(&path, rule))?;
-    if !edit.changes(CLASS) {
+    if !edit.changes(TRAFFIC_CLASS) {
         return Ok(());
     }
     io.machine
-        .set(&path, edit.after(CLASS).int().map_or(-1, i64::from))
+        .set(&path, edit.after(TRAFFIC_CLASS).int().map_or(-1, i64::from))
 }
 
 /// Rules in one spelling and order, which is also the shortest, since a write holds 100 bytes.

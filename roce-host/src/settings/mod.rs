@@ -2,10 +2,12 @@
 //! follow from these declarations.
 
 mod accl;
+pub(crate) mod bluefield;
 mod buffers;
 mod congestion;
 mod dcbx;
 mod dcqcn;
+mod declare;
 mod flow;
 mod group;
 mod headroom;
@@ -13,24 +15,40 @@ mod host;
 mod libraries;
 mod marking;
 mod mtu;
+pub(crate) mod ppcc;
+mod read;
 mod scheduling;
 mod trust;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-pub use crate::kernel::ppcc::{Algorithm, Parameter};
+pub use crate::model::{Algorithm, Parameter};
 pub(crate) use accl::{FIELDS as ACCL_FIELDS, select as accl_select};
+pub use buffers::BufferOwner;
+pub use congestion::CcAlgorithm;
 pub(crate) use congestion::guard_of;
 pub(crate) use congestion::{mark_undescribed, read_only_parameters};
-pub(crate) use flow::PAUSES;
+pub use dcbx::DcbxOwner;
+pub use flow::Pause;
 pub(crate) use group::{Draft, Edit, Group, Need, Stage};
 pub use headroom::headroom;
+pub(crate) use libraries::UCX_DEFAULT_TOS;
 pub(crate) use mtu::FRAMING;
 pub use mtu::roce_mtu;
-pub use trust::stale_driver;
+pub use scheduling::Scheduling;
+pub use trust::{Trust, stale_driver};
 
 use crate::{Kind, Reading, Record, Scope, Value, Values, text};
+
+/// A constant for every setting, which knows the type of its value.
+pub mod keys {
+    pub use super::{
+        accl::keys::*, buffers::keys::*, congestion::keys::*, dcbx::keys::*, dcqcn::keys::*,
+        flow::keys::*, host::keys::*, libraries::keys::*, marking::keys::*, mtu::keys::*,
+        scheduling::keys::*, trust::keys::*,
+    };
+}
 
 /// In the order that they are shown.
 pub(crate) static GROUPS: &[&Group] = &[
@@ -46,9 +64,9 @@ pub(crate) static GROUPS: &[&Group] = &[
     &scheduling::RATE_LIMITS,
     &buffers::GROUP,
     &dcbx::GROUP,
-    &host::LLDPAD,
+    &host::SERVICE,
     &dcqcn::GROUP,
-    &host::TCP_ECN,
+    &host::TCP,
     &accl::GROUP,
     &congestion::GROUP,
 ];
@@ -69,12 +87,16 @@ pub struct Setting {
     pub role: Role,
     /// Whether changing it takes the link down for a moment.
     pub drops_link: bool,
+    /// How long a value lasts.
+    pub lifetime: Lifetime,
     /// The `mlxconfig` setting that it depends on.
     pub mlxconfig: Option<&'static str>,
     /// What is not covered when it has to be skipped.
     pub(crate) uncovered: Option<&'static str>,
     /// What a value has to keep to beyond its kind, on any card.
     pub(crate) rule: fn(&Value) -> Result<(), String>,
+    /// The key that it usually changes with, and is then not shown beside.
+    pub(crate) follows: Option<&'static str>,
     /// Who else may own it.
     pub(crate) rivals: Rivals,
     /// Whether the system's network configuration sets it at boot.
@@ -90,6 +112,16 @@ pub enum Entries {
     Numbered(u32),
     /// By a name, which the first part of the text describes.
     Named(&'static str),
+}
+
+/// How long a value lasts, which decides what is left to undo after a reboot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Lifetime {
+    /// The card or the kernel holds it, and a reboot clears it.
+    UntilReset,
+    /// A file holds it.
+    InFile,
 }
 
 /// Who writes a setting.
@@ -122,6 +154,8 @@ impl Setting {
             entries: None,
             role: Role::Public,
             drops_link: false,
+            lifetime: Lifetime::UntilReset,
+            follows: None,
             mlxconfig: None,
             uncovered: None,
             rule: |_| Ok(()),
@@ -145,6 +179,20 @@ impl Setting {
     const fn dropping_link(self) -> Self {
         Self {
             drops_link: true,
+            ..self
+        }
+    }
+
+    const fn kept_in_a_file(self) -> Self {
+        Self {
+            lifetime: Lifetime::InFile,
+            ..self
+        }
+    }
+
+    const fn following(self, leader: &'static str) -> Self {
+        Self {
+            follows: Some(leader),
             ..self
         }
     }
@@ -214,7 +262,7 @@ pub fn is_public(key: &str) -> bool {
 /// Whether firmware takes this key from the switch, on a port with these values.
 pub(crate) fn is_negotiated(values: &Values, key: &str) -> bool {
     rivals(key) == Rivals::LldpadAndFirmware
-        && values.get("dcbx").and_then(Value::text) == Some("firmware")
+        && values.get(dcbx::DCBX) == Some(&DcbxOwner::Firmware.into())
 }
 
 /// Whether a key comes from the system's own configuration at boot.

@@ -3,39 +3,37 @@
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::pmtu;
 
-use super::{Draft, Edit, Entries, Group, Need, Role, Setting, Stage, headroom};
-use crate::error::{Attempt, Failure};
+use super::declare::declare;
+use super::{Draft, Edit, Entries, Group, Need, Role, Stage, buffers, flow, headroom};
+use crate::access::{Area, Io};
 use crate::kernel::link::Link;
 use crate::machine::Machine;
-use crate::plan::NoteKind;
-use crate::session::{Area, Io};
-use crate::{Kind, Record, Scope, Value};
+use crate::model::{Attempt, Failure};
+use crate::{Detail, Kind, NoteKind, Record, Scope, Value};
 
-const MTU: &str = "mtu";
-const ABOVE: &str = "mtu_above";
 /// What PMTU counts beyond the netdev's MTU.
 pub const FRAMING: u32 = 22;
 const IPV6_MINIMUM: u32 = 1280;
 const LOSES_IPV6: &str = "crossing 1280 removes its IPv6 addresses, which could not be undone";
 
+declare! {
+    SETTINGS = [
+        MTU: Key<u32> = "mtu", Kind::Int(IPV6_MINIMUM, 9978),
+            "The port's MTU, set through its bond if it has one. 4200 is enough for the largest RoCE MTU.",
+            in_network_config();
+        MTU_ABOVE: Family<u32> = "mtu_above", Kind::Int(0, u32::MAX),
+            "The MTU of each VLAN or bridge above the port, which the kernel lowers with the port's.",
+            family(Entries::Named("NETDEV")), role(Role::Restored), transient(), following(MTU);
+    ];
+}
+
 pub static GROUP: Group = Group {
-    inputs: &["pfc", "buffer.owner"],
-    disturbs: &[ABOVE],
+    inputs: &[flow::PFC, buffers::BUFFER_OWNER],
+    disturbs: &[MTU_ABOVE],
     complete,
     check,
     stage: |_| Stage::Mtu,
-    ..Group::new(
-        Scope::Port,
-        &[
-            Setting::new(MTU, Kind::Int(IPV6_MINIMUM, 9978), "The port's MTU, set through its bond if it has one. 4200 is enough for the largest RoCE MTU.").in_network_config(),
-            Setting::new(ABOVE, Kind::Int(0, u32::MAX), "The MTU of each VLAN or bridge above the port, which the kernel lowers with the port's.")
-                .family(Entries::Named("NETDEV"))
-                .role(Role::Restored)
-                .transient(),
-        ],
-        read,
-        write,
-    )
+    ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
 /// The largest RoCE payload that fits a port's MTU, as rdma_cm works it out.
@@ -51,9 +49,9 @@ fn crosses_ipv6_minimum(old: Option<&Value>, new: &Value) -> bool {
     old != Some(new) && lowest.is_some_and(|mtu| mtu < IPV6_MINIMUM)
 }
 
-fn complete(draft: &mut Draft) -> Result<(), String> {
+fn complete(draft: &mut Draft) -> Result<(), Detail> {
     let risky = |(key, mtu): (&String, &Value)| {
-        let netdev = key.strip_prefix(ABOVE)?.strip_prefix('.')?;
+        let netdev = keys::MTU_ABOVE.entry_of(key)?;
         (draft.will_write && crosses_ipv6_minimum(draft.old(key), mtu))
             .then(|| (key.clone(), format!("{netdev}: {LOSES_IPV6}")))
     };
@@ -61,9 +59,9 @@ fn complete(draft: &mut Draft) -> Result<(), String> {
     (skipped.iter()).try_for_each(|(key, why)| draft.skip(key, NoteKind::Skipped, why))
 }
 
-fn check(edit: &Edit) -> Result<(), String> {
+fn check(edit: &Edit) -> Result<(), Detail> {
     if crosses_ipv6_minimum(edit.old.get(MTU), edit.after(MTU)) {
-        return Err(format!("{MTU}: {LOSES_IPV6}"));
+        return Err(Detail::about(MTU, LOSES_IPV6));
     }
     headroom::check(edit)
 }
@@ -73,7 +71,7 @@ fn read(io: &mut Io, _: &Need, record: &mut Record) {
     let mtu = io.link().mtu().and_then(|mtu| {
         for netdev in above(machine, &io.device.name)? {
             record.set(
-                format!("{ABOVE}.{netdev}"),
+                format!("{MTU_ABOVE}.{netdev}"),
                 Link {
                     machine,
                     netdev: &netdev,
@@ -84,7 +82,7 @@ fn read(io: &mut Io, _: &Need, record: &mut Record) {
         Ok(mtu)
     });
     if let Err(failure) = &mtu {
-        record.fail(ABOVE, failure);
+        record.fail(MTU_ABOVE, failure);
     }
     record.put(MTU, mtu);
 }
@@ -111,7 +109,7 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     };
     let earlier = |netdev: &str| {
         edit.wanted
-            .get(&format!("{ABOVE}.{netdev}"))
+            .get(&format!("{MTU_ABOVE}.{netdev}"))
             .and_then(Value::int)
     };
     let was_in_step = card_mtu(io).ok() == Some(io.link().mtu()?);
@@ -126,7 +124,7 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     // The netdev reports the MTU that was asked for, whatever the card made of it.
     match was_in_step.then(|| card_mtu(io)).transpose()? {
         Some(card) if Some(card) != edit.after(MTU).int() => {
-            Err(Failure::Fault(format!("the card kept MTU {card}")))
+            Err(Failure::fault(format!("the card kept MTU {card}")))
         }
         _ => Ok(()),
     }

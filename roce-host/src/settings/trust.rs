@@ -7,22 +7,45 @@
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::{qpdpm, qpts};
 
-use super::{Draft, Edit, Entries, Group, Need, Rivals, Role, Setting, Stage};
-use crate::error::{Attempt, Failure};
+use super::declare::{declare, words};
+use super::{Draft, Edit, Entries, Group, Need, Rivals, Role, Stage};
+use crate::access::{Area, Io};
 use crate::kernel::dcb::DscpTable;
-use crate::plan::NoteKind;
-use crate::session::{Area, Io};
-use crate::{Kind, Record, Scope, Value, Values, text};
+use crate::model::{Attempt, Failure};
+use crate::{Detail, Kind, NoteKind, Record, Scope, Value, Values, text};
 
-const TRUST: &str = "trust";
-const MAP: &str = "dscp_map";
-const TABLE: &str = "driver_dscp_table";
+words! {
+    /// Which field of a packet decides its priority.
+    Trust {
+        /// The VLAN tag's priority.
+        Pcp = "pcp",
+        /// The IP header's DSCP.
+        Dscp = "dscp",
+        /// Either. A card can report this, but it cannot be set.
+        Both = "both",
+    }
+}
 
 /// QPTS counts these from 1.
-const STATES: [&str; 3] = ["pcp", "dscp", "both"];
+const STATES: &[&str] = Trust::WORDS;
+
+declare! {
+    SETTINGS = [
+        TRUST: Key<Trust> = "trust", Kind::Choice(&[Trust::Pcp.word(), Trust::Dscp.word()]),
+            "Which field of a packet decides its priority.",
+            rivals(Rivals::Lldpad);
+        DSCP_MAP: Family<u8> = "dscp_map", Kind::Int(0, 7),
+            "The priority of DSCP N.",
+            family(Entries::Numbered(63)), rivals(Rivals::Lldpad),
+            uncovered("the card's own map stays in force, unverified");
+        DRIVER_DSCP_TABLE: Key<String> = "driver_dscp_table", Kind::Line,
+            "The DSCP entries that the driver lists.",
+            role(Role::Restored), rivals(Rivals::Lldpad);
+    ];
+}
 
 pub static GROUP: Group = Group {
-    disturbs: &[TRUST, MAP, TABLE],
+    disturbs: &[TRUST, DSCP_MAP, DRIVER_DSCP_TABLE],
     registers: |need| match need {
         Need::Glance => Vec::new(),
         _ => vec![trust_request(), map_request()],
@@ -30,38 +53,19 @@ pub static GROUP: Group = Group {
     complete,
     check,
     stage: |_| Stage::Trust,
-    ..Group::new(
-        Scope::Port,
-        &[
-            Setting::new(
-                TRUST,
-                Kind::Choice(&["pcp", "dscp"]),
-                "Which field of a packet decides its priority.",
-            )
-            .rivals(Rivals::Lldpad),
-            Setting::new(MAP, Kind::Int(0, 7), "The priority of DSCP N.")
-                .family(Entries::Numbered(63))
-                .rivals(Rivals::Lldpad)
-                .uncovered("the card's own map stays in force, unverified"),
-            Setting::new(TABLE, Kind::Line, "The DSCP entries that the driver lists.")
-                .role(Role::Restored)
-                .rivals(Rivals::Lldpad),
-        ],
-        read,
-        write,
-    )
+    ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
     let table = match io.dcb().state() {
         Ok(state) => state.dscp.clone(),
         Err(failure) => {
-            return [TRUST, MAP, TABLE]
+            return [TRUST, DSCP_MAP, DRIVER_DSCP_TABLE]
                 .iter()
                 .for_each(|key| record.fail(key, &failure));
         }
     };
-    record.set(TABLE, format_table(&table));
+    record.set(DRIVER_DSCP_TABLE, format_table(&table));
     if !table.is_empty() {
         io.fetch([trust_request(), map_request()]);
     }
@@ -71,7 +75,7 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
             map.into_iter()
                 .for_each(|(dscp, priority)| record.set(map_key(dscp), priority));
         }
-        Err(failure @ Failure::Fault(_)) => [TRUST, MAP]
+        Err(failure @ Failure::Fault(_)) => [TRUST, DSCP_MAP]
             .iter()
             .for_each(|key| record.fail(key, &failure)),
         Err(failure) => {
@@ -81,7 +85,7 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
                 .for_each(|(&dscp, &priority)| record.set(map_key(dscp), priority));
             // This stands even when all 64 are listed: it is how planning knows of the bar.
             record.unreadable.insert(
-                MAP.into(),
+                DSCP_MAP.into(),
                 format!("the driver does not list it, and {failure}"),
             );
         }
@@ -101,7 +105,7 @@ fn read_card(io: &mut Io, need: &Need) -> Attempt<(Value, DscpTable)> {
     let trust: Value = STATES
         .get((state as usize).wrapping_sub(1))
         .map_or(state.into(), |&name| name.into());
-    if need.is_glance() && trust == "pcp".into() {
+    if need.is_glance() && trust == Trust::Pcp.into() {
         // The map is not in force.
         return Ok((trust, DscpTable::new()));
     }
@@ -116,9 +120,9 @@ fn read_card(io: &mut Io, need: &Need) -> Attempt<(Value, DscpTable)> {
 
 /// How the driver's idea of trust or of the DSCP map differs from the card's, if it does.
 pub fn stale_driver(values: &Values) -> Option<String> {
-    let table = parse_table(values.get(TABLE)?)?;
+    let table = parse_table(values.get(DRIVER_DSCP_TABLE)?)?;
     let (driver, card) = (driver_trust(&table), values.get(TRUST)?);
-    if card.text() != Some(driver) {
+    if *card != driver.into() {
         return Some(format!(
             "the driver believes that trust is {driver}, but the card has {card}"
         ));
@@ -133,14 +137,14 @@ pub fn stale_driver(values: &Values) -> Option<String> {
     ))
 }
 
-fn complete(draft: &mut Draft) -> Result<(), String> {
+fn complete(draft: &mut Draft) -> Result<(), Detail> {
     draft.skip_unavailable(|key| GROUP.has(key))?;
-    let Some(listed) = draft.old(TABLE).and_then(parse_table) else {
+    let Some(listed) = draft.old(DRIVER_DSCP_TABLE).and_then(parse_table) else {
         return Ok(());
     };
     let old_map = map_of(&draft.current.settings);
-    let card_is_readable = !draft.current.unreadable.contains_key(MAP);
-    let to_pcp = draft.after(TRUST).text() == Some("pcp");
+    let card_is_readable = !draft.current.unreadable.contains_key(DSCP_MAP);
+    let to_pcp = *draft.after(TRUST) == Trust::Pcp.into();
     if to_pcp && !listed.is_empty() && !card_is_readable {
         for dscp in map_of(&draft.wanted).into_keys() {
             draft.skip(
@@ -169,19 +173,25 @@ fn complete(draft: &mut Draft) -> Result<(), String> {
         });
         map
     };
-    draft.imply(TABLE, format_table(&table));
+    draft.imply(DRIVER_DSCP_TABLE, format_table(&table));
     Ok(())
 }
 
-fn check(edit: &Edit) -> Result<(), String> {
-    parse_table(edit.after(TABLE))
+fn check(edit: &Edit) -> Result<(), Detail> {
+    parse_table(edit.after(DRIVER_DSCP_TABLE))
         .map(drop)
-        .ok_or_else(|| format!("{TABLE} is damaged: {}", edit.after(TABLE)))
+        .ok_or_else(|| {
+            format!(
+                "{DRIVER_DSCP_TABLE} is damaged: {}",
+                edit.after(DRIVER_DSCP_TABLE)
+            )
+            .into()
+        })
 }
 
 fn write(io: &mut Io, edit: &Edit) -> Attempt {
-    let [listed, table] =
-        [edit.old(TABLE), edit.after(TABLE)].map(|table| parse_table(table).unwrap_or_default());
+    let [listed, table] = [edit.old(DRIVER_DSCP_TABLE), edit.after(DRIVER_DSCP_TABLE)]
+        .map(|table| parse_table(table).unwrap_or_default());
     let (mut new, mut surplus) = (table.clone(), listed.clone());
     new.retain(|dscp, priority| listed.get(dscp) != Some(priority));
     surplus.retain(|dscp, _| !table.contains_key(dscp));
@@ -229,18 +239,22 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     }
 }
 
-fn driver_trust(table: &DscpTable) -> &'static str {
-    if table.is_empty() { "pcp" } else { "dscp" }
+fn driver_trust(table: &DscpTable) -> Trust {
+    if table.is_empty() {
+        Trust::Pcp
+    } else {
+        Trust::Dscp
+    }
 }
 
 fn map_key(dscp: u8) -> String {
-    format!("{MAP}.{dscp}")
+    format!("{DSCP_MAP}.{dscp}")
 }
 
 fn map_of(values: &Values) -> DscpTable {
     let entry = |(key, value): (&String, &Value)| {
         Some((
-            key.strip_prefix("dscp_map.")?.parse().ok()?,
+            keys::DSCP_MAP.entry_of(key)?.parse().ok()?,
             value.int()? as u8,
         ))
     };

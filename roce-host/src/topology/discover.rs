@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Device, Scope, Skipped, Topology};
-use crate::error::{Attempt, if_present};
+use super::Topology;
 use crate::kernel::ethtool::Ethtool;
 use crate::machine::Machine;
+use crate::model::{Attempt, if_present};
+use crate::{Device, Scope, Skipped};
 
 const MODELS: &[(&str, &str)] = &[
     ("0x1013", "ConnectX-4"),

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 
 use super::Topology;
-use crate::error::{Attempt, if_present};
 use crate::kernel::route;
 use crate::machine::Machine;
+use crate::model::{Attempt, if_present};
 
 /// The two ends of the SSH connection that a command came through.
 #[derive(Clone, Copy, Debug)]

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{Device, Selection, Topology};
+use super::{Selection, Topology};
 use crate::machine::Machine;
-use crate::{Error, Result, text};
+use crate::{Device, Error, Result, text};
 
 impl Topology {
     /// The selected ports, with every other member of their bonds, and their RDMA devices.
@@ -72,14 +72,14 @@ impl Topology {
             .iter()
             .find(|skipped| skipped.name == name || skipped.pci == pci)
         {
-            return Err(Error::Unsupported(format!("{name}: {}", skipped.reason)));
+            return Err(Error::unsupported(format!("{name}: {}", skipped.reason)));
         }
         let known = self
             .ports
             .iter()
             .chain(&self.rdma)
             .map(|device| device.name.as_str());
-        Err(Error::Invalid(format!(
+        Err(Error::invalid(format!(
             "no ConnectX or BlueField port is called `{name}`{}",
             text::suggestion(name, known)
         )))
@@ -113,7 +113,7 @@ pub(crate) fn function_called(machine: &dyn Machine, name: &str) -> Result<Optio
 pub(crate) fn pci_address(name: &str) -> Result<String> {
     if name.starts_with("/dev/") {
         return mlxreg_sys::pci_of_node(Path::new(name))
-            .map_err(|cause| Error::Invalid(format!("{name}: {cause}")));
+            .map_err(|cause| Error::invalid(format!("{name}: {cause}")));
     }
     let domain = if name.matches(':').count() == 1 {
         "0000:"

@@ -293,7 +293,7 @@ fn the_process_may_die_before_any_write() {
         ends.judge(
             bench,
             &result.map_err(|error| Error::Undone {
-                cause: error.to_string(),
+                cause: error.to_string().into(),
             }),
             point,
         );
@@ -313,13 +313,7 @@ fn the_process_may_die_at_any_point_of_a_rollback() {
         if host.rollback(&options()).is_err() || bench.host.unfinished().unwrap().is_some() {
             bench.host.rollback(&options()).unwrap();
         }
-        ends.judge(
-            bench,
-            &Err(Error::Undone {
-                cause: String::new(),
-            }),
-            point,
-        );
+        ends.judge(bench, &Err(Error::Undone { cause: "".into() }), point);
     });
     assert_documented("The process dies before each write of its rollback", points);
 }

@@ -40,7 +40,7 @@ impl Watch {
         let mut meter = host.meter(&self.devices.selection())?.without_algorithms();
         let mut before = meter.read()?;
         let mut view = View::new(&before, host.is_simulated());
-        let failed = |error| Error::Io(format!("the terminal: {error}"));
+        let failed = |error| Error::io(format!("the terminal: {error}"));
         let is_live = io::stdout().is_terminal() && !context.out.json;
         let screen = is_live.then(Screen::open).transpose().map_err(failed)?;
         for _ in 0..self.count.unwrap_or(u64::MAX) {

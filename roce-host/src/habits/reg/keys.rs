@@ -6,8 +6,8 @@ use mlxreg_sys::{Field, Layout};
 
 use super::write::Write;
 use crate::Value;
-use crate::kernel::ppcc::DCQCN_SLOT;
-use crate::settings::{ACCL_FIELDS, FRAMING, PAUSES, accl_select};
+use crate::settings::ppcc::DCQCN_SLOT;
+use crate::settings::{ACCL_FIELDS, FRAMING, Pause, accl_select};
 
 type Done = Result<(), String>;
 /// The keys whose present values are needed, and the translation.
@@ -79,8 +79,8 @@ fn flow_control(write: &mut Write) -> Done {
             .is_some();
     }
     if is_pause_given {
-        let pause = write.sent.get(PPRX) + 2 * write.sent.get(PPTX);
-        write.set("pause", PAUSES[pause as usize]);
+        let [rx, tx] = [PPRX, PPTX].map(|field| write.sent.get(field) == 1);
+        write.set("pause", Pause::of(rx, tx));
     }
     if let Some(ms) = write.take_gated(DEVICE_STALL_CRITICAL_WATERMARK, CRITICAL_STALL_MASK, 1)? {
         write.set("pfc_stall_ms", ms);

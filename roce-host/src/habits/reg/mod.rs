@@ -30,7 +30,7 @@ impl Host {
         let topology = self.topology()?;
         let port = topology.named(device)?[0];
         if port.scope != Scope::Port {
-            return Err(Error::Unsupported(format!(
+            return Err(Error::unsupported(format!(
                 "{device}: the registers of a VF or SF belong to its physical port"
             )));
         }

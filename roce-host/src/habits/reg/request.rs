@@ -25,7 +25,7 @@ pub fn layout(name: &str) -> Result<&'static Layout> {
     let by_id = || Layout::by_id(number(name)?.try_into().ok()?);
     Layout::by_name(name).or_else(by_id).ok_or_else(|| {
         let known = reg::ALL.iter().map(|layout| layout.name);
-        Error::Invalid(format!(
+        Error::invalid(format!(
             "`{name}` is not among the registers that --show_regs lists{}",
             text::suggestion(&name.to_ascii_uppercase(), known)
         ))
@@ -115,7 +115,7 @@ impl Request {
     }
 
     pub(super) fn invalid(&self, why: impl std::fmt::Display) -> Error {
-        Error::Invalid(format!("{}: {why}", self.layout().name))
+        Error::invalid(format!("{}: {why}", self.layout().name))
     }
 
     /// The request as a get, unless that could change or clear something.

@@ -127,7 +127,7 @@ impl Request {
     pub(super) fn check_as_set(&self) -> Result<()> {
         self.refuse_unknown_bits()?;
         keys::translator(self.layout()).map(drop).ok_or_else(|| {
-            Error::Unsupported(format!(
+            Error::unsupported(format!(
                 "{}: no key stands for this register, so a write could not be undone",
                 self.layout().name
             ))
@@ -164,7 +164,7 @@ impl Request {
         }
         let name = self.layout().name;
         if let Some(field) = write.uncovered() {
-            return Err(Error::Unsupported(format!(
+            return Err(Error::unsupported(format!(
                 "{name}: no key stands for {field}={:#x}, so the write could not be undone",
                 write.sent.get(field)
             )));

@@ -8,8 +8,8 @@ use std::io;
 pub use state::{Buffers, DcbxMode, DscpTable, Ets, Pfc, State};
 
 use super::netlink::{self, attribute, value};
-use crate::error::{Attempt, Failure};
 use crate::machine::Machine;
+use crate::model::{Attempt, Failure};
 
 const IEEE_SET: u8 = 20;
 const IEEE_GET: u8 = 21;

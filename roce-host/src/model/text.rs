@@ -27,12 +27,12 @@ pub fn one_line(text: impl std::fmt::Display) -> String {
 /// Reads a UTF-8 file of at most `limit` bytes. `-` is standard input.
 pub fn read_input(path: &Path, limit: usize) -> Result<String> {
     String::from_utf8(read_bytes(path, limit)?)
-        .map_err(|error| Error::Invalid(format!("{}: not UTF-8 text ({error})", path.display())))
+        .map_err(|error| Error::invalid(format!("{}: not UTF-8 text ({error})", path.display())))
 }
 
 /// Reads a file of at most `limit` bytes. `-` is standard input.
 pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let invalid = |cause: String| Error::Invalid(format!("{}: {cause}", path.display()));
+    let invalid = |cause: String| Error::invalid(format!("{}: {cause}", path.display()));
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(std::io::stdin())
     } else {
@@ -47,7 +47,7 @@ pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
 
 pub(crate) fn check_size(origin: &str, size: usize, limit: usize) -> Result<()> {
     if size > limit {
-        return Err(Error::Invalid(format!(
+        return Err(Error::invalid(format!(
             "{origin}: larger than the limit of {} MiB",
             limit >> 20
         )));

@@ -4,7 +4,7 @@ use mlxreg_sys::Register;
 use mlxreg_sys::reg::mgir;
 
 use crate::Scope;
-use crate::session::Io;
+use crate::access::Io;
 
 /// Where to make a change that a BlueField refuses. `None` for any other card, in NIC mode, and on
 /// a machine that could be the Arm side itself.

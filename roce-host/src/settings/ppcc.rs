@@ -2,40 +2,14 @@
 
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::ppcc::{self, command};
-use serde::{Deserialize, Serialize};
 
-use crate::error::{Attempt, Failure, if_present};
-use crate::session::Io;
+use super::Parameter;
+use crate::access::Io;
+use crate::model::{Attempt, Failure, if_present};
 
 /// The slot of the built-in DCQCN, which the slot table may omit and which has no parameters here.
 pub const DCQCN_SLOT: u32 = 15;
 const MOST_PARAMETERS: u32 = 1024;
-
-/// A congestion-control algorithm that a card has loaded.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Algorithm {
-    /// Its slot.
-    pub slot: u32,
-    /// The name that firmware gives it.
-    pub name: String,
-    /// Its parameters, by index, where they were asked for.
-    pub parameters: Vec<Parameter>,
-}
-
-/// What firmware says of one parameter of an algorithm.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Parameter {
-    /// The name that firmware gives it.
-    pub name: String,
-    /// The value that it starts with.
-    pub default: u32,
-    /// Its lowest value.
-    pub min: u32,
-    /// Its highest value.
-    pub max: u32,
-    /// Whether it can be set.
-    pub writable: bool,
-}
 
 pub fn request(command: u32, slot: u32, index: u32) -> Register {
     Register::new(&ppcc::LAYOUT)

@@ -5,13 +5,12 @@ use std::collections::HashMap;
 use mlxreg_sys::reg::{ppcc, qpdpm, qpts, roce_accl};
 use mlxreg_sys::{Cause, Register, RouteKind};
 
-use crate::error::{Attempt, Failure};
 use crate::kernel::dcb::{self, Dcb};
 use crate::kernel::ethtool::Ethtool;
 use crate::kernel::link::Link;
 use crate::machine::Machine;
-use crate::settings::{GROUPS, Group, Need};
-use crate::{Device, Record, Values};
+use crate::model::{Attempt, Failure};
+use crate::{Detail, Device};
 
 pub(crate) struct Session<'a> {
     pub machine: &'a dyn Machine,
@@ -20,7 +19,7 @@ pub(crate) struct Session<'a> {
 }
 
 /// A reply, or inside it firmware's complaint of a bad parameter.
-type Answer = Attempt<Result<Register, String>>;
+type Answer = Attempt<Result<Register, Detail>>;
 
 /// The parts of a port's state. A write to one leaves the others as they were read.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,21 +81,6 @@ pub(crate) struct Io<'a> {
 }
 
 impl<'a> Io<'a> {
-    /// Reads those of the device's groups that are picked.
-    pub fn read(&mut self, need: &Need, picks: impl Fn(&Group) -> bool) -> Record {
-        let device = self.device;
-        let is_read = |group: &&&Group| {
-            device.has(group.scope) && picks(group) && (group.is_everyday || !need.is_glance())
-        };
-        let groups: Vec<_> = GROUPS.iter().filter(is_read).collect();
-        self.fetch(groups.iter().flat_map(|group| (group.registers)(need)));
-        let mut record = Record::new(device, Values::new());
-        for group in groups {
-            (group.read)(self, need, &mut record);
-        }
-        record
-    }
-
     pub fn dcb(&mut self) -> Dcb<'_> {
         Dcb {
             machine: self.machine,
@@ -152,7 +136,7 @@ impl<'a> Io<'a> {
         }
         let judge = |reply: Result<_, mlxreg_sys::Error>| match reply {
             Err(error) if matches!(error.cause, Cause::BadParameter) => {
-                Ok(Err(failure(error).to_string()))
+                Ok(Err(failure(error).into()))
             }
             reply => reply.map(Ok).map_err(failure),
         };
@@ -183,7 +167,7 @@ impl<'a> Io<'a> {
     pub fn registers(&mut self) -> Attempt<&mut mlxreg_sys::Device> {
         let open = || match self.machine.registers(&self.device.pci, self.route) {
             Ok(route) => Ok(mlxreg_sys::Device::new(&self.device.pci, route)),
-            Err(cause) => Err(Failure::register(cause.to_string(), &cause)),
+            Err(cause) => Err(Failure::register(cause.to_string(), cause)),
         };
         self.function
             .registers
@@ -208,5 +192,5 @@ impl<'a> Io<'a> {
 }
 
 fn failure(error: mlxreg_sys::Error) -> Failure {
-    Failure::register(format!("{}: {}", error.register, error.cause), &error.cause)
+    Failure::register(format!("{}: {}", error.register, error.cause), error.cause)
 }

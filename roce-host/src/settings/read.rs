@@ -1,0 +1,52 @@
+//! Reading a device's groups into a record.
+
+use std::path::Path;
+
+use super::{GROUPS, Group, Need};
+use crate::access::Io;
+use crate::machine::Machine;
+use crate::{Kind, Record, Value, Values};
+
+impl Io<'_> {
+    /// Reads those of the device's groups that are picked.
+    pub fn read(&mut self, need: &Need, picks: impl Fn(&Group) -> bool) -> Record {
+        let device = self.device;
+        let is_read = |group: &&&Group| {
+            device.has(group.scope) && picks(group) && (group.is_everyday || !need.is_glance())
+        };
+        let groups: Vec<_> = GROUPS.iter().filter(is_read).collect();
+        self.fetch(groups.iter().flat_map(|group| (group.registers)(need)));
+        let mut record = Record::new(device, Values::new());
+        for group in groups {
+            (group.read)(self, need, &mut record);
+        }
+        record
+    }
+}
+
+impl Record {
+    /// The values that a profile can set.
+    pub fn public(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.settings
+            .iter()
+            .filter(|(key, _)| super::is_public(key))
+    }
+
+    /// Gives words that a person has edited, such as `"DSCP"`, their one spelling.
+    pub(crate) fn respell(&mut self) {
+        for (key, value) in &mut self.settings {
+            if let Some(kind @ (Kind::Choice(_) | Kind::Eight(Kind::Choice(_)))) =
+                super::find(key).map(|setting| setting.kind)
+                && let Some(spelt) = kind.accept(value)
+            {
+                *value = spelt;
+            }
+        }
+    }
+
+    pub(crate) fn bar_unless_writable(&mut self, machine: &dyn Machine, key: &str, path: &str) {
+        if self.settings.contains_key(key) && !machine.writable(Path::new(path)) {
+            self.bar(key, format!("no permission to write {path}"));
+        }
+    }
+}
