@@ -31,6 +31,7 @@ fn tools_agree_with_the_model() {
     assert_eq!(settings(&lab, 0), factory, "the other port changed");
     tools_read_the_model(&lab);
     links_follow_faults(&lab);
+    queue_pairs_connect(&lab);
     commands_behave_as_in_a_shell(&lab);
 
     lab.reload_driver().unwrap();
@@ -42,6 +43,17 @@ fn tools_agree_with_the_model() {
     lab.reboot(Shutdown::PowerCut).unwrap();
     assert_eq!(lab.run("cat kept lost").stdout, "kept\n");
     assert_eq!(settings(&lab, 1), factory);
+}
+
+fn queue_pairs_connect(lab: &Lab) {
+    let line = r#"timeout 60 sh -c '
+        ibv_rc_pingpong -d mlx5_0 -g 0 -e & server=$!
+        until ss -ltn | grep -q :18515; do sleep 0.1; done
+        ibv_rc_pingpong -d mlx5_0 -g 0 -e 127.0.0.1 &
+        until [ $(rdma resource show qp | grep -c "RC state RTS") = 2 ]; do sleep 0.1; done
+        kill $server $!; wait'"#;
+    lab.ok(line);
+    assert!(!lab.ok("rdma resource show qp").contains("type RC"));
 }
 
 fn tools_write_the_model(lab: &Lab) {

@@ -93,6 +93,8 @@ const RDMA: &[Capability] = &[
     ("out_of_seq_cnt", 0x180, 1, 1),
     ("retransmission_q_counters", 0x182, 1, 1),
     ("enhanced_error_q_counters", 0x1b1, 1, 1),
+    // Memory is then registered by a command, and not by a work request that would never complete.
+    ("umr_modify_entity_size_disabled", 0x207, 1, 1),
     ("uctx_cap", 0x6a0, 32, 4),
 ];
 

@@ -1,5 +1,7 @@
 //! The commands that the driver needs and that hold no RoCE state. The model answers the others.
 
+use std::collections::HashMap;
+
 use mlxreg_sys::Field;
 use roce_sim::firmware::Card;
 
@@ -26,6 +28,8 @@ pub struct Objects {
     last: u32,
     counter_sets: Vec<u32>,
     pages: Vec<u32>,
+    /// The state of each queue pair that is not in reset.
+    queue_pairs: HashMap<u32, u32>,
     roce: u32,
     mtu: u32,
 }
@@ -95,6 +99,18 @@ impl Function {
                 queues.send.insert(objects.last, bits(0x148, 24).get(input));
             }
             0x906 => drop(queues.send.remove(&NUMBER.get(input))),
+            // RST2INIT_QP, INIT2RTR_QP, RTR2RTS_QP, 2ERR_QP
+            0x502 => drop(objects.queue_pairs.insert(NUMBER.get(input), 1)),
+            0x503 => drop(objects.queue_pairs.insert(NUMBER.get(input), 2)),
+            0x504 => drop(objects.queue_pairs.insert(NUMBER.get(input), 3)),
+            0x507 => drop(objects.queue_pairs.insert(NUMBER.get(input), 6)),
+            // DESTROY_QP, 2RST_QP
+            0x501 | 0x50a => drop(objects.queue_pairs.remove(&NUMBER.get(input))),
+            // QUERY_QP
+            0x50b => {
+                let state = objects.queue_pairs.get(&NUMBER.get(input));
+                bits(0xc0, 4).set(output, state.copied().unwrap_or(0));
+            }
             // ALLOC_Q_COUNTER, DEALLOC_Q_COUNTER
             0x771 => SHORT_NUMBER.set(output, take(&mut objects.counter_sets, 1..256)?),
             0x772 => objects
@@ -138,7 +154,7 @@ impl Function {
             0x200 | 0x500 | 0x705 | 0x800 | 0x80e | 0x816 | 0x900 | 0x908 | 0x90c | 0x912
             | 0x916 | 0x930 | 0x933 | 0xa04 => NUMBER.set(output, objects.fresh()),
             // Their modification and teardown.
-            0x202 | 0x403 | 0x501..=0x504 | 0x507 | 0x50a | 0x706 | 0x801 | 0x80f | 0x817 => {}
+            0x202 | 0x403 | 0x706 | 0x801 | 0x80f | 0x817 => {}
             0x901 | 0x902 | 0x905 | 0x909 | 0x90a | 0x90e | 0x913 | 0x914 | 0x917 | 0x918 => {}
             0x92f | 0x931 | 0x934 | 0x936 | 0x938 | 0x93c | 0xa06 => {}
             // Bring-up, which asks for no pages; GIDs; the L2 table.
