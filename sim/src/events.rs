@@ -77,6 +77,15 @@ impl Host {
         })
     }
 
+    /// Gives applications this many connected queue pairs on an RDMA device, until a driver reload.
+    pub fn set_queue_pairs(&self, rdma: &str, count: u16) -> io::Result<()> {
+        self.call(|world, _| {
+            let dev = *world.index().rdma.get(rdma).ok_or(ENODEV)?;
+            world.rdma_mut(dev)?.queue_pairs = count;
+            Ok(())
+        })
+    }
+
     /// Plugs a port's cable in and enables the port, or pulls the cable.
     pub fn set_link(&self, pci: &str, up: bool) -> io::Result<()> {
         self.with_card(pci, |card, port| {

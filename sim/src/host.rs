@@ -104,6 +104,11 @@ impl Host {
         self.call(|world, _| netlink::exchange(world, request))
     }
 
+    /// As [`Self::netlink`], for `NETLINK_RDMA`.
+    pub fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.call(|world, _| netlink::rdma_exchange(world, request))
+    }
+
     /// Makes a `SIOCETHTOOL` call whose data is `buffer`.
     pub fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {
         self.call(|world, _| ethtool::call(world, netdev, buffer))

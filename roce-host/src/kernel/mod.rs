@@ -5,6 +5,8 @@ pub mod ethtool;
 pub mod gid;
 pub mod link;
 pub mod netlink;
+#[allow(dead_code)]
+pub mod rdma;
 pub mod route;
 pub mod statistics;
 pub mod sysfs;

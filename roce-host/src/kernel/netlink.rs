@@ -1,16 +1,27 @@
-//! Framing of `NETLINK_ROUTE` requests and replies.
+//! Framing of netlink requests and replies.
 
 use std::io;
 
-use netlink_packet_core::{NLM_F_ACK, NLM_F_REQUEST, NetlinkBuffer, NlasIterator};
+use netlink_packet_core::{NLM_F_ACK, NLM_F_REQUEST, NlasIterator};
 
 use crate::machine::Machine;
+use crate::machine::netlink::{is_last, messages};
 
 const HEADER: usize = 16;
 
-/// Sends one request and returns the payload of each reply.
+/// Sends one `NETLINK_ROUTE` request and returns the payload of each reply.
 pub fn exchange(
     machine: &dyn Machine,
+    kind: u16,
+    flags: u16,
+    payload: &[u8],
+) -> io::Result<Vec<Vec<u8>>> {
+    exchange_by(|request| machine.netlink(request), kind, flags, payload)
+}
+
+/// As [`exchange`], for any family.
+pub fn exchange_by(
+    send: impl FnOnce(&[u8]) -> io::Result<Vec<u8>>,
     kind: u16,
     flags: u16,
     payload: &[u8],
@@ -24,7 +35,7 @@ pub fn exchange(
         &[0; 8],
         payload,
     ];
-    let replies = machine.netlink(&request.concat())?;
+    let replies = send(&request.concat())?;
     let mut payloads = Vec::new();
     for message in messages(&replies) {
         if !is_last(&message) {
@@ -41,31 +52,6 @@ pub fn exchange(
         };
     }
     Err(io::Error::other("the kernel's reply was cut short"))
-}
-
-pub fn is_dcb_set(request: &[u8]) -> bool {
-    messages(request).any(|message| message.message_type() == libc::RTM_SETDCB)
-}
-
-pub fn ends_exchange(datagram: &[u8]) -> bool {
-    messages(datagram).any(|message| is_last(&message))
-}
-
-fn is_last(message: &NetlinkBuffer<&[u8]>) -> bool {
-    matches!(
-        message.message_type().into(),
-        libc::NLMSG_DONE | libc::NLMSG_ERROR
-    )
-}
-
-fn messages(mut bytes: &[u8]) -> impl Iterator<Item = NetlinkBuffer<&[u8]>> {
-    std::iter::from_fn(move || {
-        let message = NetlinkBuffer::new(bytes).ok()?;
-        bytes = bytes
-            .get((message.length() as usize).next_multiple_of(4)..)
-            .unwrap_or_default();
-        Some(message)
-    })
 }
 
 /// One attribute, padded.

@@ -10,8 +10,7 @@ use std::time::Duration;
 use mlxreg_sys::{Cause, Route, RouteKind};
 use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
 
-use super::{FrameHandler, Machine, files, ioctl, lldp};
-use crate::kernel::netlink;
+use super::{FrameHandler, Machine, files, ioctl, lldp, netlink};
 
 /// The Linux host that this process runs on.
 #[derive(Debug, Default)]
@@ -59,24 +58,11 @@ impl Machine for Linux {
     }
 
     fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
-        let socket = Socket::new(NETLINK_ROUTE)?;
-        if netlink::is_dcb_set(request) {
-            socket.add_membership(libc::RTNLGRP_DCB)?;
-        }
-        socket.send(request, 0)?;
-        let mut replies = Vec::new();
-        loop {
-            let (datagram, sender) = match socket.recv_from_full() {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                received => received?,
-            };
-            if sender.port_number() == 0 {
-                replies.extend_from_slice(&datagram);
-                if netlink::ends_exchange(&datagram) {
-                    return Ok(replies);
-                }
-            }
-        }
+        netlink::route(request)
+    }
+
+    fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        netlink::rdma(request)
     }
 
     fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {

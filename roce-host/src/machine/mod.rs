@@ -7,6 +7,7 @@ mod files;
 mod ioctl;
 mod linux;
 mod lldp;
+pub(crate) mod netlink;
 mod sim;
 
 use std::any::Any;
@@ -44,6 +45,10 @@ pub trait Machine: Send + Sync {
     /// Sends one `NETLINK_ROUTE` request and returns every reply up to its ACK or `NLMSG_DONE`.
     /// A DCB set may also return the DCB notifications that came meanwhile, which saves a query.
     fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>>;
+    /// As [`Machine::netlink`], for `NETLINK_RDMA`.
+    fn rdma_netlink(&self, _request: &[u8]) -> io::Result<Vec<u8>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// Makes a `SIOCETHTOOL` call on `buffer`.
     fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()>;
     /// Opens a route to the registers of a PCI function: the best one, or `only` that one.

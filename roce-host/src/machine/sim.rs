@@ -72,6 +72,10 @@ impl Machine for Simulated {
         self.0.netlink(request)
     }
 
+    fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.0.rdma_netlink(request)
+    }
+
     fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {
         self.0.ethtool(netdev, buffer)
     }

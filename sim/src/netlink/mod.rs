@@ -1,6 +1,7 @@
-//! The kernel's side of `NETLINK_ROUTE`.
+//! The kernel's side of `NETLINK_ROUTE` and `NETLINK_RDMA`.
 
 mod dcb;
+mod rdma;
 mod route;
 mod wire;
 
@@ -26,8 +27,54 @@ const NLM_F_ACK: u16 = 0x004;
 const NLM_F_CAPPED: u16 = 0x100;
 const NLM_F_DUMP: u16 = 0x300;
 
+/// Takes a reply's type, flags and body.
+type Reply<'a> = dyn FnMut(u16, u16, &[u8]) + 'a;
+
+/// How a request that succeeded ends.
+enum End {
+    Ack,
+    Done,
+}
+
 /// Answers one request with all of its replies, as to a socket that has joined `RTNLGRP_DCB`.
 pub fn exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
+    frame(request, |kind, flags, body, reply| {
+        match kind {
+            RTM_SETLINK | RTM_SETDCB if !world.is_net_admin() => return Err(EPERM),
+            RTM_SETLINK => set_link(world, body)?,
+            RTM_GETROUTE if flags & NLM_F_DUMP != 0 => {
+                for route in route::dump(world, body) {
+                    reply(RTM_NEWROUTE, NLM_F_MULTI, &route);
+                }
+                return Ok(End::Done);
+            }
+            RTM_GETROUTE => reply(RTM_NEWROUTE, 0, &route::look_up(world, body)?),
+            RTM_GETDCB | RTM_SETDCB => {
+                let (kind, bodies) = dcb::answer(world, body)?;
+                bodies.iter().for_each(|body| reply(kind, flags, body));
+            }
+            _ => return Err(EOPNOTSUPP),
+        }
+        Ok(End::Ack)
+    })
+}
+
+/// Answers one request to `NETLINK_RDMA`, of which only dumps are modelled.
+pub fn rdma_exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
+    frame(request, |kind, flags, body, reply| {
+        ensure(flags & NLM_F_DUMP != 0, EINVAL)?;
+        for message in rdma::dump(world, kind, body)? {
+            reply(kind, NLM_F_MULTI, &message);
+        }
+        Ok(End::Done)
+    })
+}
+
+/// Hands a request's type, flags and body to `answer`, and puts headers on what it replies.
+fn frame(
+    request: &[u8],
+    answer: impl FnOnce(u16, u16, &[u8], &mut Reply) -> Kernel<End>,
+) -> Kernel<Vec<u8>> {
     // The kernel drops such a message without a word, and its sender would wait for ever.
     let length = u32_at(request, 0).ok_or(EINVAL)? as usize;
     let request = request
@@ -47,28 +94,17 @@ pub fn exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
         replies.extend(body);
         wire::pad(&mut replies);
     };
-    let outcome = match kind {
-        _ if flags & NLM_F_REQUEST == 0 => Ok(()),
-        RTM_SETLINK | RTM_SETDCB if !world.is_net_admin() => Err(EPERM),
-        RTM_SETLINK => set_link(world, body),
-        RTM_GETROUTE if flags & NLM_F_DUMP != 0 => {
-            for route in route::dump(world, body) {
-                reply(RTM_NEWROUTE, NLM_F_MULTI, &route);
-            }
-            reply(NLMSG_DONE, NLM_F_MULTI, &[0; 4]);
-            return Ok(replies);
-        }
-        RTM_GETROUTE => route::look_up(world, body).map(|route| reply(RTM_NEWROUTE, 0, &route)),
-        RTM_GETDCB | RTM_SETDCB => dcb::answer(world, body)
-            .map(|(kind, bodies)| bodies.iter().for_each(|body| reply(kind, flags, body))),
-        _ => Err(EOPNOTSUPP),
+    let outcome = match flags & NLM_F_REQUEST {
+        0 => Ok(End::Ack),
+        _ => answer(kind, flags, body, &mut reply),
     };
     match outcome {
         Err(errno) => reply(NLMSG_ERROR, 0, &[&(-errno).to_ne_bytes(), request].concat()),
-        Ok(()) if flags & NLM_F_ACK != 0 => {
+        Ok(End::Done) => reply(NLMSG_DONE, NLM_F_MULTI, &[0; 4]),
+        Ok(End::Ack) if flags & NLM_F_ACK != 0 => {
             reply(NLMSG_ERROR, NLM_F_CAPPED, &[&[0; 4], header].concat())
         }
-        Ok(()) => {}
+        Ok(End::Ack) => {}
     }
     Ok(replies)
 }

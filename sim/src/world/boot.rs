@@ -64,5 +64,6 @@ pub fn rdma(name: String) -> Rdma {
         name,
         gid_slot: 2,
         marking: Marking::default(),
+        queue_pairs: 0,
     }
 }

@@ -59,6 +59,9 @@ pub struct Rdma {
     /// The first of the two slots of the IPv4 address in the GID table.
     pub gid_slot: usize,
     pub marking: Marking,
+    /// The connected queue pairs of applications.
+    #[serde(default)]
+    pub queue_pairs: u16,
 }
 
 /// A netdev that is not mlx5's.
