@@ -9,7 +9,9 @@ use mlxreg_sys::RouteKind;
 
 use crate::access::Session;
 use crate::change::Store;
-use crate::machine::{Linux, Machine, Simulated};
+#[cfg(feature = "sim")]
+use crate::machine::Simulated;
+use crate::machine::{Linux, Machine};
 use crate::plan::{Mode, Targets, Work};
 use crate::settings::Need;
 use crate::topology::management_ports;
@@ -24,6 +26,7 @@ const STATE_DIRECTORY: &str = "/var/lib/roce-host";
 #[derive(Clone)]
 pub struct Host {
     machine: Arc<dyn Machine>,
+    #[cfg(feature = "sim")]
     simulation: Option<(PathBuf, roce_sim::Host)>,
     state_directory: PathBuf,
     route: Option<RouteKind>,
@@ -39,6 +42,7 @@ impl Host {
     }
 
     /// The simulated host that is kept in `directory`, made there on first use.
+    #[cfg(feature = "sim")]
     pub fn simulated(directory: impl AsRef<Path>) -> Result<Self> {
         let directory = directory.as_ref();
         let failure = |error| {
@@ -59,6 +63,7 @@ impl Host {
     pub fn on(machine: impl Machine + 'static) -> Self {
         Self {
             machine: Arc::new(machine),
+            #[cfg(feature = "sim")]
             simulation: None,
             state_directory: STATE_DIRECTORY.into(),
             route: None,
@@ -96,10 +101,14 @@ impl Host {
 
     /// Whether this came from [`Host::simulated`].
     pub fn is_simulated(&self) -> bool {
-        self.simulation.is_some()
+        #[cfg(feature = "sim")]
+        return self.simulation.is_some();
+        #[cfg(not(feature = "sim"))]
+        false
     }
 
     /// The simulator behind a simulated host, for injecting faults and events.
+    #[cfg(feature = "sim")]
     pub fn simulation(&self) -> Option<&roce_sim::Host> {
         self.simulation.as_ref().map(|(_, simulation)| simulation)
     }
@@ -253,6 +262,7 @@ impl Host {
     /// The command-line options that name this host.
     pub(crate) fn arguments(&self) -> Vec<OsString> {
         let mut args = vec!["--state-dir".into(), self.state_directory.clone().into()];
+        #[cfg(feature = "sim")]
         args.extend(
             self.simulation
                 .iter()

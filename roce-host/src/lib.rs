@@ -25,25 +25,33 @@
 //! ```
 
 #![warn(missing_docs)]
+// The lower modules hold helpers that only the analysis calls. The full build finds what is dead.
+#![cfg_attr(not(feature = "analysis"), allow(dead_code, unused_imports))]
 
 mod access;
 mod change;
+#[cfg(feature = "analysis")]
 pub mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 pub mod counters;
+#[cfg(feature = "analysis")]
 pub mod diagnosis;
+#[cfg(feature = "analysis")]
 pub mod fleet;
+#[cfg(feature = "analysis")]
 pub mod habits;
 mod host;
 mod inspect;
 mod kernel;
 pub mod machine;
+#[cfg(feature = "metrics")]
 mod metrics;
 mod model;
 mod plan;
 mod profile;
+#[cfg(feature = "analysis")]
 mod report;
 pub mod settings;
 mod snapshot;
@@ -64,6 +72,7 @@ pub use model::{
 };
 pub use plan::{Goal, Plan, Step};
 pub use profile::{PRESETS, Profile};
+#[cfg(feature = "analysis")]
 pub use report::{RegisterRead, Report};
 pub use settings::keys;
 pub use settings::{BufferOwner, CcAlgorithm, DcbxOwner, Pause, Scheduling, Trust};

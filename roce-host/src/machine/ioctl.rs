@@ -28,6 +28,7 @@ pub fn ethtool(socket: impl AsFd, netdev: &str, buffer: &mut [u8]) -> io::Result
 
 /// A socket that receives one interface's LLDP frames. Closing it takes the NIC's filter back.
 pub fn lldp_socket(ifindex: u32) -> io::Result<OwnedFd> {
+    const ETHERTYPE: u16 = 0x88cc;
     const NEAREST_BRIDGE: [u8; 8] = [0x01, 0x80, 0xc2, 0x00, 0x00, 0x0e, 0, 0];
     // With no protocol it receives nothing until it is bound, so no other interface's frames get in.
     let socket = socket(
@@ -38,7 +39,7 @@ pub fn lldp_socket(ifindex: u32) -> io::Result<OwnedFd> {
     )?;
     let address = libc::sockaddr_ll {
         sll_family: libc::AF_PACKET as u16,
-        sll_protocol: roce_switch::lldp::ETHERTYPE.to_be(),
+        sll_protocol: ETHERTYPE.to_be(),
         sll_ifindex: ifindex as i32,
         sll_hatype: 0,
         sll_pkttype: 0,

@@ -8,6 +8,7 @@ mod ioctl;
 mod linux;
 mod lldp;
 pub(crate) mod netlink;
+#[cfg(feature = "sim")]
 mod sim;
 
 use std::any::Any;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 pub use linux::Linux;
 use mlxreg_sys::{Cause, Route, RouteKind};
+#[cfg(feature = "sim")]
 pub use sim::Simulated;
 
 /// Takes a netdev and a frame that it received, and says whether to go on listening.
