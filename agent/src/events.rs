@@ -33,7 +33,7 @@ pub enum Event {
 
 pub fn listen(host: &Host, send: impl Fn(Event) + Clone + Send + 'static) -> io::Result<()> {
     let journal = crate::real_path(host, &host.state_directory().join("journal"));
-    std::fs::create_dir_all(&journal).map_err(|error| named(&journal, error))?;
+    roce_host::machine::make_folder(&journal).map_err(|error| named(&journal, error))?;
     watch(&journal, || Event::Journal, send.clone())?;
     if let Some(sim) = host.simulation() {
         // The simulator has no uevents, but it writes these files when its devices change.

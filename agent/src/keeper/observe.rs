@@ -68,7 +68,7 @@ impl Keeper {
         };
         let text = self.host.metrics(Goal::Saved, &Selection::all())?;
         // If this fails, so does the write, which names the file.
-        let _ = file.parent().map(std::fs::create_dir_all);
+        let _ = file.parent().map(roce_host::machine::make_folder);
         roce_host::machine::replace_file(file, &text)
     }
 

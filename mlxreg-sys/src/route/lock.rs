@@ -4,9 +4,10 @@
 //! The file is a row of dwords: the card's mailbox key, then for each function its gateway ticket
 //! or 0, and 1 if an access is under way.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::hash::{BuildHasher, RandomState};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -39,9 +40,7 @@ impl Lock {
     pub fn open(directory: &Path, pci: &str, waits: Waits) -> Result<Self, Cause> {
         let address: Address = pci.parse()?;
         let path = directory.join(format!("{}.lock", address.card()));
-        let mut options = File::options();
-        options.read(true).write(true).create(true).mode(0o600);
-        let file = fs::create_dir_all(directory).and_then(|()| options.open(&path));
+        let file = make_directory(directory).and_then(|()| open_ordinary(&path));
         let file = file.map_err(|error| Cause::io(path.display(), error))?;
         Ok(Self {
             file: Arc::new(file),
@@ -128,10 +127,44 @@ impl Lock {
     }
 }
 
+/// Under any umask, others may look into it and only we may replace a lock.
+fn make_directory(path: &Path) -> io::Result<()> {
+    const MODE: u32 = 0o755;
+    if path.is_dir() {
+        return Ok(());
+    }
+    DirBuilder::new().recursive(true).mode(MODE).create(path)?;
+    fs::set_permissions(path, Permissions::from_mode(MODE))
+}
+
+/// A device or a pipe would keep no record.
+fn open_ordinary(path: &Path) -> io::Result<File> {
+    if path.exists() && !path.is_file() {
+        return Err(io::Error::other("not an ordinary file"));
+    }
+    let mut options = File::options();
+    options.read(true).write(true).create(true).mode(0o600);
+    options.open(path)
+}
+
 impl Drop for Turn {
     fn drop(&mut self) {
         // Neither can fail on an open file and a mask that the kernel gave us.
         let _ = self.file.unlock();
         let _ = self.signals.thread_set_mask();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pipe_is_not_taken_for_a_lock_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("pipe.lock");
+        nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        let error = open_ordinary(&path).unwrap_err();
+        assert_eq!(error.to_string(), "not an ordinary file");
     }
 }

@@ -29,6 +29,10 @@ impl Machine for Linux {
         files::replace(path, bytes, true)
     }
 
+    fn rewrite(&self, path: &Path, lines: &[u8]) -> io::Result<()> {
+        files::rewrite(path, lines, true)
+    }
+
     fn writable(&self, path: &Path) -> bool {
         if super::is_kernel_path(path) {
             files::may_write(path)
@@ -54,7 +58,7 @@ impl Machine for Linux {
     }
 
     fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Any + Send>>> {
-        files::try_lock(path)
+        files::try_lock(path, true)
     }
 
     fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {

@@ -25,6 +25,9 @@ pub use sim::Simulated;
 pub type FrameHandler<'a> = dyn FnMut(&str, &[u8]) -> bool + 'a;
 
 /// Everything that the library does to a machine.
+///
+/// Outside `/sys` and `/proc`, only ordinary files are read, replaced or locked. Anything else is
+/// [`io::ErrorKind::InvalidInput`], and so is a path through a link whose target cannot be seen.
 pub trait Machine: Send + Sync {
     /// Reads a whole file.
     fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
@@ -32,6 +35,11 @@ pub trait Machine: Send + Sync {
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
     /// Creates, replaces or (with `None`) removes an ordinary file, atomically and durably.
     fn replace(&self, path: &Path, bytes: Option<&[u8]>) -> io::Result<()>;
+    /// As [`Machine::replace`], for another program's file of lines. Its hard links are kept too,
+    /// at the price of atomicity where it has any.
+    fn rewrite(&self, path: &Path, lines: &[u8]) -> io::Result<()> {
+        self.replace(path, Some(lines))
+    }
     /// Whether [`Machine::write`] or [`Machine::replace`] would be permitted.
     fn writable(&self, path: &Path) -> bool;
     /// The names in a directory.
@@ -80,15 +88,20 @@ fn is_kernel_path(path: &Path) -> bool {
 
 /// Writes an ordinary file of this process's own machine, atomically and durably.
 pub fn replace_file(path: &Path, text: &str) -> crate::Result<()> {
-    let written = if path.exists() && !path.is_file() {
-        Err(io::Error::other("not an ordinary file"))
-    } else if path
-        .parent()
-        .is_some_and(|folder| !Path::new(".").join(folder).is_dir())
-    {
-        Err(io::Error::other("there is no such folder"))
+    // A link may stand ready for a file that is yet to be written.
+    let target = match std::fs::read_link(path) {
+        Ok(target) if !path.exists() => files::parent(path).join(target),
+        _ => path.to_owned(),
+    };
+    let written = if files::parent(&target).is_dir() {
+        files::replace(&target, Some(text.as_bytes()), true)
     } else {
-        files::replace(path, Some(text.as_bytes()), true)
+        Err(io::Error::other("there is no such folder"))
     };
     written.map_err(|error| crate::Error::io(format!("{}: {error}", path.display())))
+}
+
+/// Makes a folder of this process's own machine and those above it, with mode 0755 under any umask.
+pub fn make_folder(path: &Path) -> io::Result<()> {
+    files::make_folder(path, true)
 }

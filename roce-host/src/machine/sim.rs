@@ -36,6 +36,10 @@ impl Machine for Simulated {
         files::replace(&self.file(path), bytes, false)
     }
 
+    fn rewrite(&self, path: &Path, lines: &[u8]) -> io::Result<()> {
+        files::rewrite(&self.file(path), lines, false)
+    }
+
     fn writable(&self, path: &Path) -> bool {
         if is_kernel_path(path) {
             self.0.writable(path)
@@ -53,7 +57,11 @@ impl Machine for Simulated {
     }
 
     fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
-        self.0.read_link(path)
+        if is_kernel_path(path) {
+            self.0.read_link(path)
+        } else {
+            std::fs::read_link(self.file(path))
+        }
     }
 
     fn make_dir(&self, path: &Path) -> io::Result<()> {
@@ -65,7 +73,7 @@ impl Machine for Simulated {
     }
 
     fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Any + Send>>> {
-        files::try_lock(&self.file(path))
+        files::try_lock(&self.file(path), false)
     }
 
     fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
