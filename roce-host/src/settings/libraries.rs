@@ -1,5 +1,6 @@
 //! The configuration files of NCCL and UCX. Only the lines of our own variables are touched.
 
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::declare::declare;
@@ -103,6 +104,14 @@ struct Assignment {
     value: Value,
 }
 
+/// A file that is hidden or is no ordinary one stays so, which makes it a bar and not a fault.
+fn failure(what: &str, error: &io::Error) -> Failure {
+    match Failure::io(what, error) {
+        failure if error.kind() == ErrorKind::InvalidInput => Failure::Denied(failure.into()),
+        failure => failure,
+    }
+}
+
 impl ConfigFile {
     fn load(&self, io: &Io) -> Attempt<Option<Lines>> {
         let path = Path::new(self.path);
@@ -110,7 +119,7 @@ impl ConfigFile {
         let Some(bytes) = if_present(
             io.machine
                 .read(path)
-                .map_err(|error| Failure::io(self.path, &error)),
+                .map_err(|error| failure(self.path, &error)),
         )?
         else {
             return io
@@ -207,33 +216,47 @@ impl ConfigFile {
         }
     }
 
+    /// Variables that are not wanted stay as the file has them now.
     fn write(&self, io: &Io, edit: &Edit) -> Attempt {
-        let mut lines = self.load(io)?.unwrap_or_default();
+        let file = self.load(io)?;
+        let exists = file.is_some();
+        let mut lines = file.unwrap_or_default();
         let earlier = edit.wanted.get(self.lines_key);
         if let Some(earlier) = earlier {
-            self.put_back(&mut lines, earlier);
+            self.put_back(&mut lines, earlier, |key| edit.wanted.contains_key(key));
         }
         for &(key, variable) in self.variables {
-            if self.value(&lines, key) != *edit.after(key) {
-                self.assign(&mut lines, key, variable, edit.after(key));
+            if let Some(value) = edit.wanted.get(key)
+                && self.value(&lines, key) != *value
+            {
+                self.assign(&mut lines, key, variable, value);
             }
         }
-        let stays = !lines.is_empty() || earlier.is_some_and(|lines| *lines != Value::Unset);
-        (io.machine
-            .replace(Path::new(self.path), stays.then_some(&lines.concat())))
-        .map_err(|error| Failure::io(format_args!("writing {}", self.path), &error))
+        // Removing a file loses its mode and owner, so only one that was not there before goes.
+        // We make no links, so a link is somebody else's.
+        let path = Path::new(self.path);
+        let was_absent = earlier.map_or(!exists, |lines| *lines == Value::Unset);
+        let written = if !lines.is_empty() || !was_absent || io.machine.read_link(path).is_ok() {
+            io.machine.rewrite(path, &lines.concat())
+        } else if exists {
+            io.machine.replace(path, None)
+        } else {
+            Ok(())
+        };
+        written.map_err(|error| failure(&format!("writing {}", self.path), &error))
     }
 
-    /// Replaces our lines with the recorded ones, and keeps whatever else the file has by now.
-    fn put_back(&self, lines: &mut Lines, earlier: &Value) {
-        self.remove(lines, |_| true);
+    /// Replaces the lines of wanted keys with the recorded ones, and keeps all else.
+    fn put_back(&self, lines: &mut Lines, earlier: &Value, is_wanted: impl Fn(&str) -> bool) {
+        self.remove(lines, &is_wanted);
         let recorded = earlier
             .items()
             .iter()
             .filter_map(|line| serde_json::from_str::<(usize, String)>(line.text()?).ok());
         for (place, text) in recorded {
             let mut line = text.into_bytes();
-            if self.assignments(&vec![line.clone()]).is_empty()
+            let assigned = self.assignments(&vec![line.clone()]);
+            if !assigned.iter().any(|found| is_wanted(found.key))
                 || line.trim_ascii_end().contains(&b'\n')
             {
                 continue;

@@ -7,7 +7,7 @@ use crate::guest::Guest;
 use crate::rig::{BINARY, Rig, assert_has, wait_until};
 use crate::sim::Sim;
 use crate::tools::Tool;
-use crate::{mishaps, witnesses};
+use crate::{files, mishaps, witnesses};
 
 /// The same tools and the same change must leave the same firmware state under either driver.
 fn the_simulator_keeps_step(guest: &Guest) {
@@ -239,6 +239,7 @@ fn old_kernel() -> Options {
 fn newest_kernel() {
     let guest = whole_suite(Options::default(), "gateway");
     run(&guest, &WITNESSES);
+    run(&guest, &files::IN_A_GUEST);
     run(
         &guest,
         &[

@@ -2,6 +2,7 @@
 //! Linux driver in the lab, and on a physical port.
 
 mod everywhere;
+mod files;
 mod guest;
 mod lab;
 mod mishaps;
