@@ -6,7 +6,7 @@ use crate::kernel::gid::{self, Gid};
 use crate::kernel::link::Readiness;
 use crate::settings::bluefield;
 use crate::settings::{self, Need};
-use crate::{Host, Note, NoteKind, Record, Result, Scope, Selection, Snapshot, Value, text};
+use crate::{Host, Note, NoteKind, Record, Result, Scope, Selection, Snapshot, keys, text};
 
 /// All that `show` shows.
 #[derive(Clone, Debug)]
@@ -102,13 +102,8 @@ impl Inspection {
     /// What is wrong with the host in itself, whatever the switch does.
     pub fn warnings(&self) -> Vec<Note> {
         let snapshot = &self.snapshot;
-        let host = |key| {
-            snapshot
-                .of(Scope::Host)
-                .next()
-                .and_then(|host| host.settings.get(key))
-                .and_then(Value::int)
-        };
+        let host = snapshot.of(Scope::Host).next();
+        let gid_index = host.and_then(|host| host.read(keys::NCCL_GID_INDEX).known()?);
         let mut notes = Vec::new();
         for (port, facts) in self.each_port() {
             let mut warn = |message: String| {
@@ -124,18 +119,19 @@ impl Inspection {
                 .iter()
                 .for_each(|&advice| warn(advice.into()));
             if let Some(how) = settings::stale_driver(&port.settings) {
-                warn(format!("{how}; applying `trust` repairs this"));
+                warn(format!("{how}; applying `{}` repairs this", keys::TRUST));
             }
-            if let Some(mtu @ 4096..4192) = port.settings.get("mtu").and_then(Value::int) {
+            if let Some(mtu @ 4096..4192) = port.read(keys::MTU).known() {
                 warn(format!(
                     "MTU {mtu} has no room for the headers of a 4096-byte RoCE packet; use 4200"
                 ));
             }
-            if let Some(index) = host("nccl.gid_index").filter(|&index| {
+            if let Some(index) = gid_index.map(u32::from).filter(|&index| {
                 !facts.gids.is_empty() && facts.gids.iter().all(|gid| gid.index != index)
             }) {
                 warn(format!(
-                    "nccl.gid_index is {index}, but the RoCE v2 GID is at {}; unset it",
+                    "{} is {index}, but the RoCE v2 GID is at {}; unset it",
+                    keys::NCCL_GID_INDEX,
                     facts.gids[0].index
                 ));
             }
@@ -148,21 +144,21 @@ impl Inspection {
                     .and_then(|other| other.settings.get(*key))
                     .is_some_and(|value| *value != port.settings[*key])
             };
-            let keys: Vec<String> = port
+            let differing: Vec<String> = port
                 .public()
                 .map(|(key, _)| key)
                 .filter(differs)
                 .cloned()
                 .collect();
-            if let Some(partner) = partner.filter(|_| !keys.is_empty()) {
+            if let Some(partner) = partner.filter(|_| !differing.is_empty()) {
                 warn(format!(
                     "it differs from {}, in the same bond, in {}",
                     partner.device.name,
-                    text::some_of(&keys)
+                    text::some_of(&differing)
                 ));
             }
         }
-        if host("lldpad") == Some(1) {
+        if host.and_then(|host| host.read(keys::LLDPAD).known()) == Some(true) {
             notes.push(Note::about(
                 NoteKind::Advice,
                 "host",

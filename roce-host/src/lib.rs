@@ -5,19 +5,22 @@
 //! back, and undoes it on any failure.
 //!
 //! ```
-//! use roce_host::{Host, Options, Profile, Selection};
+//! use roce_host::{Host, Options, Profile, Selection, keys};
 //!
 //! # let directory = tempfile::tempdir()?;
 //! let host = Host::simulated(&directory)?; // Or Host::linux(), as root.
 //! let ports = Selection::all();
 //! let before = host.snapshot(&ports)?;
 //!
-//! let profile = Profile::preset("lossless")?.set("mtu", 9000u32)?;
+//! let profile = Profile::preset("lossless")?.with(keys::MTU, 9000)?;
 //! for step in host.plan(&profile, &ports)?.steps {
 //!     println!("{}: {} {} -> {}", step.device, step.key, step.old, step.new);
 //! }
 //! host.apply(&profile, &ports, &Options::default())?;
-//! assert!(host.diff(&profile, &ports)?.is_empty());
+//! for port in host.snapshot(&ports)?.ports() {
+//!     assert_eq!(port.get(keys::MTU).known(), Some(9000));
+//!     assert_eq!(port.roce_priority(), Some(3));
+//! }
 //!
 //! host.restore(&before, &ports, &Options::default())?;
 //! assert!(host.diff(&before, &ports)?.is_empty());
@@ -25,8 +28,8 @@
 //! ```
 
 #![warn(missing_docs)]
-// The lower modules hold helpers that only the analysis calls. The full build finds what is dead.
-#![cfg_attr(not(feature = "analysis"), allow(dead_code, unused_imports))]
+// The lower modules hold helpers that only some features call. The full build finds what is dead.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod access;
 mod change;
@@ -76,6 +79,10 @@ pub use profile::{PRESETS, Profile};
 pub use report::{RegisterRead, Report};
 pub use settings::keys;
 pub use settings::{BufferOwner, CcAlgorithm, DcbxOwner, Pause, Scheduling, Trust};
-pub use snapshot::{FORMAT, Snapshot};
+pub use snapshot::{FORMAT, Port, Snapshot};
 pub use text::{one_line, printable, read_bytes, read_input};
 pub use topology::{Caller, Selection, Topology};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

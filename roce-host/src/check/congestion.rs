@@ -4,10 +4,11 @@ use roce_switch::{Schedule, Set8};
 
 use super::Level::{Error, Note, Warning};
 use super::fix::{Change, Missing};
+use super::host::assignment;
 use super::packet::{Packet, known, star};
 use super::route::{CnpService, Route, best_cnp};
 use super::{Finding, PortReport};
-use crate::Value;
+use crate::{Key, Scheduling, Typed, keys};
 
 impl Packet<'_> {
     pub fn ecn(&self, report: &mut PortReport) {
@@ -56,13 +57,13 @@ impl Packet<'_> {
             self.lacks("ECN", Missing::Qos, report);
         }
         self.host
-            .require("ecn.rp", "the host's congestion control", report);
+            .require(keys::ECN_RP, "the host's congestion control", report);
         let mut reacts = None;
         for (key, role) in [
-            ("ecn.rp", "slow down for CNPs"),
-            ("ecn.np", "answer ECN marks"),
+            (keys::ECN_RP, "slow down for CNPs"),
+            (keys::ECN_NP, "answer ECN marks"),
         ] {
-            let Some((enabled, priority)) = self.host.set(key).zip(self.priority) else {
+            let Some((enabled, priority)) = self.host.get(key).known().zip(self.priority) else {
                 continue;
             };
             reacts = Some(reacts.unwrap_or(true) && enabled.contains(priority));
@@ -73,9 +74,9 @@ impl Packet<'_> {
                     format!("the host does not {role} on priority {priority}"),
                     consequence,
                 );
-                findings.push(finding.host(self.host.fix(&[format!(
-                    "{key}={}",
-                    enabled.iter().chain([priority]).collect::<Set8>()
+                findings.push(finding.host(self.host.fix(&[assignment(
+                    key,
+                    enabled.iter().chain([priority]).collect::<Set8>(),
                 )])));
             }
         }
@@ -91,8 +92,8 @@ impl Packet<'_> {
     }
 
     pub fn cnp(&self, report: &mut PortReport) {
-        self.host.require("cnp.dscp", "the CNP's path", report);
-        let dscp = self.host.small("cnp.dscp");
+        self.host.require(keys::CNP_DSCP, "the CNP's path", report);
+        let dscp = self.host.get(keys::CNP_DSCP).known();
         let route = Route::of(self.switch, dscp, self.host.may_tag());
         let service = route
             .for_cnp(self.route)
@@ -143,9 +144,9 @@ impl Packet<'_> {
         let on_host = better.map(|(dscp, route, _)| {
             let priority = route
                 .host_priority()
-                .map(|priority| format!("cnp.priority={priority}"));
+                .map(|priority| assignment(keys::CNP_PRIORITY, priority));
             self.host.fix(
-                &[format!("cnp.dscp={dscp}")]
+                &[assignment(keys::CNP_DSCP, dscp)]
                     .into_iter()
                     .chain(priority)
                     .collect::<Vec<_>>(),
@@ -202,9 +203,12 @@ impl Packet<'_> {
         let on_host = starved(
             "host",
             self.host_schedule(self.priority),
-            self.host_schedule(self.host.small("cnp.priority")),
+            self.host_schedule(self.host.get(keys::CNP_PRIORITY).known()),
         );
-        let default = [format!("ets.algorithms={}", ["vendor"; 8].join(","))];
+        let default = [assignment(
+            keys::ETS_ALGORITHMS,
+            [Scheduling::Vendor.word(); 8].join(","),
+        )];
         on_switch
             .into_iter()
             .chain(on_host.map(|finding| finding.host(self.host.fix(&default))))
@@ -212,15 +216,14 @@ impl Packet<'_> {
     }
 
     fn host_schedule(&self, priority: Option<u8>) -> Option<(u8, Schedule)> {
-        let entry = |key, at: u8| self.host.value(key)?.items().get(usize::from(at));
-        let small = |value: &Value| u8::try_from(value.int()?).ok();
-        let class = small(entry("ets.classes", priority?)?)?;
-        match entry("ets.algorithms", class)?.text()? {
-            "strict" => Some((class, Schedule::Strict)),
-            "ets" => Some((
-                class,
-                Schedule::Weight(small(entry("ets.weights", class)?)?),
-            )),
+        let entry =
+            |key: Key<[u8; 8]>, at: u8| self.host.get(key).known()?.get(usize::from(at)).copied();
+        let class = entry(keys::ETS_CLASSES, priority?)?;
+        // Another class may have an algorithm that has no word, so only this one's is typed.
+        let algorithms = self.host.record.settings.get(keys::ETS_ALGORITHMS.name())?;
+        match Scheduling::from_value(algorithms.items().get(usize::from(class))?)? {
+            Scheduling::Strict => Some((class, Schedule::Strict)),
+            Scheduling::Ets => Some((class, Schedule::Weight(entry(keys::ETS_WEIGHTS, class)?))),
             _ => None,
         }
     }

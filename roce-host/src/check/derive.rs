@@ -5,11 +5,14 @@ use std::fmt::Write;
 use roce_switch::{Fact, Mode, Os, Set8, Settings, SwitchPort, Switches};
 
 use super::Options;
-use super::host::{HostPort, pause_word};
+use super::host::assignment;
 use super::pairing::{Pairing, pair};
 use super::route::{CnpService, Route, USUAL_DSCP, USUAL_PRIORITY, best_cnp};
 use crate::settings::{self, roce_mtu};
-use crate::{Error, Profile, Result, Scope, Snapshot, Value, Values};
+use crate::{
+    Detail, Error, Key, Pause, Port, Priorities, Profile, Result, Scope, Snapshot, Trust, Value,
+    Values, keys,
+};
 
 const USUAL_MTU: u32 = 9000;
 const CUMULUS_DEFAULT_CABLE_M: u32 = 100;
@@ -34,20 +37,13 @@ impl Given {
         values
     }
 
-    fn number(&self, key: &str) -> Option<u8> {
-        self.0.get(key)?.int()?.try_into().ok()
-    }
-
     fn dscp(&self) -> Option<u8> {
-        self.number("dscp")
-            .or(self.number("tos").map(|tos| tos >> 2))
+        let tos = keys::TOS.among(&self.0);
+        keys::DSCP.among(&self.0).or(tos.map(|tos| tos >> 2))
     }
 
     fn pfc(&self) -> Option<Set8> {
-        self.0
-            .get("pfc")
-            .filter(|pfc| pfc.text().is_none())
-            .map(|pfc| Set8(pfc.mask()))
+        keys::PFC.among(&self.0).map(Set8::from)
     }
 }
 
@@ -78,20 +74,20 @@ impl Derived {
         options: &Options,
         given: &Given,
     ) -> Result<Self> {
-        let hosts = HostPort::all(snapshot);
+        let hosts = snapshot.ports().collect::<Vec<_>>();
         options.validate(&hosts)?;
         let (mut matched, mut unmatched, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         for &host in &hosts {
-            let refuse = |why| Error::invalid(format!("{}: {why}", host.name()));
+            let refuse = |why: Detail| Error::invalid(Detail::on(host.device(), why));
             match pair(host, &hosts, switches, options)? {
                 Pairing::Found(port) => matched.push((
                     host,
                     values(&port, given, Some(host)).map_err(refuse)?,
                     port,
                 )),
-                Pairing::Miscabled(why) => return Err(refuse(why)),
+                Pairing::Miscabled(why) => return Err(refuse(why.into())),
                 Pairing::Unknown(why) => {
-                    unmatched.push(Value::from(host.record.device.pci.as_str()));
+                    unmatched.push(Value::from(host.device().pci.as_str()));
                     left_out.push(format!("{}: {why}", host.name()));
                 }
             }
@@ -115,7 +111,7 @@ impl Derived {
                 let _ = write!(
                     toml,
                     "\n[[port]]\npci = {:?}\n{}",
-                    host.record.device.pci,
+                    host.device().pci,
                     Profile::toml_lines(values)
                 );
             }
@@ -153,17 +149,13 @@ fn head(ports: &[&SwitchPort], values: &[&Values], given: &Given) -> String {
     names.dedup();
     // A host whose DSCP map cannot be read still has the usual one.
     let is_usual = |values: &&Values| {
-        values.get("priority").is_none_or(|priority| {
-            priority.int() == values.get("dscp").and_then(Value::int).map(|dscp| dscp / 8)
-        })
+        !values.contains_key(keys::PRIORITY.name())
+            || keys::PRIORITY.among(values) == keys::DSCP.among(values).map(|dscp| dscp / 8)
     };
-    let priority = if values.iter().all(is_usual) {
-        ", \"priority\""
-    } else {
-        ""
-    };
+    let mut optional = vec![keys::CABLE_LENGTH.name(), "cnp.*", "ecn.*"];
+    optional.extend(values.iter().all(is_usual).then_some(keys::PRIORITY.name()));
     format!(
-        "# Matches {}.\noptional = [\"cable_length\", \"cnp.*\", \"ecn.*\"{priority}]\n{}",
+        "# Matches {}.\noptional = {optional:?}\n{}",
         names.join(", "),
         Profile::toml_lines(&given.for_host(true))
     )
@@ -173,43 +165,46 @@ fn head(ports: &[&SwitchPort], values: &[&Values], given: &Given) -> String {
 pub(super) fn values(
     port: &SwitchPort,
     given: &Given,
-    host: Option<HostPort>,
-) -> Result<Values, String> {
+    host: Option<Port>,
+) -> Result<Values, Detail> {
     let switch = &port.settings;
     let pfc = given
         .pfc()
         .or(switch.pfc_in_effect())
-        .ok_or_else(|| ask("which priorities have PFC", "pfc=3` or `--set pfc=none"))?;
-    let mut values = Values::from([("pfc".into(), Value::from_mask(pfc.0))]);
-    let mut set = |key: &str, value: Value| values.insert(key.into(), value);
+        .ok_or_else(|| ask("which priorities have PFC", keys::PFC, &["3", "none"]))?;
+    let mut values = Values::new();
+    keys::PFC.put(&mut values, Priorities::from_mask(pfc.0));
     if !pfc.is_empty() {
-        set("pause", "off".into());
+        keys::PAUSE.put(&mut values, Pause::Off);
     } else if let Some((rx, tx)) = switch.link_pause_rx.get().zip(switch.link_pause_tx.get()) {
-        set("pause", pause_word(tx, rx).into());
+        keys::PAUSE.put(&mut values, Pause::of(tx, rx));
     }
     if let Some((dscp, priority)) = marking(switch, pfc, given)? {
-        set("trust", "dscp".into());
-        set("dscp", dscp.into());
-        priority.inspect(|&priority| drop(set("priority", priority.into())));
+        keys::TRUST.put(&mut values, Trust::Dscp);
+        keys::DSCP.put(&mut values, dscp);
+        priority.inspect(|&priority| keys::PRIORITY.put(&mut values, priority));
         if let Some((cnp, route, CnpService::Shared | CnpService::Strict)) =
             best_cnp(switch, Route::of(switch, Some(dscp), false))
         {
-            set("cnp.dscp", cnp.into());
+            keys::CNP_DSCP.put(&mut values, cnp);
             route
                 .host_priority()
-                .inspect(|&priority| drop(set("cnp.priority", priority.into())));
+                .inspect(|&priority| keys::CNP_PRIORITY.put(&mut values, priority));
         }
     }
-    let priority = values.get("priority").and_then(Value::int).unwrap_or(0) as u8;
-    for key in ["ecn.rp", "ecn.np"] {
+    let priority = keys::PRIORITY.among(&values).unwrap_or(0);
+    for key in [keys::ECN_RP, keys::ECN_NP] {
         if let Some(enabled) = host
-            .and_then(|host| host.set(key))
+            .and_then(|host| host.get(key).known())
             .filter(|enabled| !enabled.contains(priority))
         {
-            values.insert(key.into(), Value::from_mask(enabled.0 | 1 << priority));
+            key.put(
+                &mut values,
+                Priorities::from_mask(enabled.mask() | 1 << priority),
+            );
         }
     }
-    let own_mtu = host.and_then(|host| host.number("mtu"));
+    let own_mtu = host.and_then(|host| host.get(keys::MTU).known());
     let mtu = match switch.mtu {
         Fact::Stated(limit) => own_mtu
             .is_none_or(|own| own > limit || roce_mtu(own) < roce_mtu(limit))
@@ -218,12 +213,12 @@ pub(super) fn values(
         Fact::Assumed(limit) => own_mtu.is_some_and(|own| own > limit).then_some(limit),
         Fact::Unknown => None,
     };
-    values.extend(mtu.map(|limit| ("mtu".into(), fitting_mtu(limit).into())));
+    mtu.inspect(|&limit| keys::MTU.put(&mut values, fitting_mtu(limit)));
     if let Fact::Stated(metres @ 1..=999) = switch.cable_length_m
         && !pfc.is_empty()
         && (port.identity.os, metres) != (Some(Os::Cumulus), CUMULUS_DEFAULT_CABLE_M)
     {
-        values.insert("cable_length".into(), metres.into());
+        keys::CABLE_LENGTH.put(&mut values, metres);
     }
     values.extend(given.for_host(false));
     Ok(values)
@@ -233,10 +228,13 @@ pub(super) fn fitting_mtu(switch: u32) -> u32 {
     switch.min(USUAL_MTU)
 }
 
-fn ask(what: &str, assignment: &str) -> String {
-    format!(
-        "the input does not say {what}; add more of the switch's output, or give `--set {assignment}`"
-    )
+fn ask<T>(what: &str, key: Key<T>, examples: &[&str]) -> Detail {
+    let option = |value| format!("`--set {}`", assignment(key, value));
+    let options = examples.iter().map(option).collect::<Vec<_>>().join(" or ");
+    let why = format!(
+        "the input does not say {what}; add more of the switch's output, or give {options}"
+    );
+    Detail::from(why).with_key(key)
 }
 
 /// RoCE's DSCP and priority on a port with this PFC. `None` if the switch has no use for a marking.
@@ -244,7 +242,7 @@ pub(super) fn marking(
     switch: &Settings,
     pfc: Set8,
     given: &Given,
-) -> Result<Option<(u8, Option<u8>)>, String> {
+) -> Result<Option<(u8, Option<u8>)>, Detail> {
     if given.dscp().is_none() && switch.trust.get().is_some_and(|trust| !trust.dscp) {
         if pfc.is_empty() {
             return Ok(None);
@@ -257,15 +255,16 @@ pub(super) fn marking(
         .roce_priority
         .get()
         .filter(|&priority| pfc.is_empty() || pfc.contains(priority));
-    let priority = given
-        .number("priority")
+    let priority = keys::PRIORITY
+        .among(&given.0)
         .or(Route::of(switch, Some(dscp), false).host_priority())
         .or(advertised)
         .or(only(pfc));
     if priority.is_none() && !pfc.is_empty() {
         return Err(ask(
             &format!("which of the priorities {pfc} carries RoCE"),
-            "priority=N",
+            keys::PRIORITY,
+            &["N"],
         ));
     }
     Ok(Some((dscp, priority)))
@@ -275,11 +274,12 @@ fn only(set: Set8) -> Option<u8> {
     set.iter().next().filter(|_| set.0.is_power_of_two())
 }
 
-fn choose_dscp(switch: &Settings, pfc: Set8) -> Result<u8, String> {
+fn choose_dscp(switch: &Settings, pfc: Set8) -> Result<u8, Detail> {
     if switch.mode.get() == Some(Mode::LossyMultiTc) && switch.roce_dscp.get().is_none() {
         return Err(ask(
             "which of lossy-multi-tc's data classes (DSCP 1-6) is yours",
-            "dscp=N",
+            keys::DSCP,
+            &["N"],
         ));
     }
     let route = |dscp| Route::of(switch, Some(dscp), false);
@@ -327,11 +327,13 @@ fn choose_dscp(switch: &Settings, pfc: Set8) -> Result<u8, String> {
                 } else {
                     "which DSCP reaches a PFC priority"
                 },
-                "dscp=N",
+                keys::DSCP,
+                &["N"],
             ),
             false => ask(
                 &format!("which of the priorities {priorities} is meant for RoCE"),
-                "dscp=N",
+                keys::DSCP,
+                &["N"],
             ),
         })?;
     fitting.retain(|&dscp| route(dscp).host_priority() == Some(priority));

@@ -2,6 +2,8 @@
 
 use roce_switch::{Os, Set8, SwitchPort};
 
+use crate::Pause;
+
 #[derive(Clone, Copy)]
 pub enum Change {
     Lossless,
@@ -201,7 +203,7 @@ fn words(change: Change) -> String {
         Change::TrustDscp => "classify by DSCP".into(),
         Change::Map { dscp, priority } => format!("map DSCP {dscp} to priority {priority}"),
         Change::LinkPause { rx, tx } => {
-            format!("set link pause to {}", super::host::pause_word(rx, tx))
+            format!("set link pause to {}", Pause::of(rx, tx))
         }
         Change::Ecn { class } => format!("mark ECN on class {class}"),
         Change::Strict { class } => format!("serve class {class} strictly"),

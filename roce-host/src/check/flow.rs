@@ -4,14 +4,15 @@ use roce_switch::{Mode, Set8};
 
 use super::Level::{Error, Note, Warning};
 use super::fix::{Change, Missing};
-use super::host::pause_word;
+use super::host::assignment;
 use super::packet::{Packet, known, shown, star};
 use super::{Finding, PortReport};
+use crate::{Key, Pause, Priorities, keys};
 
 impl Packet<'_> {
     pub fn pfc(&self, report: &mut PortReport) {
-        self.host.require("pfc", "PFC", report);
-        let (host, switch) = (self.host.pfc(), self.switch.pfc_in_effect());
+        self.host.require(keys::PFC, "PFC", report);
+        let (host, switch) = (self.host.pfc().map(Set8::from), self.switch.pfc_in_effect());
         if switch.is_none() {
             self.lacks("PFC", Missing::Qos, report);
         }
@@ -29,7 +30,7 @@ impl Packet<'_> {
     }
 
     fn pfc_priorities(&self, host: Set8, switch: Set8) -> Option<Finding> {
-        let on_host = self.host.fix(&[format!("pfc={switch}")]);
+        let on_host = self.host.fix(&[assignment(keys::PFC, switch)]);
         let carries_roce = self.priority.is_none_or(|priority| host.contains(priority));
         // The priority that must have PFC at both ends.
         let needed = self
@@ -137,15 +138,20 @@ impl Packet<'_> {
         let priority = self
             .priority
             .filter(|&priority| self.host_pfc().contains(priority));
-        let has = |key| {
-            self.host.set(key).map(|set| {
+        let has = |key: Key<Priorities>| {
+            self.host.get(key).known().map(Set8::from).map(|set| {
                 priority.map_or(set == self.host_pfc(), |priority| set.contains(priority))
             })
         };
-        self.host.require("pfc_rx", "PFC directions", report);
+        self.host.require(keys::PFC_RX, "PFC directions", report);
         for (step, host, switch, direction) in [
-            ("  host to switch", has("pfc"), self.switch.pfc_rx, "rx"),
-            ("  switch to host", has("pfc_rx"), self.switch.pfc_tx, "tx"),
+            ("  host to switch", has(keys::PFC), self.switch.pfc_rx, "rx"),
+            (
+                "  switch to host",
+                has(keys::PFC_RX),
+                self.switch.pfc_tx,
+                "tx",
+            ),
         ] {
             let (code, host_verb, switch_verb, consequence) = match direction {
                 "rx" => (
@@ -181,7 +187,8 @@ impl Packet<'_> {
                     format!("the host does not {host_verb} PFC frames"),
                     consequence,
                 );
-                findings.push(finding.host(self.host.fix(&[format!("pfc={}", self.host_pfc())])));
+                findings
+                    .push(finding.host(self.host.fix(&[assignment(keys::PFC, self.host_pfc())])));
             }
             if switch.get().is_none() {
                 self.lacks("PFC directions", Missing::Qos, report);
@@ -209,7 +216,7 @@ impl Packet<'_> {
     }
 
     pub fn link_pause(&self, report: &mut PortReport) {
-        self.host.require("pause", "link pause", report);
+        self.host.require(keys::PAUSE, "link pause", report);
         let (host, switch) = (
             self.host.pause(),
             self.switch
@@ -233,7 +240,9 @@ impl Packet<'_> {
         };
         let mut findings = Vec::new();
         if has_pfc {
-            findings.extend(is_on(host).then(|| clash("host").host(self.host.fix(&["pause=off"]))));
+            findings.extend(is_on(host).then(|| {
+                clash("host").host(self.host.fix(&[assignment(keys::PAUSE, Pause::Off)]))
+            }));
             findings.extend(is_on(switch).then(|| {
                 clash("switch").other_end(self.on_switch(&[Change::LinkPause {
                     rx: false,
@@ -246,8 +255,8 @@ impl Packet<'_> {
         {
             let message = format!(
                 "link pause is {} on the host, but {} on the switch",
-                pause_word(host_rx, host_tx),
-                pause_word(rx, tx)
+                Pause::of(host_rx, host_tx),
+                Pause::of(rx, tx)
             );
             let finding = Finding::new(
                 Warning,
@@ -261,11 +270,11 @@ impl Packet<'_> {
             };
             findings.push(
                 finding
-                    .host(self.host.fix(&[format!("pause={}", pause_word(tx, rx))]))
+                    .host(self.host.fix(&[assignment(keys::PAUSE, Pause::of(tx, rx))]))
                     .other_end(self.on_switch(&[change])),
             );
         }
-        let word = |pause: Option<(bool, bool)>| known(pause.map(|(rx, tx)| pause_word(rx, tx)));
+        let word = |pause: Option<(bool, bool)>| known(pause.map(|(rx, tx)| Pause::of(rx, tx)));
         let ends = [
             word(host),
             word(switch) + star(self.switch.link_pause_rx.is_assumed()),
@@ -284,7 +293,7 @@ impl Packet<'_> {
             return;
         }
         let (host, switch) = (
-            self.host.number("cable_length"),
+            self.host.get(keys::CABLE_LENGTH).known(),
             self.switch.cable_length_m.get(),
         );
         // A length that someone set on the host is the best word on the cable, failing that.
@@ -313,11 +322,12 @@ impl Packet<'_> {
                 () => continue,
             };
             findings.push(match end {
-                "host" => finding.host(self.host.fix(&[format!("cable_length={cable}")])),
+                "host" => finding.host(self.host.fix(&[assignment(keys::CABLE_LENGTH, cable)])),
                 _ => finding.other_end(self.on_switch(&[Change::CableLength(cable)])),
             });
         }
-        self.host.require("cable_length", "cable length", report);
+        self.host
+            .require(keys::CABLE_LENGTH, "cable length", report);
         if switch.is_none() {
             self.lacks("cable length", Missing::Qos, report);
         } else if cable.is_none() {

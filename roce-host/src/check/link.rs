@@ -4,21 +4,23 @@ use roce_switch::{Fact, Mode};
 
 use super::Level::{Error, Note, Warning};
 use super::fix::{Change, Missing};
+use super::host::assignment;
 use super::packet::{Packet, known, shown};
 use super::{Finding, PortReport, derive};
 use crate::settings::roce_mtu;
+use crate::{DcbxOwner, keys};
 
 impl Packet<'_> {
     pub fn mtu(&self, report: &mut PortReport) {
-        self.host.require("mtu", "MTU", report);
-        let (host, switch) = (self.host.number("mtu"), self.switch.mtu.get());
+        self.host.require(keys::MTU, "MTU", report);
+        let (host, switch) = (self.host.get(keys::MTU).known(), self.switch.mtu.get());
         if switch.is_none() {
             self.lacks("MTU", Missing::Mtu, report);
         }
         let finding = host.zip(switch).and_then(|(host, switch)| {
             let fix = self
                 .host
-                .fix(&[format!("mtu={}", derive::fitting_mtu(switch))]);
+                .fix(&[assignment(keys::MTU, derive::fitting_mtu(switch))]);
             if host > switch {
                 let message = format!("the host's MTU is {host}, but the switch's is {switch}");
                 let finding = Finding::new(
@@ -57,9 +59,9 @@ impl Packet<'_> {
     }
 
     pub fn dcb_owner(&self, lldpd_runs: bool, report: &mut PortReport) {
-        let firmware = self.host.word("dcbx") == Some("firmware");
-        let lldpad = self.host.number("lldpad") == Some(1);
-        let take_over = self.host.fix(&["dcbx=host"]);
+        let firmware = self.host.get(keys::DCBX).known() == Some(DcbxOwner::Firmware);
+        let lldpad = self.host.get(keys::LLDPAD).known() == Some(true);
+        let take_over = self.host.fix(&[assignment(keys::DCBX, DcbxOwner::Host)]);
         let replaced = "settings made on the host are refused, or replaced later";
         if lldpad {
             let finding = Finding::new(
@@ -68,10 +70,10 @@ impl Packet<'_> {
                 "lldpad runs, and controls PFC and ETS".into(),
                 replaced,
             );
-            report.add(finding.host(self.host.fix(&["lldpad=false"])));
+            report.add(finding.host(self.host.fix(&[assignment(keys::LLDPAD, false)])));
         }
         match self.switch.dcbx.get().filter(|_| firmware) {
-            Some(false) if self.host.number("dcbx_willing") != Some(0) => {
+            Some(false) if self.host.get(keys::DCBX_WILLING).known() != Some(0) => {
                 let message =
                     "the NIC's firmware waits for DCBX, but the switch sends no IEEE DCBX".into();
                 let finding = Finding::new(Warning, "no-dcbx", message, "PFC never comes up");
@@ -117,7 +119,7 @@ impl Packet<'_> {
                 "a switch that sees two neighbours may drop negotiated PFC",
             );
             let fix = if lldpad {
-                self.host.fix(&["lldpad=false"])
+                self.host.fix(&[assignment(keys::LLDPAD, false)])
             } else {
                 "lldpcli configure lldp status rx-only".into()
             };
@@ -173,7 +175,7 @@ impl Packet<'_> {
                 message,
                 "this host sent pause frames without end, and the switch now drops that class",
             );
-            report.add(finding.host(self.host.fix(&["pfc_stall_ms=100"])));
+            report.add(finding.host(self.host.fix(&[assignment(keys::PFC_STALL_MS, 100)])));
         }
         if matches!(
             self.switch.watchdog,

@@ -1,7 +1,6 @@
 //! Management ports meet another switch, so a comparison covers them only when they are named.
 
 use super::Options;
-use super::host::HostPort;
 use crate::topology::management_ports;
 use crate::{Host, Result, Selection, Snapshot};
 
@@ -18,7 +17,7 @@ impl Host {
             return Ok(Vec::new());
         }
         let mut management = management_ports(self.machine(), &self.topology()?, self.caller())?;
-        let ports = HostPort::all(snapshot);
+        let ports = snapshot.ports().collect::<Vec<_>>();
         if ports.iter().all(|port| management.contains_key(port.id())) {
             return Ok(Vec::new());
         }

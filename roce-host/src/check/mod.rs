@@ -41,7 +41,7 @@ mod route;
 
 pub use derive::{Derived, Given};
 pub use fix::shell_word;
-pub(crate) use host::{HostPort, apply_command};
+pub(crate) use host::{apply_command, assignment};
 pub use listen::{Heard, LLDP_WAIT};
 use packet::Packet;
 use pairing::Pairing;
@@ -51,7 +51,7 @@ pub use report::{Finding, Hop, Level, PortReport, Report, Status, Unchecked, Ver
 pub use roce_switch::{Query, Reader, SwitchPort, Switches};
 pub(crate) use route::USUAL_PRIORITY;
 
-use crate::{Error, Result, Snapshot};
+use crate::{Detail, Error, Port, Reading, Result, Snapshot, keys};
 
 /// What a person knows and the inputs may not.
 #[derive(Clone, Debug, Default)]
@@ -68,16 +68,13 @@ pub struct Options {
 
 impl From<roce_switch::Error> for Error {
     fn from(error: roce_switch::Error) -> Self {
-        Self::invalid(error.to_string())
+        Self::invalid(Detail::from(error.to_string()).with_source(error))
     }
 }
 
 /// The netdevs of the ports that a check of this snapshot covers.
 pub fn netdevs(snapshot: &Snapshot) -> Vec<&str> {
-    HostPort::all(snapshot)
-        .into_iter()
-        .map(HostPort::name)
-        .collect()
+    snapshot.ports().map(Port::name).collect()
 }
 
 /// Compares each of the snapshot's ports with its switch port.
@@ -86,7 +83,7 @@ pub fn against_switch(
     switches: &Switches,
     options: &Options,
 ) -> Result<Report> {
-    let hosts = HostPort::all(snapshot);
+    let hosts = snapshot.ports().collect::<Vec<_>>();
     options.validate(&hosts)?;
     let (mut reports, mut ends) = (Vec::new(), Vec::new());
     for &host in &hosts {
@@ -97,9 +94,8 @@ pub fn against_switch(
         match pairing::pair(host, &hosts, switches, options)? {
             Pairing::Found(port) => {
                 compare(host, &port, options, &mut report);
-                let sibling = ends.iter().find(|(other, _): &&(HostPort, _)| {
-                    host.record.device.bond.is_some()
-                        && other.record.device.bond == host.record.device.bond
+                let sibling = ends.iter().find(|(other, _): &&(Port, _)| {
+                    host.device().bond.is_some() && other.device().bond == host.device().bond
                 });
                 report
                     .findings
@@ -128,7 +124,7 @@ pub fn against_switch(
     Ok(Report::new(snapshot, reports))
 }
 
-fn compare(host: HostPort, port: &SwitchPort, options: &Options, report: &mut PortReport) {
+fn compare(host: Port, port: &SwitchPort, options: &Options, report: &mut PortReport) {
     report.other_end = Some(port.identity.to_string());
     let senders = host.senders();
     let packets: Vec<_> = senders
@@ -167,13 +163,14 @@ fn compare(host: HostPort, port: &SwitchPort, options: &Options, report: &mut Po
         .filter(|_| host_faults > 1)
     {
         let is_needed = |key: &str, value: &crate::Value| {
-            matches!(key, "dscp" | "priority") || host.value(key).is_some_and(|own| own != value)
+            [keys::DSCP.name(), keys::PRIORITY.name()].contains(&key)
+                || matches!(host.snapshot.get(host.record, key), Reading::Known(own) if own != value)
         };
         let needed = values.iter().filter(|(key, value)| is_needed(key, value));
         report.fix_all = Some(
             host.fix(
                 &needed
-                    .map(|(key, value)| format!("{key}={value}"))
+                    .map(|(key, value)| assignment(key, value))
                     .collect::<Vec<_>>(),
             ),
         );
@@ -181,13 +178,13 @@ fn compare(host: HostPort, port: &SwitchPort, options: &Options, report: &mut Po
 }
 
 /// Two ports of one bond, each with its switch port.
-fn bond_mismatch(members: [(HostPort, &SwitchPort); 2]) -> Option<Finding> {
+fn bond_mismatch(members: [(Port, &SwitchPort); 2]) -> Option<Finding> {
     let [own, other] = members.map(|(host, port)| {
         let senders = host.senders();
         let (packet, switch) = (Packet::new(host, port, &senders[0]), &port.settings);
         [
             ("the host's priority", packet.priority.map(u32::from)),
-            ("the host's PFC", host.pfc().map(|pfc| pfc.0.into())),
+            ("the host's PFC", host.pfc().map(|pfc| pfc.mask().into())),
             (
                 "the switch's priority",
                 packet.route.priority.map(u32::from),

@@ -6,13 +6,14 @@ use roce_switch::{Fact, Mode, Set8, Settings, SwitchPort};
 
 use super::Level::{Error, Note};
 use super::fix::{self, Change, Missing};
-use super::host::{HostPort, Sender, apply_command};
+use super::host::{Library, Sender, apply_command, assignment};
 use super::route::Route;
 use super::{Finding, PortReport, derive};
+use crate::{Port, Trust, keys};
 
 /// What both ends do with one DSCP.
 pub struct Packet<'a> {
-    pub host: HostPort<'a>,
+    pub host: Port<'a>,
     pub port: &'a SwitchPort,
     pub switch: &'a Settings,
     pub sender: &'a Sender,
@@ -37,7 +38,7 @@ pub fn star(assumed: bool) -> &'static str {
 }
 
 impl<'a> Packet<'a> {
-    pub fn new(host: HostPort<'a>, port: &'a SwitchPort, sender: &'a Sender) -> Self {
+    pub fn new(host: Port<'a>, port: &'a SwitchPort, sender: &'a Sender) -> Self {
         let (switch, dscp) = (&port.settings, sender.dscp());
         Self {
             host,
@@ -45,7 +46,7 @@ impl<'a> Packet<'a> {
             switch,
             sender,
             dscp,
-            priority: host.priority(dscp),
+            priority: host.priority_of(dscp),
             route: Route::of(switch, dscp, host.may_tag()),
         }
     }
@@ -66,16 +67,16 @@ impl<'a> Packet<'a> {
             &derive::Given::default(),
         )
         .ok()??;
-        let mut settings = vec![format!("dscp={dscp}")];
+        let mut settings = vec![assignment(keys::DSCP, dscp)];
         if self.sender.device == self.host.name() {
-            settings.push("trust=dscp".into());
-            settings.extend(priority.map(|priority| format!("priority={priority}")));
+            settings.push(assignment(keys::TRUST, Trust::Dscp));
+            settings.extend(priority.map(|priority| assignment(keys::PRIORITY, priority)));
         }
         Some(apply_command(&self.sender.device, &settings))
     }
 
     pub fn host_pfc(&self) -> Set8 {
-        self.host.pfc().unwrap_or_default()
+        self.host.pfc().unwrap_or_default().into()
     }
 
     pub fn switch_pfc(&self) -> Set8 {
@@ -102,7 +103,7 @@ impl<'a> Packet<'a> {
                 );
                 let advice = format!(
                     "# choose from the fabric's design: {}",
-                    self.host.fix(&["dscp=N"])
+                    self.host.fix(&[assignment(keys::DSCP, "N")])
                 );
                 findings.push(
                     finding
@@ -132,7 +133,7 @@ impl<'a> Packet<'a> {
                 ));
             }
         } else {
-            self.host.require("tos", "the ToS", report);
+            self.host.require(keys::TOS, "the ToS", report);
         }
         if let Some(trust) = self.switch.trust.get() {
             expected = Some(format!(
@@ -179,7 +180,7 @@ impl<'a> Packet<'a> {
         let advice = trust.pcp.then(|| {
             format!(
                 "# send RoCE over a VLAN, with its priority as PCP, after: {}",
-                self.host.fix(&["trust=pcp"])
+                self.host.fix(&[assignment(keys::TRUST, Trust::Pcp)])
             )
         });
         (!is_intended).then(|| {
@@ -192,14 +193,15 @@ impl<'a> Packet<'a> {
     /// Notes on the programs whose marking no setting of the host decides.
     pub fn other_senders(&self, report: &mut PortReport) {
         let Some(tos) = self.sender.tos else { return };
-        for (library, key, dscp) in self
-            .host
-            .unconfigured_libraries()
-            .into_iter()
-            .filter(|&(.., dscp)| tos != 0 && dscp != tos >> 2)
+        let differs = |library: &Library| tos != 0 && library.default_dscp != tos >> 2;
+        for Library {
+            name,
+            key,
+            default_dscp,
+        } in self.host.unconfigured_libraries().filter(differs)
         {
             let message = format!(
-                "{library} has no ToS in its configuration file, so it sends DSCP {dscp} unless its environment sets one"
+                "{name} has no ToS in its configuration file, so it sends DSCP {default_dscp} unless its environment sets one"
             );
             let finding = Finding::new(
                 Note,
@@ -207,16 +209,17 @@ impl<'a> Packet<'a> {
                 message,
                 "its traffic takes another path than the one shown",
             );
-            report.add(finding.host(self.host.fix(&[format!("{key}={tos}")])));
+            report.add(finding.host(self.host.fix(&[assignment(key, tos)])));
         }
-        if self.host.small("traffic_class").is_none()
+        if self.host.forced_tos().is_none()
             && self
                 .host
-                .value("traffic_class_rules")
-                .is_some_and(|rules| !rules.items().is_empty())
+                .get(keys::TRAFFIC_CLASS_RULES)
+                .known()
+                .is_some_and(|rules| !rules.is_empty())
         {
             report.cannot_check(
-                "traffic under traffic_class_rules",
+                &format!("traffic under {}", keys::TRAFFIC_CLASS_RULES),
                 "compare each rule's class with `roce-host switch`",
             );
         }

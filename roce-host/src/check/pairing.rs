@@ -6,8 +6,7 @@ use roce_switch::lldp::Neighbor;
 use roce_switch::{Query, SwitchPort, Switches, same_host};
 
 use super::Options;
-use super::host::HostPort;
-use crate::{Error, Result};
+use crate::{Detail, Error, Port, Result};
 
 /// A port that a person named: `PORT`, `SWITCH:PORT`, or either after `DEVICE=`.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,7 +47,7 @@ impl FromStr for PortChoice {
 
 impl Options {
     /// The port named for this host port, or else for all.
-    pub(crate) fn choice(&self, host: HostPort) -> Option<&PortChoice> {
+    pub(crate) fn choice(&self, host: Port) -> Option<&PortChoice> {
         let own = self.ports.iter().find(|choice| {
             choice
                 .device
@@ -58,7 +57,7 @@ impl Options {
         own.or(self.ports.iter().find(|choice| choice.device.is_none()))
     }
 
-    pub(crate) fn validate(&self, hosts: &[HostPort]) -> Result<()> {
+    pub(crate) fn validate(&self, hosts: &[Port]) -> Result<()> {
         if hosts.is_empty() {
             return Err(Error::unsupported("there is no Ethernet port to check"));
         }
@@ -77,10 +76,11 @@ impl Options {
                 .filter(|device| !hosts.iter().any(|host| host.is_called(device)))
             {
                 let names: Vec<_> = hosts.iter().map(|host| host.name()).collect();
-                return Err(Error::invalid(format!(
+                let why = format!(
                     "--port {device}=...: the ports covered are {}",
                     names.join(", ")
-                )));
+                );
+                return Err(Error::invalid(Detail::from(why).with_device(device)));
             }
         }
         Ok(())
@@ -98,16 +98,11 @@ pub enum Pairing {
 const SILENT: &str = "no LLDP neighbour was heard: the link may be down, the switch may send less often than the wait, the NIC's firmware may keep the frames (LLDP_NB_RX_MODE), or a DPU's Arm side may own the port";
 
 /// LLDP comes first, then a named port, then the switch's neighbour table, then the input's only answer.
-pub fn pair(
-    host: HostPort,
-    hosts: &[HostPort],
-    switches: &Switches,
-    options: &Options,
-) -> Result<Pairing> {
+pub fn pair(host: Port, hosts: &[Port], switches: &Switches, options: &Options) -> Result<Pairing> {
     let found = |query| {
-        switches
-            .port(query)
-            .map_err(|error| Error::invalid(format!("{}: {error}", host.name())))
+        switches.port(query).map_err(|error| {
+            Error::invalid(Detail::caused(host.name(), error).with_device(host.name()))
+        })
     };
     let heard = heard(host, switches, |neighbor| {
         neighbor.interface.as_deref() == Some(host.name())
@@ -159,7 +154,7 @@ pub fn pair(
             .iter()
             .any(|host| neighbor.interface.as_deref() == Some(host.name()))
     };
-    let expected = |host: &HostPort| switches.cabled_to(&host.snapshot.hostname, host.name());
+    let expected = |host: &Port| switches.cabled_to(&host.snapshot.hostname, host.name());
     if let [query] = expected(&host)[..] {
         return Ok(Pairing::Found(found(query)?.into()));
     }
@@ -188,14 +183,14 @@ pub fn pair(
 
 /// The one neighbour that is the switch. Captures hold the host's own frames too.
 fn heard<'a>(
-    host: HostPort,
+    host: Port,
     switches: &'a Switches,
     fits: impl Fn(&Neighbor) -> bool,
 ) -> Option<Query<'a>> {
     let is_own = |neighbor: &Neighbor| {
         [&neighbor.port, &neighbor.chassis]
             .iter()
-            .any(|id| id.eq_ignore_ascii_case(&host.record.device.id))
+            .any(|id| id.eq_ignore_ascii_case(&host.device().id))
             || (neighbor.interface.is_none()
                 && neighbor
                     .name

@@ -1,19 +1,22 @@
 //! This host against the host at the other end. Marking is per sender, so both need it.
 
 use super::Level::{self, Error, Note, Warning};
-use super::host::{HostPort, Sender};
+use super::host::{Sender, assignment};
 use super::packet::known;
 use super::{Finding, Options, PortReport, Report};
 use crate::settings::roce_mtu;
-use crate::{Result, Snapshot};
+use crate::{Detail, Port, Result, Snapshot, Trust, TypedKey, Value, keys};
 
 /// Compares each port with the peer's port that `options` names, or else with the one in the same
 /// place, not counting its management ports.
 pub fn against_peer(snapshot: &Snapshot, peer: &Snapshot, options: &Options) -> Result<Report> {
-    let (hosts, peers) = (HostPort::all(snapshot), HostPort::all(peer));
+    let (hosts, peers) = (
+        snapshot.ports().collect::<Vec<_>>(),
+        peer.ports().collect::<Vec<_>>(),
+    );
     options.validate(&hosts)?;
     let mut fabric = peers.clone();
-    fabric.retain(|port| !peer.management.iter().any(|id| id == port.id()));
+    fabric.retain(|port| !port.carries_management());
     if fabric.is_empty() {
         fabric.clone_from(&peers);
     }
@@ -36,10 +39,8 @@ pub fn against_peer(snapshot: &Snapshot, peer: &Snapshot, options: &Options) -> 
                 .join(", ")
         };
         let other = other.ok_or_else(|| {
-            crate::Error::invalid(format!(
-                "the peer's snapshot has no such port; it has: {}",
-                names()
-            ))
+            let why = format!("the peer's snapshot has no such port; it has: {}", names());
+            crate::Error::invalid(Detail::from(why).with_device(host.name()))
         })?;
         ports.push(compare([host, *other]));
     }
@@ -55,22 +56,22 @@ struct Step {
     key: &'static str,
     code: &'static str,
     consequence: &'static str,
-    read: fn(HostPort) -> End,
+    read: fn(Port) -> End,
 }
 
-fn setting(port: HostPort, key: &str) -> End {
-    port.value(key)
-        .map(|value| (value.to_string(), vec![format!("{key}={value}")]))
+fn setting(port: Port, key: impl TypedKey) -> End {
+    let value: Value = port.get(&key).known()?.into();
+    Some((value.to_string(), vec![assignment(key, value)]))
 }
 
-fn dscp(port: HostPort) -> Option<u8> {
+fn dscp(port: Port) -> Option<u8> {
     port.senders().first()?.dscp()
 }
 
 const STEPS: [Step; 8] = [
     Step {
         name: "DSCP",
-        key: "tos",
+        key: keys::TOS.name(),
         code: "peer-marking",
         consequence: "the two directions take different paths, and only one may be lossless",
         read: |port| {
@@ -86,50 +87,54 @@ const STEPS: [Step; 8] = [
                     .map(u8::to_string)
                     .collect::<Vec<_>>()
                     .join(","),
-                vec![format!("tos={}", senders[0].tos?)],
+                vec![assignment(keys::TOS, senders[0].tos?)],
             ))
         },
     },
     Step {
         name: "priority",
-        key: "dscp_map",
+        key: keys::DSCP_MAP.name(),
         code: "peer-priority",
         consequence: "one direction uses a priority that the other end does not pause",
         read: |port| {
-            let priority = port.priority(dscp(port))?;
+            let priority = port.priority_of(dscp(port))?;
             let map = dscp(port)
-                .filter(|_| port.word("trust") == Some("dscp"))
-                .map(|dscp| format!("dscp_map.{dscp}={priority}"));
+                .filter(|_| port.get(keys::TRUST).known() == Some(Trust::Dscp))
+                .map(|dscp| assignment(keys::DSCP_MAP.at(dscp), priority));
             Some((
                 priority.to_string(),
-                setting(port, "trust")?.1.into_iter().chain(map).collect(),
+                setting(port, keys::TRUST)?
+                    .1
+                    .into_iter()
+                    .chain(map)
+                    .collect(),
             ))
         },
     },
     Step {
         name: "PFC on",
-        key: "pfc",
+        key: keys::PFC.name(),
         code: "peer-pfc",
         consequence: "at least one of the two links is not lossless",
-        read: |port| setting(port, "pfc"),
+        read: |port| setting(port, keys::PFC),
     },
     Step {
         name: "link pause",
-        key: "pause",
+        key: keys::PAUSE.name(),
         code: "peer-pause",
         consequence: "the two links are paused differently",
-        read: |port| setting(port, "pause"),
+        read: |port| setting(port, keys::PAUSE),
     },
     Step {
         name: "ECN",
-        key: "ecn.rp",
+        key: keys::ECN_RP.name(),
         code: "peer-ecn",
         consequence: "congestion control needs one end to send CNPs and the other to obey them",
         read: |port| {
             let (priority, rp, np) = (
-                port.priority(dscp(port))?,
-                port.set("ecn.rp")?,
-                port.set("ecn.np")?,
+                port.priority_of(dscp(port))?,
+                port.get(keys::ECN_RP).known()?,
+                port.get(keys::ECN_NP).known()?,
             );
             let state = |on| if on { "on" } else { "off" };
             Some((
@@ -138,40 +143,40 @@ const STEPS: [Step; 8] = [
                     state(rp.contains(priority)),
                     state(np.contains(priority))
                 ),
-                vec![format!("ecn.rp={rp}"), format!("ecn.np={np}")],
+                vec![assignment(keys::ECN_RP, rp), assignment(keys::ECN_NP, np)],
             ))
         },
     },
     Step {
         name: "CNP DSCP",
-        key: "cnp.dscp",
+        key: keys::CNP_DSCP.name(),
         code: "peer-cnp",
         consequence: "feedback is served differently in each direction",
-        read: |port| setting(port, "cnp.dscp"),
+        read: |port| setting(port, keys::CNP_DSCP),
     },
     Step {
         name: "RoCE version",
-        key: "roce_version",
+        key: keys::ROCE_VERSION.name(),
         code: "peer-version",
         consequence: "rdma_cm connections between the two fail",
-        read: |port| setting(port, "roce_version"),
+        read: |port| setting(port, keys::ROCE_VERSION),
     },
     Step {
         name: "RoCE MTU",
-        key: "mtu",
+        key: keys::MTU.name(),
         code: "peer-mtu",
         consequence: "a program that does not negotiate the MTU hangs on large messages",
         read: |port| {
             Some((
-                roce_mtu(port.number("mtu")?).to_string(),
-                setting(port, "mtu")?.1,
+                roce_mtu(port.get(keys::MTU).known()?).to_string(),
+                setting(port, keys::MTU)?.1,
             ))
         },
     },
 ];
 
-fn level(step: &Step, ports: [HostPort; 2]) -> Level {
-    let priorities = ports.map(|port| port.priority(dscp(port)));
+fn level(step: &Step, ports: [Port; 2]) -> Level {
+    let priorities = ports.map(|port| port.priority_of(dscp(port)));
     let [own, other] = ports.map(|port| port.pfc().unwrap_or_default());
     match step.code {
         "peer-marking" if priorities[0] == priorities[1] => Warning,
@@ -188,7 +193,7 @@ fn level(step: &Step, ports: [HostPort; 2]) -> Level {
     }
 }
 
-fn compare(ports: [HostPort; 2]) -> PortReport {
+fn compare(ports: [Port; 2]) -> PortReport {
     let [host, peer] = ports;
     let other_end = Some(format!("{} {}", peer.snapshot.hostname, peer.name()));
     let mut report = PortReport {

@@ -2,15 +2,17 @@
 
 use super::Level::{Error, Note, Warning};
 use super::fix::{Change, Missing};
+use super::host::assignment;
 use super::packet::{Packet, known, star};
 use super::route::USUAL_DSCP;
 use super::{Finding, PortReport};
+use crate::{Trust, keys};
 
 impl Packet<'_> {
     pub fn priority(&self, report: &mut PortReport) {
-        let trust = self.host.word("trust");
+        let trust = self.host.get(keys::TRUST).known();
         if self.host.may_tag()
-            && (trust == Some("pcp")
+            && (trust == Some(Trust::Pcp)
                 || self
                     .switch
                     .trust
@@ -19,10 +21,10 @@ impl Packet<'_> {
         {
             report.cannot_check("priority", "on a VLAN with PCP trust each program picks the priority; trust DSCP at both ends to make it certain");
         } else if let Some(dscp) = self.dscp {
-            self.host.require("trust", "priority", report);
+            self.host.require(keys::TRUST, "priority", report);
             if self.priority.is_none() {
                 self.host
-                    .require(&format!("dscp_map.{dscp}"), "priority", report);
+                    .require(keys::DSCP_MAP.at(dscp), "priority", report);
             }
             if self.route.priority.is_none() {
                 self.lacks("the DSCP map", Missing::Qos, report);
@@ -56,10 +58,6 @@ impl Packet<'_> {
         );
     }
 
-    fn ignores_dscp(&self) -> bool {
-        self.host.word("trust") == Some("pcp") && !self.host.may_tag()
-    }
-
     fn host_trust(&self) -> Option<Finding> {
         let switch_reads_dscp = self
             .switch
@@ -80,8 +78,8 @@ impl Packet<'_> {
             message,
             "the NIC sends and buffers RoCE as priority 0, which no pause frame names",
         );
-        (self.ignores_dscp() && switch_reads_dscp && !is_harmless)
-            .then(|| finding.host(self.host.fix(&["trust=dscp"])))
+        (self.host.ignores_marking() && switch_reads_dscp && !is_harmless)
+            .then(|| finding.host(self.host.fix(&[assignment(keys::TRUST, Trust::Dscp)])))
     }
 
     /// The port has a lossless priority, and the packet misses it.
@@ -118,9 +116,9 @@ impl Packet<'_> {
             format!(
                 "# with the fabric's DSCP: {}",
                 self.host.fix(&[
-                    "trust=dscp".into(),
-                    "dscp=N".into(),
-                    format!("priority={wanted}")
+                    assignment(keys::TRUST, Trust::Dscp),
+                    assignment(keys::DSCP, "N"),
+                    assignment(keys::PRIORITY, wanted)
                 ])
             )
         };
@@ -141,7 +139,7 @@ impl Packet<'_> {
     fn other_priority(&self) -> Option<Finding> {
         let (dscp, own, wanted) = (self.dscp?, self.priority?, self.route.host_priority()?);
         if own == wanted
-            || self.ignores_dscp()
+            || self.host.ignores_marking()
             || self
                 .switch
                 .trust
@@ -168,7 +166,10 @@ impl Packet<'_> {
         };
         Some(
             finding
-                .host(self.host.fix(&[format!("dscp_map.{dscp}={wanted}")]))
+                .host(
+                    self.host
+                        .fix(&[assignment(keys::DSCP_MAP.at(dscp), wanted)]),
+                )
                 .other_end(self.on_switch(&[Change::Map {
                     dscp,
                     priority: own,
@@ -184,8 +185,10 @@ impl Packet<'_> {
             }
             Some(own) if own != advertised => {
                 let fix = self.remark().or(self.dscp.map(|dscp| {
-                    self.host
-                        .fix(&["trust=dscp".into(), format!("dscp_map.{dscp}={advertised}")])
+                    self.host.fix(&[
+                        assignment(keys::TRUST, Trust::Dscp),
+                        assignment(keys::DSCP_MAP.at(dscp), advertised),
+                    ])
                 }));
                 (format!("the host uses {own}"), fix)
             }

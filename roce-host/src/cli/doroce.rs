@@ -6,6 +6,7 @@ use serde_json::json;
 use super::safety::Safety;
 use super::{Context, Devices, Status};
 use crate::habits::doroce::{Fabric, Flags};
+use crate::keys::TRUST;
 use crate::{Host, ORIGINAL, Profile, Result, Selection};
 
 const SETTINGS: [&str; 7] = [
@@ -111,10 +112,10 @@ impl Doroce {
 }
 
 fn pcp_ports(host: &Host, selection: &Selection) -> Result<Vec<String>> {
-    let dscp = Profile::parse("optional = true\ntrust = 'dscp'", "doroce")?;
+    let dscp = Profile::parse(&format!("optional = true\n{TRUST} = 'dscp'"), "doroce")?;
     let steps = host.diff(&dscp, selection)?.steps.into_iter();
     Ok(steps
-        .filter(|step| step.key == "trust")
+        .filter(|step| step.key == TRUST.name())
         .map(|step| step.device)
         .collect())
 }

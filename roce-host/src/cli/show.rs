@@ -6,14 +6,20 @@ use serde_json::json;
 use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint, wrap};
 use super::table::{Cell, Table, cell, group_alike, styled};
 use super::{Context, Devices, Status};
-use crate::check::HostPort;
+
 use crate::{
-    Inspection, Note, NoteKind, PortFacts, Reading, Record, Result, Scope, Snapshot, Value,
-    settings, text,
+    Inspection, Note, NoteKind, Port, PortFacts, Reading, Record, Result, Scope, Snapshot, Trust,
+    keys, settings, text,
 };
 
 const LABEL: usize = 16;
-const IN_TABLE: [&str; 5] = ["trust", "tos", "pfc", "pause", "mtu"];
+const IN_TABLE: [&str; 5] = [
+    keys::TRUST.name(),
+    keys::TOS.name(),
+    keys::PFC.name(),
+    keys::PAUSE.name(),
+    keys::MTU.name(),
+];
 
 #[derive(Args)]
 pub struct Show {
@@ -51,28 +57,17 @@ fn virtual_functions(snapshot: &Snapshot) -> impl Iterator<Item = &Record> {
         .filter(|record| record.device.is_virtual())
 }
 
-fn number(record: &Record, key: &str) -> Option<u32> {
-    record.settings.get(key).and_then(Value::int)
-}
-
-/// The ToS that a device really sends, and the priority that the NIC gives it.
-fn marking(snapshot: &Snapshot, record: &Record) -> (Option<u32>, Option<u32>) {
-    let port = HostPort { snapshot, record };
-    let priority = port.priority(port.tos().map(|tos| tos >> 2));
-    (port.tos().map(u32::from), priority.map(u32::from))
-}
-
 fn to_json(inspection: &Inspection) -> serde_json::Value {
     let snapshot = &inspection.snapshot;
     let describe = |record: &Record| {
         let mut shown = record.clone();
-        let (tos, priority) = marking(snapshot, record);
-        shown
-            .settings
-            .extend(tos.map(|tos| ("dscp".into(), (tos >> 2).into())));
-        shown
-            .settings
-            .extend(priority.map(|priority| ("priority".into(), priority.into())));
+        let port = snapshot.view(record);
+        for (key, value) in [
+            (keys::DSCP, port.dscp()),
+            (keys::PRIORITY, port.roce_priority()),
+        ] {
+            value.inspect(|&value| key.put(&mut shown.settings, value));
+        }
         shown.forget(|key| !settings::find(key).is_some_and(|setting| setting.is_settable()));
         json!(shown)
     };
@@ -85,7 +80,7 @@ fn to_json(inspection: &Inspection) -> serde_json::Value {
         );
         port["link_up"] = json!(facts.link_up);
         port["speed_mbps"] = json!(facts.speed_mbps);
-        port["roce_mtu"] = json!(number(record, "mtu").map(settings::roce_mtu));
+        port["roce_mtu"] = json!(record.read(keys::MTU).known().map(settings::roce_mtu));
         port["gid_index"] = json!(facts.gids.first().map(|gid| gid.index));
         port["gids"] = json!(facts.gids);
         port["route"] = json!(facts.route.as_ref().ok().map(ToString::to_string));
@@ -112,12 +107,17 @@ pub fn render(inspection: &Inspection, all: bool) -> String {
     let ports = inspection.each_port().map(|(record, facts)| {
         (
             record.device.name.clone(),
-            identity(record, facts) + &details(&snapshot.joined(record), all),
+            identity(record, facts) + &details(snapshot.view(&snapshot.joined(record)), all),
         )
     });
     let others = virtual_functions(snapshot)
         .chain(snapshot.of(Scope::Host))
-        .map(|record| (record.device.name.clone(), details(record, all)));
+        .map(|record| {
+            (
+                record.device.name.clone(),
+                details(snapshot.view(record), all),
+            )
+        });
     for (names, details) in group_alike(ports.chain(others)) {
         out += &format!("\n{}\n{details}", paint(BOLD, text::some_of(&names)));
     }
@@ -158,9 +158,9 @@ fn table(inspection: &Inspection) -> String {
         "PORT", "RDMA", "PCI", "LINK", "TRUST", "TOS", "PRIO", "PFC", "PAUSE", "MTU/RoCE", "GID",
     ]);
     let or_dash = |text: Option<String>| text.map_or(styled(DIM, "-"), cell);
-    for (port, facts) in inspection.each_port() {
-        let record = snapshot.joined(port);
-        let value = |key: &str| match record.get(key) {
+    for (record, facts) in inspection.each_port() {
+        let port = snapshot.view(record);
+        let value = |key: &str| match snapshot.get(record, key) {
             Reading::Known(value) => cell(value),
             Reading::Unsupported(_) => styled(DIM, "-"),
             Reading::Unreadable(_) => styled(WARN, "?"),
@@ -171,38 +171,27 @@ fn table(inspection: &Inspection) -> String {
             (Some(false), _) => styled(BAD, "down"),
             (None, _) => styled(WARN, "?"),
         };
-        let (tos, priority) = marking(snapshot, port);
-        let is_unknown = record
-            .settings
-            .get("trust")
-            .is_some_and(|trust| trust.text() == Some("dscp"))
-            && priority.is_none();
+        let (priority, pci) = (port.roce_priority(), &port.device().pci);
+        let is_unknown = port.get(keys::TRUST).known() == Some(Trust::Dscp) && priority.is_none();
         table.row([
-            styled(BOLD, &port.device.name),
-            or_dash(
-                snapshot
-                    .rdma_of(&port.device)
-                    .map(|rdma| rdma.device.name.clone()),
-            ),
-            cell(
-                port.device
-                    .pci
-                    .strip_prefix("0000:")
-                    .unwrap_or(&port.device.pci),
-            ),
+            styled(BOLD, port.name()),
+            or_dash(port.rdma().map(|rdma| rdma.name.clone())),
+            cell(pci.strip_prefix("0000:").unwrap_or(pci)),
             link,
-            value("trust"),
-            tos.map_or(value("tos"), cell),
+            value(keys::TRUST.name()),
+            port.tos().map_or(value(keys::TOS.name()), cell),
             if is_unknown {
                 styled(WARN, "?")
             } else {
                 or_dash(priority.map(|priority| priority.to_string()))
             },
-            value("pfc"),
-            value("pause"),
-            number(&record, "mtu").map_or(value("mtu"), |mtu| {
-                cell(format_args!("{mtu}/{}", settings::roce_mtu(mtu)))
-            }),
+            value(keys::PFC.name()),
+            value(keys::PAUSE.name()),
+            port.get(keys::MTU)
+                .known()
+                .map_or(value(keys::MTU.name()), |mtu| {
+                    cell(format_args!("{mtu}/{}", settings::roce_mtu(mtu)))
+                }),
             or_dash(facts.gids.first().map(|gid| gid.index.to_string())),
         ]);
     }
@@ -232,12 +221,18 @@ fn identity(record: &Record, facts: &PortFacts) -> String {
 }
 
 /// The settings that are not in the table, a line for each family.
-fn details(record: &Record, all: bool) -> String {
+fn details(port: Port, all: bool) -> String {
+    let record = port.record;
     let is_shown = |key: &str| {
-        let is_repeat = key == "pfc_rx" && record.settings.get(key) == record.settings.get("pfc");
+        let is_repeat = key == keys::PFC_RX.name() && port.get(keys::PFC_RX) == port.get(keys::PFC);
         // The table has the forced class in its place.
-        let is_overridden = key == "tos" && number(record, "traffic_class").is_some();
-        !(key.starts_with("cc.")
+        let is_overridden = key == keys::TOS.name() && port.forced_tos().is_some();
+        let is_with_its_algorithm = keys::CC_SLOT
+            .entry_of(key)
+            .or(keys::CC_COUNTERS.entry_of(key))
+            .or(keys::CC_PARAM.entry_of(key))
+            .is_some();
+        !(is_with_its_algorithm
             || is_repeat
             || (record.device.scope == Scope::Port && IN_TABLE.contains(&key) && !is_overridden))
     };
@@ -289,10 +284,13 @@ fn algorithms(record: &Record) -> String {
     let mut out = String::new();
     for algorithm in &record.algorithms {
         let slot = algorithm.slot;
-        let counters = (number(record, &format!("cc.counters.{slot}")) == Some(1))
+        let counters = (record.read(keys::CC_COUNTERS.at(slot)).known() == Some(true))
             .then(|| "with counters".to_owned());
         let words = [
-            format!("slot.{slot}={}", record.get(&format!("cc.slot.{slot}"))),
+            format!(
+                "slot.{slot}={}",
+                record.get(keys::CC_SLOT.at(slot).as_ref())
+            ),
             algorithm.name.clone(),
         ];
         out += &wrapped("cc", words.into_iter().chain(counters).collect(), " ");
@@ -309,7 +307,7 @@ fn algorithms(record: &Record) -> String {
             table.row([
                 cell(index),
                 cell(&parameter.name),
-                cell(record.get(&format!("cc.param.{slot}.{index}"))),
+                cell(record.read(keys::CC_PARAM.at(format_args!("{slot}.{index}")))),
                 styled(DIM, limits),
             ]);
         }

@@ -4,9 +4,10 @@ use roce_switch::counters::Counter;
 
 use super::port::{BUSY, Port};
 use super::{Finding, PortDiagnosis, Switch};
-use crate::check::apply_command;
+use crate::check::{apply_command, assignment};
 use crate::counters::catalog::{self, RDMA_RX_BYTES, RDMA_TX_BYTES, RX_BYTES, TX_BYTES};
 use crate::counters::units;
+use crate::{Trust, keys};
 
 pub const CODE: &str = "misclassified";
 const MECHANISM: &str = "classification";
@@ -20,7 +21,7 @@ pub fn wrong_priority(port: &Port, _: Switch, found: &mut PortDiagnosis) {
     };
     let (wanted, name) = (port.priority, port.name());
     let (why, fix) = fault_in_settings(port).unwrap_or_else(|| match sent {
-        Some(_) if port.settings.priority(port.settings.senders()[0].dscp()).is_none() => (
+        Some(_) if port.settings.roce_priority().is_none() => (
             "the ToS, the trust or the DSCP map is wrong, and the settings that were read do not show which".into(),
             marking_command(port, port.settings.name()),
         ),
@@ -61,7 +62,9 @@ fn stray(port: &Port, bytes: catalog::Counter, rdma: catalog::Counter) -> Option
     let meant = port.roce_priorities();
     let right: f64 = meant.iter().copied().map(on).sum();
     // A pure receiver sends little but CNPs.
-    let cnp = port.settings.priority(port.settings.small("cnp.dscp"));
+    let cnp = port
+        .settings
+        .priority_of(port.settings.get(keys::CNP_DSCP).known());
     let is_for_cnps =
         |priority| priority != 0 && [cnp, Some(USUAL_CNP_PRIORITY)].contains(&Some(priority));
     let actual = (0..8)
@@ -87,32 +90,36 @@ fn stray(port: &Port, bytes: catalog::Counter, rdma: catalog::Counter) -> Option
 /// A ToS that the port maps to the RoCE priority: the host's own if that fits.
 fn tos_for(port: &Port) -> u8 {
     let fits =
-        |&tos: &u8| port.settings.small(&format!("dscp_map.{}", tos >> 2)) == Some(port.priority);
+        |&tos: &u8| port.settings.get(keys::DSCP_MAP.at(tos >> 2)).known() == Some(port.priority);
     port.settings
-        .small("tos")
+        .get(keys::TOS)
+        .known()
         .filter(fits)
         .unwrap_or(port.priority * 32 + 10)
 }
 
 fn marking_command(port: &Port, device: &str) -> String {
-    let mut settings = vec![format!("tos={}", tos_for(port))];
+    let mut settings = vec![assignment(keys::TOS, tos_for(port))];
     // A VF takes marking only.
     if device == port.settings.name() {
-        settings.extend([format!("priority={}", port.priority), "trust=dscp".into()]);
+        settings.extend([
+            assignment(keys::PRIORITY, port.priority),
+            assignment(keys::TRUST, Trust::Dscp),
+        ]);
     }
     apply_command(device, &settings)
 }
 
 fn fault_in_settings(port: &Port) -> Option<(String, String)> {
     let host = port.settings;
-    if host.word("trust") == Some("pcp") && !host.may_tag() {
+    if host.ignores_marking() {
         let why = "the port trusts PCP, and the link has no VLAN to carry one";
         return Some((why.into(), marking_command(port, host.name())));
     }
     let meant = port.roce_priorities();
     host.senders().into_iter().find_map(|sender| {
         let priority = host
-            .priority(sender.dscp())
+            .priority_of(sender.dscp())
             .filter(|priority| !meant.contains(priority))?;
         let why = format!(
             "the DSCP map puts {} on priority {priority}",

@@ -4,8 +4,9 @@ use roce_switch::counters::Counter;
 
 use super::port::Port;
 use super::{Finding, PortDiagnosis, Switch, classification, stall};
-use crate::Reading;
+use crate::check::assignment;
 use crate::counters::catalog::{CNP_HANDLED, CNP_IGNORED, CNP_SENT, ECN_MARKS};
+use crate::{Key, Priorities, Reading, Value, keys};
 
 const DCQCN: &str = "ECN/DCQCN";
 const NO_ECN: &str = "pause-without-ecn";
@@ -19,7 +20,9 @@ pub fn notification_point(port: &Port, _: Switch, found: &mut PortDiagnosis) {
         let cause = "The notification point is off: marks arrive and no CNP leaves, so senders never slow down.";
         let finding =
             Finding::new(NO_CNP, DCQCN, cause).evidence([port.quote_all(&[ECN_MARKS, CNP_SENT])]);
-        found.findings.push(with_remedy(finding, port, "np"));
+        found
+            .findings
+            .push(with_remedy(finding, port, keys::ECN_NP, "np"));
     }
 }
 
@@ -39,19 +42,21 @@ pub fn reaction_point(port: &Port, _: Switch, found: &mut PortDiagnosis) {
         "The reaction point is off: CNPs arrive and are ignored, so this host never slows down.";
     let finding =
         Finding::new(IGNORED, DCQCN, cause).evidence([port.quote_all(&[CNP_IGNORED, CNP_HANDLED])]);
-    found.findings.push(with_remedy(finding, port, "rp"));
+    found
+        .findings
+        .push(with_remedy(finding, port, keys::ECN_RP, "rp"));
 }
 
 /// Only OFED shows and sets the two points. Elsewhere they come from the non-volatile settings.
-fn with_remedy(finding: Finding, port: &Port, point: &str) -> Finding {
-    let (host, key, priority) = (port.settings, format!("ecn.{point}"), port.priority);
-    let pci = &host.record.device.pci;
+fn with_remedy(finding: Finding, port: &Port, key: Key<Priorities>, point: &str) -> Finding {
+    let (host, priority) = (port.settings, port.priority);
+    let pci = &host.device().pci;
     let mask = format!("mstconfig -d {pci} query | grep ROCE_CC_PRIO_MASK");
-    match host.snapshot.get(host.record, &key) {
-        Reading::Known(on) if on.mask() & 1 << priority == 0 => finding
+    match host.get(key) {
+        Reading::Known(on) if !on.contains(priority) => finding
             .evidence([Some(format!("{key} = {on}"))])
             .confirm(format!("cat /sys/class/net/{}/ecn/roce_{point}/enable/{priority}", port.name()))
-            .fix(host.fix(&[format!("{key}=all")])),
+            .fix(host.fix(&[assignment(key, "all")])),
         reading => finding
             .evidence([Some(match reading {
                 Reading::Known(on) => format!("{key} = {on}, yet firmware does not act on it"),
@@ -114,16 +119,18 @@ fn with_ecn_remedy(finding: Finding, switch: Switch, priority: u8) -> Finding {
 
 fn under_rtt_control(port: &Port, switch: Switch) -> Finding {
     let cause = "RTT control is not holding the senders back. On Spectrum-X, first check that the traffic is eligible for adaptive routing; only then suspect that ECN is off or its thresholds are too high.";
+    let routing = keys::ACCL_ADAPTIVE_ROUTING;
     let mut finding = Finding::new(NO_ECN, "RTT control", cause)
         .evidence([port
             .settings
-            .value("accl.adaptive_routing")
-            .map(|on| format!("accl.adaptive_routing = {on}"))])
+            .get(routing)
+            .known()
+            .map(|on| format!("{routing} = {}", Value::from(on)))])
         .confirm(format!("roce-host diff spectrum-x -d {}", port.name()))
         .confirm("on the switch: nv show router adaptive-routing");
     finding = match port.routes_adaptively() {
         true => finding.fix("See that the peer has adaptive routing too, and that every switch port on the path has it enabled."),
-        false => finding.fix(format!("On Spectrum-X: {}", port.settings.fix(&["accl.adaptive_routing=on"]))),
+        false => finding.fix(format!("On Spectrum-X: {}", port.settings.fix(&[assignment(routing, Value::from(true))]))),
     };
     with_ecn_remedy(finding, switch, port.priority)
 }
@@ -131,7 +138,7 @@ fn under_rtt_control(port: &Port, switch: Switch) -> Finding {
 fn despite_ecn(port: &Port, switch: Switch) -> Finding {
     let finding = |cause| Finding::new("heavy-pause", "PFC", cause);
     if port.pausing().is_heavy() {
-        let pci = &port.settings.record.device.pci;
+        let pci = &port.settings.device().pci;
         finding("This host takes packets more slowly than they arrive, and pauses the switch.")
             .confirm(format!("lspci -s {pci} -vv | grep -E 'LnkCap|LnkSta'"))
             .fix("Give the card its full PCIe width and speed, and keep its buffers on its own NUMA node.")

@@ -4,8 +4,10 @@ use roce_switch::counters::Counter;
 
 use super::port::Port;
 use super::{Finding, PortDiagnosis, Switch, classification, stall};
+use crate::check::assignment;
 use crate::counters::catalog::*;
 use crate::settings::headroom;
+use crate::{BufferOwner, keys};
 
 const LINK: &str = "bad-link";
 const HERE: &str = "discards";
@@ -16,7 +18,7 @@ pub fn link(port: &Port, _: Switch, found: &mut PortDiagnosis) {
     if port.rose(LINK_DOWNS) || port.rose(CRC_ERRORS) {
         let finding = Finding::new(LINK, "link", "The link went down or damaged frames, which no flow control can make up for.")
             .evidence([port.quote_all(&[LINK_DOWNS, CRC_ERRORS])])
-            .confirm(format!("mstlink -d {} --show_counters", port.settings.record.device.pci))
+            .confirm(format!("mstlink -d {} --show_counters", port.settings.device().pci))
             .fix("Unless a change of settings dropped the link, reseat or replace the cable and its modules.");
         found.findings.push(finding);
     }
@@ -52,25 +54,31 @@ pub fn discards(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
         let cable = port.cable_m.map_or("METRES".into(), |metres| metres.to_string());
         finding
             .fix(format!("See that the switch obeys PFC on priority {priority}: roce-host check --switch FILE"))
-            .fix(format!("Size the headroom for the real cable: {}", host.fix(&[format!("cable_length={cable}"), "buffer.owner=software".into()])))
+            .fix(format!("Size the headroom for the real cable: {}", host.fix(&[assignment(keys::CABLE_LENGTH, cable), assignment(keys::BUFFER_OWNER, BufferOwner::Software)])))
     } else {
-        finding.fix(format!("If the fabric is lossless: {}", host.fix(&[format!("pfc={priority}")])))
+        finding.fix(format!("If the fabric is lossless: {}", host.fix(&[assignment(keys::PFC, priority)])))
     });
 }
 
 fn describe_headroom(port: &Port) -> Option<String> {
     let host = port.settings;
-    let (speed, mtu) = (port.facts.speed_mbps?, host.number("mtu")?);
+    let (speed, mtu) = (port.facts.speed_mbps?, host.get(keys::MTU).known()?);
     let (cable, whose) = match port.cable_m {
         Some(metres) => (metres, "of cable"),
         None => (
-            host.number("cable_length")?,
+            host.get(keys::CABLE_LENGTH).known()?,
             "of cable as set (--cable-length gives the real one)",
         ),
     };
     let buffer = || {
-        let index = host.value("buffer.map")?.eight()[usize::from(port.priority)];
-        let size = *host.value("buffer.sizes")?.eight().get(index as usize)?;
+        let index = *host
+            .get(keys::BUFFER_MAP)
+            .known()?
+            .get(usize::from(port.priority))?;
+        let size = *host
+            .get(keys::BUFFER_SIZES)
+            .known()?
+            .get(usize::from(index))?;
         Some(format!(
             "; the priority's buffer {index} has {size} bytes in all"
         ))

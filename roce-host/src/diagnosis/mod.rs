@@ -29,7 +29,7 @@ pub use roce_switch::counters::SwitchCounters;
 use serde::Serialize;
 use switch::Switch;
 
-use crate::check::{self, HostPort, Query};
+use crate::check::{self, Query};
 use crate::counters::Interval;
 use crate::{Inspection, Result};
 
@@ -141,7 +141,7 @@ pub struct SwitchEvidence {
 
 /// Each host port with its switch port, and the switch port that none is paired with.
 struct Pairs<'a> {
-    ports: Vec<(HostPort<'a>, Option<&'a PortCounters>)>,
+    ports: Vec<(crate::Port<'a>, Option<&'a PortCounters>)>,
     unpaired: Option<&'a PortCounters>,
 }
 
@@ -155,7 +155,7 @@ impl SwitchEvidence {
         let Self { counters, cabling } = self;
         let snapshot = &host.snapshot;
         let hosts: Vec<_> = (host.each_port())
-            .map(|(record, _)| HostPort { snapshot, record })
+            .map(|(record, _)| snapshot.view(record))
             .collect();
         cabling.validate(&hosts)?;
         let find = |choice: Option<&check::PortChoice>| {

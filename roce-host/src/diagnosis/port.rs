@@ -1,9 +1,10 @@
 //! The evidence about one host port.
 
-use crate::check::{HostPort, shell_word};
+use crate::check::shell_word;
 use crate::counters::catalog::{self, ALGORITHM, Counter};
 use crate::counters::{Interval, Moved, units};
-use crate::{PortFacts, Value};
+use crate::settings::ppcc::DCQCN_SLOT;
+use crate::{PortFacts, keys};
 
 /// Bytes per second below which a flow is only chatter: 1 Mbit/s.
 pub const BUSY: f64 = 125_000.0;
@@ -12,7 +13,7 @@ pub const BUSY: f64 = 125_000.0;
 pub const HEAVY_PAUSE: f64 = 0.05;
 
 pub struct Port<'a> {
-    pub settings: HostPort<'a>,
+    pub settings: crate::Port<'a>,
     pub facts: &'a PortFacts,
     /// The priority that should carry RoCE.
     pub priority: u8,
@@ -50,12 +51,12 @@ impl std::fmt::Display for Pause {
 
 impl<'a> Port<'a> {
     pub fn new(
-        settings: HostPort<'a>,
+        settings: crate::Port<'a>,
         facts: &'a PortFacts,
         moved: &'a Interval,
         cable_m: Option<u32>,
     ) -> Self {
-        let device = &settings.record.device;
+        let device = settings.device();
         let is_function = |rdma: &&Moved| rdma.device.is_virtual() && rdma.device.uses(device);
         let mut port = Self {
             settings,
@@ -86,7 +87,7 @@ impl<'a> Port<'a> {
     fn marked_priorities(&self) -> Vec<u8> {
         let senders = self.settings.senders();
         (senders.iter())
-            .filter_map(|sender| self.settings.priority(sender.dscp()))
+            .filter_map(|sender| self.settings.priority_of(sender.dscp()))
             .collect()
     }
 
@@ -179,21 +180,21 @@ impl<'a> Port<'a> {
     pub fn is_lossy(&self) -> bool {
         let lacks_pfc = self
             .settings
-            .set("pfc")
+            .get(keys::PFC)
+            .known()
             .is_some_and(|pfc| !pfc.contains(self.priority));
         lacks_pfc && self.settings.pause().is_some_and(|(_, sends)| !sends)
     }
 
     /// Whether DCQCN is off and a programmable algorithm, which goes by round-trip time, is on.
     pub fn is_rtt_controlled(&self) -> bool {
-        let is = |slot: u32, on: bool| {
-            self.settings.value(&format!("cc.slot.{slot}")) == Some(&Value::Bool(on))
-        };
-        is(15, false) && (0..15).any(|slot| is(slot, true))
+        let is =
+            |slot: u32, on: bool| self.settings.get(keys::CC_SLOT.at(slot)).known() == Some(on);
+        is(DCQCN_SLOT, false) && (0..DCQCN_SLOT).any(|slot| is(slot, true))
     }
 
     pub fn routes_adaptively(&self) -> bool {
-        self.settings.number("accl.adaptive_routing") == Some(1)
+        self.settings.get(keys::ACCL_ADAPTIVE_ROUTING).known() == Some(true)
     }
 
     /// The algorithms' counters that rose.
@@ -239,11 +240,7 @@ impl<'a> Port<'a> {
 
     /// Whether the counters that every port has were read, and those of its RDMA device.
     pub fn is_known(&self) -> bool {
-        let has_rdma = self
-            .settings
-            .snapshot
-            .rdma_of(&self.settings.record.device)
-            .is_some();
+        let has_rdma = self.settings.rdma().is_some();
         self.rise(catalog::RX_BYTES).is_some()
             && !self.hides_counters()
             && (!has_rdma || self.rdma.is_some_and(|rdma| !rdma.moved.is_empty()))

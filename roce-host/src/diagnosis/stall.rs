@@ -4,7 +4,9 @@ use roce_switch::counters::Counter;
 
 use super::port::Port;
 use super::{Finding, PortDiagnosis, Switch};
+use crate::check::assignment;
 use crate::counters::catalog::{DISCARDS, STORM_ERRORS, STORM_WARNINGS};
+use crate::keys;
 
 const HOST: &str = "pause-storm";
 pub const SWITCH: &str = "switch-stall";
@@ -33,10 +35,11 @@ pub fn this_host(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
         })]);
     if port
         .settings
-        .number("pfc_stall_ms")
+        .get(keys::PFC_STALL_MS)
+        .known()
         .is_some_and(|ms| ms == 0 || ms > 100)
     {
-        let command = port.settings.fix(&["pfc_stall_ms=100"]);
+        let command = port.settings.fix(&[assignment(keys::PFC_STALL_MS, 100)]);
         finding = finding.fix(format!("Limit the harm meanwhile: {command}"));
     }
     found.findings.push(finding);

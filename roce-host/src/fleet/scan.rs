@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::tables::Memo;
-use crate::snapshot::json_document;
-use crate::{Device, Error, FORMAT, Record, Result, Scope, Skipped, Snapshot, settings};
+use crate::snapshot::{carries_management, json_document};
+use crate::{Device, Error, FORMAT, Record, Result, Scope, Skipped, Snapshot};
 
 /// Well above the 128 ports of the largest hosts. Comparing ports takes time by their square.
 const MOST_PORTS: usize = 256;
@@ -85,13 +85,8 @@ impl Scan {
             .filter(move |found| found.device.scope == scope)
     }
 
-    /// Whether it is a management port, or sends through one.
     pub fn is_management(&self, device: &Device) -> bool {
-        device
-            .ports
-            .iter()
-            .chain([&device.id])
-            .any(|id| self.management.contains(id))
+        carries_management(device, |id| self.management.contains(id))
     }
 
     /// The RDMA device that sends through a port, not counting VFs and SFs.
@@ -153,7 +148,7 @@ impl Scanner {
                 ports,
                 ..Device::default()
             };
-            if scope != Scope::Port || !is_sibling(&body.record) {
+            if scope != Scope::Port || !body.record.has_only_card_settings() {
                 devices.push(Scanned { device, body });
             }
         }
@@ -200,10 +195,4 @@ fn parse<T: DeserializeOwned + Default>(raw: Option<&RawValue>) -> Option<T> {
     raw.map_or(Some(T::default()), |raw| {
         serde_json::from_str(raw.get()).ok()
     })
-}
-
-/// A snapshot of one port holds the card's other ports too, but only for what the card shares.
-fn is_sibling(port: &Record) -> bool {
-    let mut keys = port.settings.keys().chain(port.unreadable.keys());
-    keys.all(|key| settings::find(key).is_some_and(|setting| setting.scope() == Scope::Card))
 }

@@ -1,6 +1,6 @@
 //! The profile that `doRoCE.sh`'s flags stand for.
 
-use crate::{Profile, Result};
+use crate::{CcAlgorithm, Profile, Result, Trust, keys};
 
 /// What the script does about packet loss.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -39,16 +39,16 @@ impl Flags {
     pub fn profile(&self, pcp_ports: &[String]) -> Result<Profile> {
         let mut profile = Profile::parse(&self.toml(pcp_ports), "doroce")?;
         if let Some(mtu) = self.mtu {
-            profile = profile.set("mtu", mtu)?;
+            profile = profile.with(keys::MTU, mtu)?;
         }
         if let Some(index) = self.gid_index {
-            profile = profile.set("nccl.gid_index", index)?;
+            profile = profile.with(keys::NCCL_GID_INDEX, Some(index))?;
         }
         if self.selective_repeat {
-            profile = profile.set("accl.selective_repeat", true)?;
+            profile = profile.with(keys::ACCL_SELECTIVE_REPEAT, true)?;
         }
         if self.rttcc {
-            profile = profile.set("cc.algorithm", "ztr-rttcc")?;
+            profile = profile.with(keys::CC_ALGORITHM, CcAlgorithm::ZtrRttcc)?;
         }
         Ok(profile.named(self.to_string()))
     }
@@ -61,23 +61,25 @@ impl Flags {
             if self.best_effort {
                 "optional = true".into()
             } else {
-                "optional = ['accl.adaptive_routing']".into()
+                format!("optional = ['{}']", keys::ACCL_ADAPTIVE_ROUTING)
             },
-            "trust = 'dscp'".into(),
-            format!("tos = {}", self.tos),
-            format!("priority = {priority}"),
-            format!("pfc = {:?}", pfc.as_slice()),
-            format!("accl.adaptive_retransmission = {accelerate}"),
-            format!("accl.tx_window = {accelerate}"),
-            format!("accl.slow_restart = {accelerate}"),
+            format!("{} = '{}'", keys::TRUST, Trust::Dscp),
+            format!("{} = {}", keys::TOS, self.tos),
+            format!("{} = {priority}", keys::PRIORITY),
+            format!("{} = {:?}", keys::PFC, pfc.as_slice()),
+            format!("{} = {accelerate}", keys::ACCL_ADAPTIVE_RETRANSMISSION),
+            format!("{} = {accelerate}", keys::ACCL_TX_WINDOW),
+            format!("{} = {accelerate}", keys::ACCL_SLOW_RESTART),
         ];
         if self.selective_repeat {
-            lines.push("accl.adaptive_routing = false".into());
+            lines.push(format!("{} = false", keys::ACCL_ADAPTIVE_ROUTING));
         }
         if !pcp_ports.is_empty() {
             let names = toml::Value::from(pcp_ports.to_vec());
             lines.push(format!("[[port]]\nname = {names}"));
-            lines.extend((0..8).map(|p| format!("dscp_map.{}-{} = {p}", 8 * p, 8 * p + 7)));
+            lines.extend(
+                (0..8).map(|p| format!("{}.{}-{} = {p}", keys::DSCP_MAP, 8 * p, 8 * p + 7)),
+            );
         }
         lines.join("\n")
     }

@@ -131,9 +131,19 @@ impl Detail {
 
     /// `DEVICE: WHY`
     pub(crate) fn on(device: &Device, why: impl Into<Self>) -> Self {
+        Self::named(&device.name, why)
+    }
+
+    /// As [`Detail::on`], for a device of which only the name is at hand.
+    pub(crate) fn named(name: &str, why: impl Into<Self>) -> Self {
+        (why.into().reworded(|why| format!("{name}: {why}"))).with_device(name)
+    }
+
+    /// Names its device, and leaves its text alone.
+    pub(crate) fn with_device(self, name: &str) -> Self {
         Self {
-            device: Some(device.name.clone()),
-            ..why.into().reworded(|why| format!("{}: {why}", device.name))
+            device: Some(name.into()),
+            ..self
         }
     }
 
@@ -143,7 +153,10 @@ impl Detail {
         self
     }
 
-    fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+    pub(crate) fn with_source(
+        self,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
         Self {
             source: Some(Arc::new(source)),
             ..self

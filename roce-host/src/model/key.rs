@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::Value;
+use super::{Value, Values};
 
 /// A type that settings have.
 pub trait Typed: Sized + Into<Value> {
@@ -82,6 +82,22 @@ impl<T: Typed> TypedKey for Entry<T> {
     type Value = T;
 }
 
+impl<K: TypedKey> TypedKey for &K {
+    type Value = K::Value;
+}
+
+impl<T: Typed> Key<T> {
+    /// Its value among `values`.
+    pub(crate) fn among(self, values: &Values) -> Option<T> {
+        T::from_value(values.get(self.0)?)
+    }
+
+    /// Gives it a value among `values`.
+    pub(crate) fn put(self, values: &mut Values, value: T) {
+        values.insert(self.0.into(), value.into());
+    }
+}
+
 impl<T> Family<T> {
     /// The setting with this number or name.
     pub fn at(self, entry: impl fmt::Display) -> Entry<T> {
@@ -123,6 +139,11 @@ impl Priorities {
     /// A bit for each priority.
     pub const fn mask(self) -> u8 {
         self.0
+    }
+
+    /// Whether it has no priority.
+    pub const fn is_empty(self) -> bool {
+        self.0 == 0
     }
 
     /// Whether it has this priority.

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use crate::{Error, Result};
+use crate::{Detail, Error, Result};
 
 /// Escapes what a terminal would act on, so that outside text stays text. Keeps line breaks.
 pub fn printable(text: &str) -> String {
@@ -26,21 +26,22 @@ pub fn one_line(text: impl std::fmt::Display) -> String {
 
 /// Reads a UTF-8 file of at most `limit` bytes. `-` is standard input.
 pub fn read_input(path: &Path, limit: usize) -> Result<String> {
-    String::from_utf8(read_bytes(path, limit)?)
-        .map_err(|error| Error::invalid(format!("{}: not UTF-8 text ({error})", path.display())))
+    String::from_utf8(read_bytes(path, limit)?).map_err(|error| {
+        let why = format!("{}: not UTF-8 text ({error})", path.display());
+        Error::invalid(Detail::from(why).with_source(error))
+    })
 }
 
 /// Reads a file of at most `limit` bytes. `-` is standard input.
 pub fn read_bytes(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let invalid = |cause: String| Error::invalid(format!("{}: {cause}", path.display()));
+    let invalid = |error| Error::invalid(Detail::caused(path.display(), error));
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(std::io::stdin())
     } else {
-        Box::new(std::fs::File::open(path).map_err(|error| invalid(error.to_string()))?)
+        Box::new(std::fs::File::open(path).map_err(invalid)?)
     };
     let mut bytes = Vec::new();
-    (source.take(limit as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| invalid(error.to_string()))?;
+    (source.take(limit as u64 + 1).read_to_end(&mut bytes)).map_err(invalid)?;
     check_size(&path.display().to_string(), bytes.len(), limit)?;
     Ok(bytes)
 }

@@ -4,7 +4,9 @@ use toml::de::DeValue;
 
 use super::resolve::{ASK, AUTO, ROCE};
 use super::{Entry, Layer};
-use crate::{Kind, Value, settings, text};
+use crate::keys::{DSCP, PRIORITY, TOS};
+use crate::settings::{self, Setting};
+use crate::{Detail, Kind, Value, text};
 
 /// A value from a command line: TOML if it is that, or else text.
 pub(super) fn value(text: &str) -> Value {
@@ -36,21 +38,18 @@ pub(super) fn insert(
     key: &str,
     value: &Value,
     origin: &str,
-) -> Result<(), String> {
-    let (setting, keys) = settings::expand(&normal(key))?;
+) -> Result<(), Detail> {
+    let name = normal(key);
+    let refuse = |why: String| Detail::from(why).with_key(&name);
+    let (setting, members) = settings::expand(&name).map_err(refuse)?;
     let word = value.text().map(str::to_ascii_lowercase);
     let value = match word.as_deref() {
         Some(word @ ASK) => word.into(),
         Some(word @ ROCE) if setting.kind == Kind::Priorities => word.into(),
-        Some(word @ AUTO) if setting.key == "priority" => word.into(),
-        _ => setting.kind.accept(value).ok_or_else(|| match (setting.key, value.int()) {
-            ("dscp", Some(tos @ 64..=255)) => {
-                format!("a DSCP is 0 to 63; {tos} looks like a ToS, so write `tos = {tos}` or `dscp = {}`", tos >> 2)
-            }
-            _ => format!("`{}` is not valid for {key}: expected {}", text::clip(&value.to_string()), setting.kind),
-        })?,
+        Some(word @ AUTO) if setting.key == PRIORITY.name() => word.into(),
+        _ => (setting.kind.accept(value)).ok_or_else(|| refuse(misfit(setting, key, value)))?,
     };
-    layer.extend(keys.into_iter().map(|key| {
+    layer.extend(members.into_iter().map(|key| {
         (
             key,
             Entry {
@@ -61,6 +60,21 @@ pub(super) fn insert(
         )
     }));
     Ok(())
+}
+
+/// Why a setting does not take a value.
+fn misfit(setting: &Setting, key: &str, value: &Value) -> String {
+    match value.int() {
+        Some(tos @ 64..=255) if setting.key == DSCP.name() => format!(
+            "a DSCP is 0 to 63; {tos} looks like a ToS, so write `{TOS} = {tos}` or `{DSCP} = {}`",
+            tos >> 2
+        ),
+        _ => format!(
+            "`{}` is not valid for {key}: expected {}",
+            text::clip(&value.to_string()),
+            setting.kind
+        ),
+    }
 }
 
 /// Letter case does not matter, nor `-` for `_` outside a range of numbers.

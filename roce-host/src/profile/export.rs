@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::Profile;
-use crate::{Record, Scope, Snapshot, Value, Values, plan, settings};
+use crate::{Record, Scope, Snapshot, Value, Values, keys, plan, settings};
 
 impl Profile {
     /// The TOML of a profile that makes another host like this one. What all ports share stands at
@@ -35,7 +35,7 @@ impl Profile {
             snapshot
                 .of(Scope::Host)
                 .flat_map(copyable)
-                .filter(|(key, _)| key != "lldpad"),
+                .filter(|(key, _)| key != keys::LLDPAD.name()),
         );
 
         let mut toml = format!(
@@ -43,7 +43,10 @@ impl Profile {
             snapshot.hostname, snapshot.taken
         );
         // These differ with the card, firmware and driver; the rest must hold.
-        toml += "optional = [\"accl.*\", \"cc.*\", \"cnp.*\", \"dcqcn.*\", \"ecn.*\", \"rtt_response.*\", \"traffic_class*\", \"ucx.*\"]\n\n";
+        toml += &format!(
+            "optional = [\"accl.*\", \"cc.*\", \"cnp.*\", \"dcqcn.*\", \"ecn.*\", \"rtt_response.*\", \"{}*\", \"ucx.*\"]\n\n",
+            keys::TRAFFIC_CLASS
+        );
         toml += &Self::toml_lines(&top);
         for (port, mut values) in ports {
             values.retain(|key, _| !shared.contains_key(key));
@@ -74,8 +77,8 @@ fn copyable(record: &Record) -> Values {
     values.retain(|key, value| {
         settings::find(key).is_some_and(|setting| setting.kind.accept(value).is_some())
     });
-    if values.get("pfc_rx") == values.get("pfc") {
-        values.remove("pfc_rx");
+    if keys::PFC_RX.among(&values) == keys::PFC.among(&values) {
+        values.remove(keys::PFC_RX.name());
     }
     values
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 pub(crate) use resolve::Wanted;
 use wildmatch::WildMatch;
 
-use crate::{Device, Error, Result, Value, text};
+use crate::{Detail, Device, Error, Result, TypedKey, Value, text};
 
 macro_rules! presets {
     ($($name:literal),*) => {
@@ -50,6 +50,11 @@ struct Entry {
     optional: bool,
     /// Where it was written.
     origin: String,
+}
+
+/// `ORIGIN: WHY`
+fn at(origin: &str, why: impl Into<Detail>) -> Detail {
+    why.into().reworded(|why| format!("{origin}: {why}"))
 }
 
 /// Picks ports by wildcard patterns. Every field that is given must match one of its patterns.
@@ -132,11 +137,16 @@ impl Profile {
     }
 
     /// Sets one key for every port, over whatever the profile says.
+    pub fn with<K: TypedKey>(self, key: K, value: K::Value) -> Result<Self> {
+        self.set(key.as_ref(), value)
+    }
+
+    /// As [`Profile::with`], for a key and a value as a profile's file would spell them.
     pub fn set(mut self, key: &str, value: impl Into<Value>) -> Result<Self> {
         let value = value.into();
         let origin = format!("{key}={value}");
         assign::insert(&mut self.overrides, key, &value, &origin)
-            .map_err(|why| Error::invalid(format!("{origin}: {why}")))?;
+            .map_err(|why| Error::invalid(at(&origin, why)))?;
         self.name = format!("{} {origin}", self.name).trim().to_owned();
         Ok(self)
     }
@@ -183,7 +193,7 @@ impl Profile {
                 Ok(wanted) => warnings.extend(wanted.warning),
                 // What the top level lacks may be given in every section.
                 Err(_) if section.is_none() && !has_top_level => {}
-                Err(error) => return Err(error),
+                Err(why) => return Err(Error::invalid(why)),
             }
         }
         warnings.dedup();
@@ -216,10 +226,13 @@ impl Profile {
                 .filter(|(matcher, _)| matcher.matches(port, rdma))
                 .map(|(_, layer)| layer),
         )
+        .map_err(|why| Error::invalid(why.with_device(&port.name)))
     }
 
-    fn resolve<'a>(&'a self, sections: impl IntoIterator<Item = &'a Layer>) -> Result<Wanted> {
+    fn resolve<'a>(
+        &'a self,
+        sections: impl IntoIterator<Item = &'a Layer>,
+    ) -> Result<Wanted, Detail> {
         resolve::resolve(self.layers.iter().chain(sections).chain([&self.overrides]))
-            .map_err(Error::invalid)
     }
 }

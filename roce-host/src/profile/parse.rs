@@ -5,8 +5,8 @@ use toml::de::{DeTable, DeValue};
 use wildmatch::WildMatch;
 
 use super::assign::{convert, insert, normal};
-use super::{Layer, Matcher, Profile};
-use crate::{Kind, Scope, settings, text};
+use super::{Layer, Matcher, Profile, at};
+use crate::{Detail, Kind, Scope, settings, text};
 
 type Item<'a> = Spanned<DeValue<'a>>;
 
@@ -16,7 +16,7 @@ const MOST_ITEMS: usize = 1024;
 /// Of a key or a pattern, in bytes.
 const LONGEST_NAME: usize = 128;
 
-pub(super) fn profile(toml: &str, name: &str) -> Result<Profile, String> {
+pub(super) fn profile(toml: &str, name: &str) -> Result<Profile, Detail> {
     // Web pages put no-break spaces into what is copied from them.
     let toml = without_margins(&toml.trim_start_matches('\u{feff}').replace('\u{a0}', " "));
     let line_starts = toml.match_indices('\n').map(|(end, _)| end + 1).collect();
@@ -29,10 +29,10 @@ pub(super) fn profile(toml: &str, name: &str) -> Result<Profile, String> {
         } else {
             "; a setting is `key = value`, and a title or comment starts with #"
         };
-        format!("{}: {}{hint}", file.place(start), error.message())
+        at(&file.place(start), format!("{}{hint}", error.message())).with_source(error)
     })?;
     if table.get_ref().is_empty() {
-        return Err(format!("{name}: it is empty, or holds only comments"));
+        return Err(at(name, "it is empty, or holds only comments"));
     }
     file.profile(table.get_ref())
 }
@@ -67,11 +67,11 @@ impl File<'_> {
         format!("{}:{}", self.name, self.line(offset))
     }
 
-    fn error(&self, item: &Item, message: impl std::fmt::Display) -> String {
-        format!("{}: {message}", self.place(item.span().start))
+    fn error(&self, item: &Item, why: impl Into<Detail>) -> Detail {
+        at(&self.place(item.span().start), why)
     }
 
-    fn profile(&self, table: &DeTable) -> Result<Profile, String> {
+    fn profile(&self, table: &DeTable) -> Result<Profile, Detail> {
         let field = |name: &str| {
             table
                 .iter()
@@ -81,7 +81,7 @@ impl File<'_> {
         let mut profile = match field("preset") {
             None => Profile::new(),
             Some(item) => Profile::preset(item.get_ref().as_str().unwrap_or_default())
-                .map_err(|error| self.error(item, error))?,
+                .map_err(|error| self.error(item, error.to_string()))?,
         };
         profile.name = self.name.into();
         if let Some(item) = field("vfs") {
@@ -103,10 +103,9 @@ impl File<'_> {
             if let Some((key, entry)) = layer.iter().find(|(key, _)| {
                 settings::find(key).is_some_and(|setting| setting.scope() == Scope::Host)
             }) {
-                return Err(format!(
-                    "{}: {key} belongs to the whole host; move it above the first [[port]]",
-                    entry.origin
-                ));
+                let why =
+                    format!("{key} belongs to the whole host; move it above the first [[port]]");
+                return Err(at(&entry.origin, why).with_key(key));
             }
             profile.sections.push((self.matcher(item, section)?, layer));
         }
@@ -134,7 +133,7 @@ impl File<'_> {
                 {
                     return Err(self.error(
                         item,
-                        format_args!(
+                        format!(
                             "[[exclude]] takes name, pci and model, not `{}`",
                             key.get_ref()
                         ),
@@ -146,7 +145,7 @@ impl File<'_> {
         Ok(profile)
     }
 
-    fn optional_patterns(&self, item: &Item) -> Result<Vec<WildMatch>, String> {
+    fn optional_patterns(&self, item: &Item) -> Result<Vec<WildMatch>, Detail> {
         let check = |pattern: String| {
             let matcher = WildMatch::new(&normal(&pattern));
             if settings::find(&pattern).is_some()
@@ -157,10 +156,7 @@ impl File<'_> {
                 return Ok(matcher);
             }
             let hint = text::suggestion(&pattern, settings::all().map(|setting| setting.key));
-            Err(self.error(
-                item,
-                format_args!("optional: no key matches `{pattern}`{hint}"),
-            ))
+            Err(self.error(item, format!("optional: no key matches `{pattern}`{hint}")))
         };
         self.patterns(item)?.into_iter().map(check).collect()
     }
@@ -169,14 +165,14 @@ impl File<'_> {
         &self,
         item: Option<&'t Item<'i>>,
         name: &str,
-    ) -> Result<Vec<(&'t Item<'i>, &'t DeTable<'i>)>, String> {
+    ) -> Result<Vec<(&'t Item<'i>, &'t DeTable<'i>)>, Detail> {
         let Some(item) = item else {
             return Ok(Vec::new());
         };
         let misshapen = || {
             self.error(
                 item,
-                format_args!("write each section as [[{name}]], at most {MOST_ITEMS} of them"),
+                format!("write each section as [[{name}]], at most {MOST_ITEMS} of them"),
             )
         };
         let sections = item
@@ -190,14 +186,14 @@ impl File<'_> {
             .collect()
     }
 
-    fn matcher(&self, item: &Item, section: &DeTable) -> Result<Matcher, String> {
+    fn matcher(&self, item: &Item, section: &DeTable) -> Result<Matcher, Detail> {
         let field = |name: &str| match section
             .iter()
             .find(|(key, _)| normal(key.get_ref()) == name)
         {
             Some((_, item)) => match self.patterns(item)? {
                 none if none.is_empty() => {
-                    Err(self.error(item, format_args!("{name} needs at least one pattern")))
+                    Err(self.error(item, format!("{name} needs at least one pattern")))
                 }
                 patterns => Ok(patterns),
             },
@@ -217,7 +213,7 @@ impl File<'_> {
         Ok(matcher)
     }
 
-    fn patterns(&self, item: &Item) -> Result<Vec<String>, String> {
+    fn patterns(&self, item: &Item) -> Result<Vec<String>, Detail> {
         let patterns = convert(item.get_ref()).and_then(|value| Kind::Lines.accept(&value));
         let patterns = patterns.ok_or_else(|| {
             self.error(
@@ -234,7 +230,7 @@ impl File<'_> {
         if patterns.len() > MOST_ITEMS || !patterns.iter().all(fits) {
             return Err(self.error(
                 item,
-                format_args!(
+                format!(
                     "give at most {MOST_ITEMS} patterns, each of 1 to {LONGEST_NAME} characters"
                 ),
             ));
@@ -247,7 +243,7 @@ impl File<'_> {
         table: &DeTable,
         except: &[&str],
         optional: &[WildMatch],
-    ) -> Result<Layer, String> {
+    ) -> Result<Layer, Detail> {
         let mut items = Vec::new();
         for (key, item) in table
             .iter()
@@ -259,38 +255,39 @@ impl File<'_> {
         if let Some((_, item)) = items.get(MOST_ITEMS) {
             return Err(self.error(
                 item,
-                format_args!("the top level and each section take at most {MOST_ITEMS} keys"),
+                format!("the top level and each section take at most {MOST_ITEMS} keys"),
             ));
         }
         let mut layer = Layer::new();
         for (key, item) in items {
             if key.len() > LONGEST_NAME {
-                return Err(self.error(
-                    item,
-                    format_args!("a key has at most {LONGEST_NAME} characters"),
-                ));
+                return Err(
+                    self.error(item, format!("a key has at most {LONGEST_NAME} characters"))
+                );
             }
             let value = convert(item.get_ref()).ok_or_else(|| {
                 self.error(
                     item,
-                    format_args!(
-                        "{key} cannot be a negative, fractional or huge number, or a date"
-                    ),
+                    format!("{key} cannot be a negative, fractional or huge number, or a date"),
                 )
+                .with_key(normal(&key))
             })?;
             let mut own = Layer::new();
-            insert(&mut own, &key, &value, &self.place(item.span().start))
-                .map_err(|why| self.error(item, misplaced(&key).unwrap_or(why)))?;
+            insert(&mut own, &key, &value, &self.place(item.span().start)).map_err(|why| {
+                self.error(
+                    item,
+                    why.reworded(|why| misplaced(&key).unwrap_or(why.into())),
+                )
+            })?;
             for (key, mut entry) in own {
                 let family = settings::find(&key).map_or("", |setting| setting.key);
                 entry.optional = optional
                     .iter()
                     .any(|pattern| pattern.matches(&key) || pattern.matches(family));
                 if let Some(earlier) = layer.insert(key.clone(), entry) {
-                    return Err(self.error(
-                        item,
-                        format_args!("{key} is already set at {}", earlier.origin),
-                    ));
+                    return Err(self
+                        .error(item, format!("{key} is already set at {}", earlier.origin))
+                        .with_key(key));
                 }
             }
         }

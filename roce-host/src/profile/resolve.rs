@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Entry, Layer};
-use crate::{Device, Kind, Value, Values, settings};
+use super::{Entry, Layer, at};
+use crate::keys::{DSCP, DSCP_MAP, NCCL_TOS, PAUSE, PFC, PRIORITY, TOS, TRAFFIC_CLASS, UCX_TOS};
+use crate::{Detail, Device, Kind, Pause, Value, Values, settings};
 
 /// A value that the user has to give.
 pub(super) const ASK: &str = "ask";
@@ -41,11 +42,17 @@ impl Wanted {
     }
 }
 
-pub(super) fn resolve<'a>(layers: impl Iterator<Item = &'a Layer>) -> Result<Wanted, String> {
+impl Entry {
+    fn refuse(&self, key: impl AsRef<str>, why: String) -> Detail {
+        at(&self.origin, why).with_key(key)
+    }
+}
+
+pub(super) fn resolve<'a>(layers: impl Iterator<Item = &'a Layer>) -> Result<Wanted, Detail> {
     let mut merged = Layer::new();
     for layer in layers {
-        if layer.contains_key("tos") || layer.contains_key("dscp") {
-            merged.retain(|key, _| key != "tos" && key != "dscp");
+        if layer.contains_key(TOS.name()) || layer.contains_key(DSCP.name()) {
+            merged.retain(|key, _| key != TOS.name() && key != DSCP.name());
         }
         merged.extend(layer.clone());
     }
@@ -53,30 +60,35 @@ pub(super) fn resolve<'a>(layers: impl Iterator<Item = &'a Layer>) -> Result<Wan
         .iter()
         .filter(|(_, entry)| entry.value.text() == Some(ASK))
         .collect();
-    if let Some((_, entry)) = asked.first() {
+    if let Some((key, entry)) = asked.first() {
         let options: Vec<_> = asked
             .iter()
             .map(|(key, _)| format!("--set {key}=VALUE"))
             .collect();
-        return Err(format!(
-            "{}: this value depends on your fabric; give {}",
-            entry.origin,
-            options.join(" ")
+        return Err(entry.refuse(
+            key,
+            format!(
+                "this value depends on your fabric; give {}",
+                options.join(" ")
+            ),
         ));
     }
     for (key, entry) in &merged {
         let checked = settings::find(key).map_or(Ok(()), |setting| (setting.rule)(&entry.value));
-        checked.map_err(|why| format!("{}: {key}: {why}", entry.origin))?;
+        checked.map_err(|why| at(&entry.origin, Detail::about(key, why)))?;
     }
     let warning = resolve_marking(&mut merged)?;
     let pause = merged
-        .get("pause")
-        .filter(|pause| pause.value.text() != Some("off"));
-    if let Some((pause, pfc)) = pause.zip(merged.get("pfc").filter(|pfc| pfc.value.mask() != 0)) {
-        return Err(format!(
-            "{}: global pause cannot be on together with PFC ({}); turn one of them off",
-            pause.origin, pfc.origin
-        ));
+        .get(PAUSE.name())
+        .filter(|pause| pause.value != Pause::Off.into());
+    if let Some((pause, pfc)) =
+        pause.zip(merged.get(PFC.name()).filter(|pfc| pfc.value.mask() != 0))
+    {
+        let why = format!(
+            "global pause cannot be on together with PFC ({}); turn one of them off",
+            pfc.origin
+        );
+        return Err(pause.refuse(PAUSE, why));
     }
     Ok(Wanted {
         required: merged
@@ -93,15 +105,15 @@ pub(super) fn resolve<'a>(layers: impl Iterator<Item = &'a Layer>) -> Result<Wan
 }
 
 /// Follows the ToS to its DSCP and priority. Returns a warning if PFC does not protect that one.
-fn resolve_marking(merged: &mut Layer) -> Result<Option<String>, String> {
-    let has_dscp = merged.contains_key("dscp");
+fn resolve_marking(merged: &mut Layer) -> Result<Option<String>, Detail> {
+    let has_dscp = merged.contains_key(DSCP.name());
     let tos = resolve_tos(merged)?;
     let named_priority = merged
-        .get("priority")
+        .get(PRIORITY.name())
         .is_some_and(|entry| entry.value.int().is_some());
     let priority = resolve_priority(merged, tos)?;
     let follows_priority = merged
-        .get("pfc")
+        .get(PFC.name())
         .is_some_and(|pfc| pfc.value.text() == Some(ROCE));
     let is_priorities =
         |key: &str| settings::find(key).is_some_and(|setting| setting.kind == Kind::Priorities);
@@ -110,9 +122,9 @@ fn resolve_marking(merged: &mut Layer) -> Result<Option<String>, String> {
         .filter(|(key, entry)| is_priorities(key) && entry.value.text() == Some(ROCE))
     {
         let priority = priority.ok_or_else(|| {
-            format!(
-                "{}: {key} = \"{ROCE}\" needs tos, dscp or priority",
-                entry.origin
+            entry.refuse(
+                key,
+                format!("{key} = \"{ROCE}\" needs {TOS}, {DSCP} or {PRIORITY}"),
             )
         })?;
         entry.value = [priority].into();
@@ -120,48 +132,50 @@ fn resolve_marking(merged: &mut Layer) -> Result<Option<String>, String> {
     let (Some(tos), Some(priority)) = (tos, priority) else {
         return Ok(None);
     };
-    let entry = merged["tos"].clone();
-    for key in ["traffic_class", "nccl.tos", "ucx.tos"] {
-        merged.entry(key.into()).or_insert_with(|| Entry {
+    let entry = merged[TOS.name()].clone();
+    for key in [TRAFFIC_CLASS, NCCL_TOS, UCX_TOS] {
+        merged.entry(key.to_string()).or_insert_with(|| Entry {
             optional: true,
             ..entry.clone()
         });
     }
 
     let dscp = tos >> 2;
-    let pfc = merged.get("pfc").map_or(0, |pfc| pfc.value.mask());
+    let pfc = merged.get(PFC.name()).map_or(0, |pfc| pfc.value.mask());
     let is_protected = pfc & (1 << priority) != 0;
     let would_fit_as_dscp = (8..64).contains(&tos)
         && (follows_priority || (!is_protected && pfc & (1 << (tos >> 3)) != 0));
     if would_fit_as_dscp && !has_dscp && !named_priority && priority == dscp >> 3 {
-        return Err(format!(
-            "{}: ToS {tos} is DSCP {dscp}, on priority {priority}; for DSCP {tos} write `dscp = {tos}`, and if you do mean this, `dscp = {dscp}`",
-            entry.origin
-        ));
+        let why = format!(
+            "ToS {tos} is DSCP {dscp}, on priority {priority}; for DSCP {tos} write `{DSCP} = {tos}`, and if you do mean this, `{DSCP} = {dscp}`"
+        );
+        return Err(entry.refuse(TOS, why));
     }
     let pfc_priorities = Value::from_mask(pfc);
     Ok((pfc != 0 && !is_protected).then(|| {
-        format!("RoCE has DSCP {dscp}, normally priority {priority}, but PFC is on {pfc_priorities}; `priority` moves RoCE")
+        format!("RoCE has DSCP {dscp}, normally priority {priority}, but PFC is on {pfc_priorities}; `{PRIORITY}` moves RoCE")
     }))
 }
 
-fn resolve_tos(merged: &mut Layer) -> Result<Option<u32>, String> {
-    let tos = merged.get("tos").and_then(|entry| entry.value.int());
-    let Some(entry) = merged.remove("dscp") else {
+fn resolve_tos(merged: &mut Layer) -> Result<Option<u32>, Detail> {
+    let tos = merged.get(TOS.name()).and_then(|entry| entry.value.int());
+    let Some(entry) = merged.remove(DSCP.name()) else {
         return Ok(tos);
     };
     let dscp = entry.value.int().unwrap_or(0);
     match tos {
-        Some(tos) if tos >> 2 != dscp => Err(format!(
-            "{}: dscp is {dscp}, but ToS {tos} is DSCP {}; give one of them",
-            entry.origin,
-            tos >> 2
+        Some(tos) if tos >> 2 != dscp => Err(entry.refuse(
+            DSCP,
+            format!(
+                "{DSCP} is {dscp}, but ToS {tos} is DSCP {}; give one of them",
+                tos >> 2
+            ),
         )),
         Some(tos) => Ok(Some(tos)),
         None => {
             let tos = dscp << 2 | ECN_CAPABLE;
             merged.insert(
-                "tos".into(),
+                TOS.to_string(),
                 Entry {
                     value: tos.into(),
                     ..entry
@@ -172,14 +186,14 @@ fn resolve_tos(merged: &mut Layer) -> Result<Option<u32>, String> {
     }
 }
 
-fn resolve_priority(merged: &mut Layer, tos: Option<u32>) -> Result<Option<u32>, String> {
-    let entry = merged.remove("priority");
+fn resolve_priority(merged: &mut Layer, tos: Option<u32>) -> Result<Option<u32>, Detail> {
+    let entry = merged.remove(PRIORITY.name());
     let Some(dscp) = tos.map(|tos| tos >> 2) else {
         return entry.map_or(Ok(None), |entry| {
-            Err(format!("{}: priority needs tos or dscp", entry.origin))
+            Err(entry.refuse(PRIORITY, format!("{PRIORITY} needs {TOS} or {DSCP}")))
         });
     };
-    let key = format!("dscp_map.{dscp}");
+    let key = DSCP_MAP.at(dscp).to_string();
     let mapped = merged.get(&key).and_then(|entry| entry.value.int());
     let Some(entry) = entry else {
         return Ok(mapped.or(Some(dscp >> 3)));
@@ -187,10 +201,11 @@ fn resolve_priority(merged: &mut Layer, tos: Option<u32>) -> Result<Option<u32>,
     let priority = entry.value.int().or(mapped).unwrap_or(dscp >> 3);
     match merged.get(&key) {
         Some(named) if !named.optional && mapped != Some(priority) => {
-            return Err(format!(
-                "{}: priority is {priority}, but {key} is {} ({})",
-                entry.origin, named.value, named.origin
-            ));
+            let why = format!(
+                "{PRIORITY} is {priority}, but {key} is {} ({})",
+                named.value, named.origin
+            );
+            return Err(entry.refuse(PRIORITY, why));
         }
         Some(_) if mapped == Some(priority) => {}
         _ => drop(merged.insert(

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Selection, Topology};
 use crate::machine::Machine;
-use crate::{Device, Error, Result, text};
+use crate::{Detail, Device, Error, Result, text};
 
 impl Topology {
     /// The selected ports, with every other member of their bonds, and their RDMA devices.
@@ -72,17 +72,16 @@ impl Topology {
             .iter()
             .find(|skipped| skipped.name == name || skipped.pci == pci)
         {
-            return Err(Error::unsupported(format!("{name}: {}", skipped.reason)));
+            return Err(Error::unsupported(Detail::named(name, &*skipped.reason)));
         }
         let known = self
             .ports
             .iter()
             .chain(&self.rdma)
             .map(|device| device.name.as_str());
-        Err(Error::invalid(format!(
-            "no ConnectX or BlueField port is called `{name}`{}",
-            text::suggestion(name, known)
-        )))
+        let hint = text::suggestion(name, known);
+        let why = format!("no ConnectX or BlueField port is called `{name}`{hint}");
+        Err(Error::invalid(Detail::from(why).with_device(name)))
     }
 
     /// The other ports of the cards that `ports` are on.
@@ -113,7 +112,7 @@ pub(crate) fn function_called(machine: &dyn Machine, name: &str) -> Result<Optio
 pub(crate) fn pci_address(name: &str) -> Result<String> {
     if name.starts_with("/dev/") {
         return mlxreg_sys::pci_of_node(Path::new(name))
-            .map_err(|cause| Error::invalid(format!("{name}: {cause}")));
+            .map_err(|cause| Error::invalid(Detail::caused(name, cause).with_device(name)));
     }
     let domain = if name.matches(':').count() == 1 {
         "0000:"

@@ -5,9 +5,14 @@ use mlxreg_sys::reg::{dcbx_param, pbmc, pfcc, pmtu, ppcc, pptb, qetcr, qpdpm, qp
 use mlxreg_sys::{Field, Layout};
 
 use super::write::Write;
-use crate::Value;
 use crate::settings::ppcc::DCQCN_SLOT;
 use crate::settings::{ACCL_FIELDS, FRAMING, Pause, accl_select};
+use crate::{BufferOwner, DcbxOwner, Trust, Value, keys};
+
+const CLASSES: &[&str] = &[keys::ETS_CLASSES.name()];
+const SHARES: &[&str] = &[keys::ETS_WEIGHTS.name(), keys::RATE_LIMIT_MBPS.name()];
+const MAP: &[&str] = &[keys::BUFFER_MAP.name()];
+const SIZES: &[&str] = &[keys::BUFFER_SIZES.name()];
 
 type Done = Result<(), String>;
 /// The keys whose present values are needed, and the translation.
@@ -20,10 +25,10 @@ pub(super) fn translator(layout: &Layout) -> Option<Translator> {
         "PFCC" => (&[], flow_control),
         "ROCE_ACCL" => (&[], accelerations),
         "PPCC" => (&[], congestion_control),
-        "QTCT" => (&["ets.classes"], traffic_class),
-        "QETCR" => (&["ets.weights", "rate_limit_mbps"], scheduling),
-        "PPTB" => (&["buffer.map"], buffer_map),
-        "PBMC" => (&["buffer.sizes"], buffer_sizes),
+        "QTCT" => (CLASSES, traffic_class),
+        "QETCR" => (SHARES, scheduling),
+        "PPTB" => (MAP, buffer_map),
+        "PBMC" => (SIZES, buffer_sizes),
         "PMTU" => (&[], mtu),
         "DCBX_PARAM" => (&[], dcbx),
         _ => return None,
@@ -32,8 +37,8 @@ pub(super) fn translator(layout: &Layout) -> Option<Translator> {
 
 fn trust(write: &mut Write) -> Done {
     match write.take(qpts::TRUST_STATE) {
-        Some(qpts::TRUST_PCP) => write.set("trust", "pcp"),
-        Some(qpts::TRUST_DSCP) => write.set("trust", "dscp"),
+        Some(qpts::TRUST_PCP) => write.set(keys::TRUST, Trust::Pcp),
+        Some(qpts::TRUST_DSCP) => write.set(keys::TRUST, Trust::Dscp),
         Some(other) => return Err(format!("trust_state is 1 (PCP) or 2 (DSCP), not {other}")),
         None => {}
     }
@@ -45,7 +50,7 @@ fn dscp_map(write: &mut Write) -> Done {
     for dscp in 0..64 {
         let entry = qpdpm::DSCP.at(dscp);
         if let Some(value) = write.take_gated(entry, entry, APPLY)? {
-            write.set(format!("dscp_map.{dscp}"), value & !APPLY);
+            write.set(keys::DSCP_MAP.at(dscp), value & !APPLY);
         }
     }
     Ok(())
@@ -68,8 +73,8 @@ fn flow_control(write: &mut Write) -> Done {
         // Both are named, or else `pfc_rx` would follow `pfc`.
         let present = |map| Value::from_mask(write.before.get(map) as u8);
         let (tx, rx) = (tx.unwrap_or(present(PFCTX)), rx.unwrap_or(present(PFCRX)));
-        write.set("pfc", tx);
-        write.set("pfc_rx", rx);
+        write.set(keys::PFC, tx);
+        write.set(keys::PFC_RX, rx);
     }
     let mut is_pause_given = false;
     for (pause, mask) in [(PPTX, PPTX_MASK_N), (PPRX, PPRX_MASK_N)] {
@@ -80,10 +85,10 @@ fn flow_control(write: &mut Write) -> Done {
     }
     if is_pause_given {
         let [rx, tx] = [PPRX, PPTX].map(|field| write.sent.get(field) == 1);
-        write.set("pause", Pause::of(rx, tx));
+        write.set(keys::PAUSE, Pause::of(rx, tx));
     }
     if let Some(ms) = write.take_gated(DEVICE_STALL_CRITICAL_WATERMARK, CRITICAL_STALL_MASK, 1)? {
-        write.set("pfc_stall_ms", ms);
+        write.set(keys::PFC_STALL_MS, ms);
     }
     Ok(())
 }
@@ -132,7 +137,7 @@ fn hand_buffers_back(write: &mut Write) -> Done {
             "firmware would ignore {field} beside set_buf_ownership"
         ));
     }
-    write.set("buffer.owner", "firmware");
+    write.set(keys::BUFFER_OWNER, BufferOwner::Firmware);
     Ok(())
 }
 
@@ -158,19 +163,19 @@ fn congestion_control(write: &mut Write) -> Done {
         let value = write
             .take(field)
             .ok_or(format!("this command needs {field}"))?;
-        write.set(format!("cc.param.{slot}.{index}"), value);
+        write.set(keys::CC_PARAM.at(format_args!("{slot}.{index}")), value);
         Ok(())
     };
     match write.sent.get(ppcc::CMD_TYPE) {
         command::ENABLE => {
-            write.set(format!("cc.slot.{slot}"), true);
+            write.set(keys::CC_SLOT.at(slot), true);
             if slot != DCQCN_SLOT
                 && let Some(on) = write.take(ppcc::COUNTER_EN)
             {
-                write.set(format!("cc.counters.{slot}"), on);
+                write.set(keys::CC_COUNTERS.at(slot), on);
             }
         }
-        command::DISABLE => write.set(format!("cc.slot.{slot}"), false),
+        command::DISABLE => write.set(keys::CC_SLOT.at(slot), false),
         command::SET_PARAMETER => set_parameter(write, index, ppcc::VALUE)?,
         command::SET_PARAMETERS => {
             let count = write.take(ppcc::TEXT_LENGTH).unwrap_or(0) / 4;
@@ -190,15 +195,18 @@ fn congestion_control(write: &mut Write) -> Done {
 fn traffic_class(write: &mut Write) -> Done {
     let priority = write.take(qtct::SWITCH_PRIO).unwrap_or(0) as usize;
     let class = write.take(qtct::TCLASS);
-    write.set_items("ets.classes", |_, i| Ok(class.filter(|_| i == priority)))
+    write.set_items(
+        keys::ETS_CLASSES,
+        |_, i| Ok(class.filter(|_| i == priority)),
+    )
 }
 
 fn scheduling(write: &mut Write) -> Done {
     use qetcr::*;
-    write.set_items("ets.weights", |write, i| {
+    write.set_items(keys::ETS_WEIGHTS, |write, i| {
         write.take_gated(BW_ALLOCATION.at(i), B.at(i), 1)
     })?;
-    write.set_items("rate_limit_mbps", |write, i| {
+    write.set_items(keys::RATE_LIMIT_MBPS, |write, i| {
         let [value, units] = [MAX_BW_VALUE.at(i), MAX_BW_UNITS.at(i)];
         let given = write.take_gated(value, R.at(i), 1)?;
         if given.or(write.take_gated(units, R.at(i), 1)?).is_none() {
@@ -220,21 +228,21 @@ fn buffer_map(write: &mut Write) -> Done {
     let buffers = [
         PRIO0BUFF, PRIO1BUFF, PRIO2BUFF, PRIO3BUFF, PRIO4BUFF, PRIO5BUFF, PRIO6BUFF, PRIO7BUFF,
     ];
-    write.set_items("buffer.map", |write, i| {
+    write.set_items(keys::BUFFER_MAP, |write, i| {
         write.take_gated(buffers[i], PM, 1 << i)
     })
 }
 
 fn buffer_sizes(write: &mut Write) -> Done {
-    let cell = write.present("buffer.cell")?.int().unwrap_or(0);
-    write.set_items("buffer.sizes", |write, i| {
+    let cell = write.present(keys::BUFFER_CELL)?;
+    write.set_items(keys::BUFFER_SIZES, |write, i| {
         Ok(write.take(pbmc::SIZE.at(i)).map(|cells| cells * cell))
     })
 }
 
 fn mtu(write: &mut Write) -> Done {
     if let Some(frame) = write.take(pmtu::ADMIN_MTU) {
-        write.set("mtu", frame.saturating_sub(FRAMING));
+        write.set(keys::MTU, frame.saturating_sub(FRAMING));
     }
     Ok(())
 }
@@ -242,8 +250,10 @@ fn mtu(write: &mut Write) -> Done {
 fn dcbx(write: &mut Write) -> Done {
     use dcbx_param::*;
     match write.take(VERSION_ADMIN) {
-        Some(0) => write.set("dcbx", "host"),
-        Some(3) if write.take(WILLING_ADMIN) != Some(0) => write.set("dcbx", "firmware"),
+        Some(0) => write.set(keys::DCBX, DcbxOwner::Host),
+        Some(3) if write.take(WILLING_ADMIN) != Some(0) => {
+            write.set(keys::DCBX, DcbxOwner::Firmware)
+        }
         Some(_) => {
             return Err("the driver offers only version_admin=0 (host), and 3 (firmware) with willing_admin=1".into());
         }

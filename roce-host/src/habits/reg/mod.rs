@@ -8,7 +8,7 @@ use mlxreg_sys::Register;
 pub use request::{Request, layout, number};
 pub use write::Translation;
 
-use crate::{Device, Error, Host, Result, Scope, Value, plan};
+use crate::{Detail, Device, Error, Host, Result, Scope, Value, plan};
 
 impl Host {
     /// Sends a request as a get, to the device that `-d` would name. Of a bond, that is its first port.
@@ -30,8 +30,9 @@ impl Host {
         let topology = self.topology()?;
         let port = topology.named(device)?[0];
         if port.scope != Scope::Port {
-            return Err(Error::unsupported(format!(
-                "{device}: the registers of a VF or SF belong to its physical port"
+            return Err(Error::unsupported(Detail::named(
+                device,
+                "the registers of a VF or SF belong to its physical port",
             )));
         }
         let mut session = self.session();

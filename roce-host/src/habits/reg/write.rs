@@ -4,7 +4,7 @@ use mlxreg_sys::reg::ppcc;
 use mlxreg_sys::{Access, Field, Register};
 
 use super::{Request, keys};
-use crate::{Error, Profile, Reading, Record, Result, Value};
+use crate::{Error, Key, Profile, Reading, Record, Result, Typed, Value};
 
 /// A set, in both languages.
 #[derive(Clone, Debug)]
@@ -66,28 +66,29 @@ impl Write<'_> {
         self.sent.get(field) != self.before.get(field)
     }
 
-    pub fn set(&mut self, key: impl Into<String>, value: impl Into<Value>) {
-        self.keys.push((key.into(), value.into()));
+    pub fn set(&mut self, key: impl AsRef<str>, value: impl Into<Value>) {
+        self.keys.push((key.as_ref().into(), value.into()));
     }
 
     /// The port's present value of a key.
-    pub fn present(&self, key: &str) -> Result<&Value, String> {
-        match self.port.get(key) {
+    pub fn present<T: Typed>(&self, key: Key<T>) -> Result<T, String> {
+        match self.port.read(key) {
             Reading::Known(value) => Ok(value),
-            unknown => Err(format!("{key} is {unknown}")),
+            Reading::Unsupported(why) => Err(format!("{key} is unsupported ({why})")),
+            Reading::Unreadable(why) => Err(format!("{key} is unreadable ({why})")),
         }
     }
 
     /// Sets a list of eight, if `item` gives any of them. The others keep their values.
-    pub fn set_items(
+    pub fn set_items<T: Typed + Copy + Into<u32>>(
         &mut self,
-        key: &str,
+        key: Key<[T; 8]>,
         mut item: impl FnMut(&mut Self, usize) -> Result<Option<u32>, String>,
     ) -> Result<(), String> {
         let given: Vec<_> = (0..8).map(|i| item(self, i)).collect::<Result<_, _>>()?;
         if given.iter().any(Option::is_some) {
-            let old = self.present(key)?.eight();
-            let items: [u32; 8] = std::array::from_fn(|i| given[i].unwrap_or(old[i]));
+            let old = self.present(key)?;
+            let items: [u32; 8] = std::array::from_fn(|i| given[i].unwrap_or(old[i].into()));
             self.set(key, items);
         }
         Ok(())
@@ -174,7 +175,13 @@ impl Request {
         }
         let mut profile = Profile::new().named(format!("reg {name}"));
         for (key, value) in write.keys {
-            profile = profile.set(&key, value).map_err(|why| self.invalid(why))?;
+            profile = profile.set(&key, value).map_err(|why| {
+                Error::invalid(
+                    why.detail()
+                        .clone()
+                        .reworded(|why| format!("{name}: {why}")),
+                )
+            })?;
         }
         Ok(Translation {
             request: write.sent,

@@ -1,11 +1,15 @@
 //! The one description of a host's state.
 
+mod port;
+
 use std::path::Path;
 
 use jiff::Timestamp;
+pub use port::Port;
+pub(crate) use port::carries_management;
 use serde::{Deserialize, Serialize};
 
-use crate::{Device, Error, Reading, Record, Result, Scope, Skipped, settings, text};
+use crate::{Detail, Device, Error, Reading, Record, Result, Scope, Skipped, settings, text};
 
 /// The version of the snapshot and journal formats that this release writes.
 pub const FORMAT: u32 = 1;
@@ -141,9 +145,8 @@ pub(crate) fn parse_versioned<T: serde::de::DeserializeOwned>(
         format: u32,
     }
     let damaged = |error| {
-        Error::invalid(format!(
-            "{origin}: damaged, or not written by roce-host: {error}"
-        ))
+        let what = format_args!("{origin}: damaged, or not written by roce-host");
+        Error::invalid(Detail::caused(what, error))
     };
     match serde_json::from_str::<Version>(json)
         .map_err(damaged)?
