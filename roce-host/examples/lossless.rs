@@ -2,7 +2,7 @@
 //!
 //! It runs on a simulated host. For a real one, use `Host::linux()` as root.
 
-use roce_host::{Host, Options, Profile, Selection};
+use roce_host::{Host, Options, Profile, Selection, keys};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let directory = tempfile::tempdir()?;
@@ -10,7 +10,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let ports = Selection::all();
     let before = host.snapshot(&ports)?;
 
-    let profile = Profile::preset("lossless")?.set("mtu", 9000u32)?;
+    let profile = Profile::preset("lossless")?.with(keys::MTU, 9000)?;
     let plan = host.plan(&profile, &ports)?;
     for step in plan.steps.iter().filter(|step| step.is_public()) {
         let warning = if step.drops_link {
@@ -26,6 +26,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     plan.notes.iter().for_each(|note| println!("note: {note}"));
 
     host.apply(&profile, &ports, &Options::default())?;
+    for port in host.snapshot(&ports)?.ports() {
+        let (name, pfc, tos) = (port.name(), port.get(keys::PFC), port.get(keys::TOS));
+        println!("{name}: ToS {tos}, PFC on {pfc}");
+    }
     println!(
         "differences from the profile: {}",
         host.diff(&profile, &ports)?.steps.len()
