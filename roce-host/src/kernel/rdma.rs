@@ -78,7 +78,7 @@ fn has_text(attributes: &[u8], kind: u16, text: &str) -> bool {
     value(attributes, kind).and_then(|value| value.strip_suffix(&[0])) == Some(text.as_bytes())
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "sim"))]
 mod tests {
     use super::*;
     use crate::machine::Simulated;
