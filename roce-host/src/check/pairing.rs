@@ -10,6 +10,7 @@ use crate::{Detail, Error, Port, Result};
 
 /// A port that a person named: `PORT`, `SWITCH:PORT`, or either after `DEVICE=`.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct PortChoice {
     /// The host port that it is for, or all.
     pub device: Option<String>,

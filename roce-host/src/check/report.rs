@@ -41,6 +41,7 @@ impl Report {
 /// The outcome in one word.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Verdict {
     /// Everything was compared, and nothing is wrong.
     Agree,
@@ -161,6 +162,7 @@ pub struct Hop {
 /// Whether a step holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Status {
     /// An error lies here.
     Break,
@@ -175,6 +177,7 @@ pub enum Status {
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Level {
     /// RoCE loses packets.
     Error,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 /// Where the kernel keeps a counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Source {
     /// In `ethtool -S`, once for each priority. `*` in its name stands for `prioN` or `global`.
     Priority,

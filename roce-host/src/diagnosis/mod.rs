@@ -48,6 +48,7 @@ pub struct Diagnosis {
 /// The outcome in one word, the gravest last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Verdict {
     /// No RoCE traffic moved. That is not enough evidence, and it is not health.
     #[default]

@@ -47,6 +47,7 @@ impl Report {
 /// How hosts compare with the reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Verdict {
     /// Everything was compared, and agrees.
     Matches,

@@ -92,6 +92,7 @@ impl Device {
 
 /// A device that roce-host does not manage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Skipped {
     /// Its best-known name.
     pub name: String,

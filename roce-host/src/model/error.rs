@@ -208,6 +208,7 @@ impl From<&str> for Detail {
 
 /// One setting that does not have the value it should.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Leftover {
     /// The device's name.
     pub device: String,

@@ -162,6 +162,7 @@ fn reason<'a, T>(reasons: &'a BTreeMap<String, T>, key: &str) -> Option<&'a T> {
 
 /// A congestion-control algorithm that a card has loaded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Algorithm {
     /// Its slot.
     pub slot: u32,
@@ -173,6 +174,7 @@ pub struct Algorithm {
 
 /// What firmware says of one parameter of an algorithm.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Parameter {
     /// The name that firmware gives it.
     pub name: String,
