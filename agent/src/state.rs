@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use roce_host::check::{PortReport, Verdict};
 use roce_host::{
-    Device, Inspection, NoteKind, Plan, PortFacts, Record, Scope, Step, Values, one_line,
+    Change, Device, Inspection, NoteKind, Plan, PortFacts, Record, Scope, Step, Values, one_line,
 };
 
 use crate::switches::Fabric;
@@ -20,6 +20,8 @@ pub struct State {
     pub saved: Saved,
     pub fabric: Option<Arc<Fabric>>,
     pub open_change: Option<OpenChange>,
+    /// The changes whose undo fell short.
+    pub incomplete: Vec<Change>,
     /// What the keeper could not do when it last tried.
     pub problems: Vec<String>,
 }
@@ -58,6 +60,7 @@ pub enum SavedVerdict {
     Drifted,
     Contested,
     Changing,
+    Incomplete,
     Unsaved,
     #[default]
     Unknown,
@@ -70,6 +73,7 @@ impl SavedVerdict {
             Self::Drifted => "drifted",
             Self::Contested => "contested",
             Self::Changing => "changing",
+            Self::Incomplete => "incomplete",
             Self::Unsaved => "unsaved",
             Self::Unknown => "unknown",
         }
@@ -148,6 +152,7 @@ impl State {
             }
             (Some(change), _) => format!("{} is running", change.title),
             (None, SavedVerdict::Matches) => "saved settings hold".into(),
+            (None, SavedVerdict::Incomplete) => "an undo fell short".into(),
             (None, SavedVerdict::Unsaved) => "nothing is saved".into(),
             (None, SavedVerdict::Drifted | SavedVerdict::Contested) => {
                 format!("drift on {}", self.drifted_devices().join(", "))

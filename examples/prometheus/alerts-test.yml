@@ -93,3 +93,15 @@ tests:
         exp_alerts:
           - exp_labels: { instance: bad, severity: warning }
             exp_annotations: { summary: "bad has stale or incomplete RoCE metrics" }
+  - interval: 1m
+    input_series:
+      - series: 'roce_host_undo_incomplete{instance="bad"}'
+        values: 1+0x30
+      - series: 'roce_host_undo_incomplete{instance="good"}'
+        values: 0+0x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: RoceUndoIncomplete
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: critical }
+            exp_annotations: { summary: "bad has a change that was not fully undone" }

@@ -43,6 +43,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has a change that was neither finished nor undone"
 
+      - alert: RoceUndoIncomplete
+        expr: roce_host_undo_incomplete == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has a change that was not fully undone"
+
       - alert: RoceMetricsMissing
         expr: roce_host_readable == 0 or time() - roce_host_timestamp_seconds > 600
         for: 10m

@@ -52,6 +52,13 @@ struct Function {
     dcb: Option<Attempt<dcb::State>>,
 }
 
+impl Function {
+    fn forget_all(&mut self) {
+        self.replies.clear();
+        self.dcb = None;
+    }
+}
+
 impl<'a> Session<'a> {
     pub fn new(machine: &'a dyn Machine, route: Option<RouteKind>) -> Self {
         Self {
@@ -59,6 +66,11 @@ impl<'a> Session<'a> {
             route,
             functions: HashMap::new(),
         }
+    }
+
+    /// From here on, everything is read afresh.
+    pub fn forget_all(&mut self) {
+        self.functions.values_mut().for_each(Function::forget_all);
     }
 
     pub fn io<'s>(&'s mut self, device: &'s Device) -> Io<'s> {
@@ -186,8 +198,7 @@ impl<'a> Io<'a> {
     }
 
     pub fn forget_all(&mut self) {
-        self.function.replies.clear();
-        self.function.dcb = None;
+        self.function.forget_all();
     }
 }
 

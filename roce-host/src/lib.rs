@@ -58,11 +58,12 @@ mod profile;
 mod report;
 pub mod settings;
 mod snapshot;
+mod store;
 mod topology;
 
 pub use change::{
-    Change, ChangeKind, ChangeState, HistoryEntry, ORIGINAL, Options, Outcome, Progress, Timer,
-    Unfinished, Verify,
+    Change, ChangeKind, ChangeState, HistoryEntry, Options, Outcome, Progress, Timer, Unfinished,
+    Verify,
 };
 pub use host::Host;
 pub use inspect::{Inspection, PortFacts};
@@ -80,6 +81,7 @@ pub use report::{RegisterRead, Report};
 pub use settings::keys;
 pub use settings::{BufferOwner, CcAlgorithm, DcbxOwner, Pause, Scheduling, Trust};
 pub use snapshot::{FORMAT, Port, Snapshot};
+pub use store::ORIGINAL;
 pub use text::{one_line, printable, read_bytes, read_input};
 pub use topology::{Caller, Selection, Topology};
 

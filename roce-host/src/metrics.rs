@@ -28,7 +28,7 @@ impl Host {
             ),
         ];
         page.gauge("info", "The release that wrote these metrics", &labels, 1.0);
-        let now = crate::host::now().as_second() as f64;
+        let now = crate::snapshot::now().as_second() as f64;
         page.gauge(
             "timestamp_seconds",
             "When these metrics were read",
@@ -36,13 +36,17 @@ impl Host {
             now,
         );
 
+        let incomplete = self.incomplete().map(|changes| !changes.is_empty());
         let drift = self.diff(Goal::Saved, selection).ok();
         page.drift(drift.as_ref());
-        page.conformance(match goal {
-            Goal::Saved => drift,
-            goal => self.diff(goal, selection).ok(),
-        });
-        page.change(self.unfinished());
+        page.conformance(
+            match goal {
+                Goal::Saved => drift,
+                goal => self.diff(goal, selection).ok(),
+            },
+            matches!(incomplete, Ok(true)),
+        );
+        page.change(self.unfinished(), incomplete);
 
         let counters = self.counters(selection).map(|reading| reading.devices);
         let counters = counters.unwrap_or_default();
@@ -123,18 +127,22 @@ impl Page {
     }
 
     /// With nothing to compare, or no difference among only some settings, there is no verdict.
-    fn conformance(&mut self, plan: Option<Plan>) {
+    fn conformance(&mut self, plan: Option<Plan>, is_incomplete: bool) {
         let plan = plan.filter(|plan| !plan.is_empty() || !plan.has_unknowns());
         self.readable("conformance", plan.is_some());
         if let Some(plan) = plan.filter(|plan| !plan.devices.is_empty()) {
             let help = "Whether every setting is as the profile, or else the saved state, says";
-            self.gauge("conforms", help, &[], plan.is_empty());
+            self.gauge("conforms", help, &[], plan.is_empty() && !is_incomplete);
         }
     }
 
-    fn change(&mut self, unfinished: Result<Option<Unfinished>>) {
-        self.readable("journal", unfinished.is_ok());
-        let Ok(unfinished) = unfinished else { return };
+    fn change(&mut self, unfinished: Result<Option<Unfinished>>, is_incomplete: Result<bool>) {
+        self.readable("journal", unfinished.is_ok() && is_incomplete.is_ok());
+        let (Ok(unfinished), Ok(is_incomplete)) = (unfinished, is_incomplete) else {
+            return;
+        };
+        let help = "Whether an undo fell short, and what it left is still not resolved";
+        self.gauge("undo_incomplete", help, &[], is_incomplete);
         let is_pending = matches!(unfinished, Some(Unfinished::Pending(..)));
         let help = "Whether a change waits for confirmation";
         self.gauge("confirmation_pending", help, &[], is_pending);

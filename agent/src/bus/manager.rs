@@ -212,6 +212,37 @@ impl Manager {
         .await
     }
 
+    async fn confirm_change(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        id: u64,
+    ) -> Result<()> {
+        self.change((connection, header), CONFIRM, move |host, options| {
+            host.confirm_if(Some(id), &options).map(drop)
+        })
+        .await
+    }
+
+    #[zbus(out_args("steps"))]
+    async fn rollback_change(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        id: u64,
+    ) -> Result<Steps> {
+        self.change((connection, header), CHANGE, move |host, options| {
+            Ok(wire::steps(&host.rollback_if(Some(id), &options)?.put_back))
+        })
+        .await
+    }
+
+    #[zbus(out_args("id", "steps", "notes"))]
+    async fn plan_rollback(&self) -> Result<(u64, Steps, Notes)> {
+        let (_, outcome) = self.keeper.read(|host| host.preview_rollback(None)).await?;
+        Ok(report(outcome))
+    }
+
     #[zbus(property(emits_changed_signal = "const"))]
     fn version(&self) -> &str {
         env!("CARGO_PKG_VERSION")

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use roce_host::check::PortReport;
-use roce_host::{Kind, Plan, Step, Value, Values, settings};
+use roce_host::{Kind, NoteKind, Plan, Step, Value, Values, settings};
 use zbus::Variant;
 
 pub type Settings = BTreeMap<String, Variant<'static>>;
@@ -59,8 +59,16 @@ pub fn steps(steps: &[Step]) -> Steps {
 }
 
 pub fn notes(plan: &Plan) -> Notes {
-    let notes = plan.notes.iter();
-    notes.map(|note| (word(note.kind), text(note))).collect()
+    let notes = plan.notes.iter().map(|note| (word(note.kind), text(note)));
+    // A step has no place for this.
+    let users = plan.steps.iter().filter_map(|step| {
+        let message = format!(
+            "{}: live queue pairs on its link: {}",
+            step.device, step.queue_pairs?
+        );
+        Some((word(NoteKind::Advice), text(message)))
+    });
+    notes.chain(users).collect()
 }
 
 /// What could not be compared comes last, at the level `unchecked`.

@@ -12,7 +12,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use roce_host::{Host, Options, Result, Unfinished};
+use roce_host::{Error, Host, Options, Result, Unfinished};
 use tokio::sync::watch;
 
 use crate::config::Config;
@@ -152,7 +152,15 @@ impl Keeper {
             }
             self.look_by(self.read_at);
         }
-        self.state.problems = self.problems.values().cloned().collect();
+        let left = self.state.incomplete.iter().map(|change| {
+            let left: Vec<_> = change.left.iter().map(ToString::to_string).collect();
+            format!(
+                "{} was not fully undone: {}",
+                change.title(),
+                left.join(", ")
+            )
+        });
+        self.state.problems = left.chain(self.problems.values().cloned()).collect();
         self.publisher.send_replace(Arc::new(self.state.clone()));
     }
 
@@ -160,7 +168,15 @@ impl Keeper {
     fn follow_journal(&mut self, options: &Options) {
         let mut unfinished = self.host.unfinished();
         if let Ok(Some(Unfinished::Abandoned(_))) = unfinished {
-            unfinished = self.host.settle(options).map(|_| None);
+            unfinished = match self.host.settle(options) {
+                Ok(_) | Err(Error::Incomplete { .. }) => Ok(None),
+                Err(error) => Err(error),
+            };
+            self.read_at = Instant::now();
+        }
+        let incomplete = self.host.incomplete().unwrap_or_default();
+        if incomplete != self.state.incomplete {
+            self.state.incomplete = incomplete;
             self.read_at = Instant::now();
         }
         let (change, left) = match self.note("finishing a change", unfinished).flatten() {
@@ -173,7 +189,7 @@ impl Keeper {
                 return;
             }
         };
-        // The change's own timer goes first, since it keeps trying if the undo fails.
+        // The change's own timer goes first.
         self.look_by(Instant::now() + left.map_or(WATCH_RUNNING, |left| left + CALM));
         let known = self.state.open_change.take();
         let known = known.filter(|open| open.id == change.id);

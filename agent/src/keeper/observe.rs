@@ -22,10 +22,17 @@ impl Keeper {
         self.state.settings = inspection.iter().flat_map(state::host_settings).collect();
 
         let contested = self.corrections.contested(Instant::now());
-        let saved = |covers: &dyn Fn(&String) -> bool| match &comparison {
-            Some((Some(plan), _)) => Saved::of(plan, &contested, covers),
-            Some((None, _)) => Saved::default(),
-            None => Saved::changing(),
+        let saved = |covers: &dyn Fn(&String) -> bool| {
+            let mut saved = match &comparison {
+                Some((Some(plan), _)) => Saved::of(plan, &contested, covers),
+                Some((None, _)) => Saved::default(),
+                None => return Saved::changing(),
+            };
+            let mut left = self.state.incomplete.iter().flat_map(|change| &change.left);
+            if left.any(|left| covers(&left.device)) {
+                saved.verdict = SavedVerdict::Incomplete;
+            }
+            saved
         };
         self.state.saved = saved(&|_| true);
         for port in self.state.ports.values_mut() {

@@ -219,10 +219,12 @@ def confirm(module: AnsibleModule) -> dict[str, Any]:
 
 def rollback(module: AnsibleModule) -> dict[str, Any]:
     entry = recorded(module)
-    steps = entry["steps"] if entry["state"] != "undone" else []
-    if entry["state"] != "undone" and not module.check_mode:
-        run(module, "rollback", *options(module, link_timeout="--link-timeout"), str(entry["id"]))
-    return {"changed": entry["state"] != "undone", "steps": steps, "diff": diff(steps, "new", "old")}
+    is_due = entry["state"] not in ("undone", "superseded")
+    steps = entry["steps"] if is_due else []
+    if is_due and not module.check_mode:
+        patience = options(module, link_timeout="--link-timeout")
+        steps = run(module, "rollback", *patience, str(entry["id"]))["undone"]
+    return {"changed": is_due, "steps": steps, "diff": diff(steps, "new", "old")}
 
 
 def snapshot(module: AnsibleModule) -> dict[str, Any]:

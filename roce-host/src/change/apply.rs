@@ -1,142 +1,49 @@
 //! The one path that every change takes.
 
 use super::execute::Executor;
-use super::journal::SavedChange;
-use super::links::Links;
-use super::owed::OwedLinks;
-use super::{Change, ChangeKind, ChangeState, Options, Outcome, Progress};
+use super::journal::Writer;
+use super::lifecycle::{self, Action, Event};
+use super::links::LinkGuard;
+use super::{Change, ChangeKind, ChangeState, Engine, Options, Outcome, Progress};
 use crate::access::Session;
-use crate::plan::{self, Targets, Work};
-use crate::settings::{self, Need};
-use crate::{Error, FORMAT, Goal, Host, Record, Result, Scope, Selection, Snapshot};
+use crate::plan::{Claim, SavedChange, Work};
+use crate::settings::Need;
+use crate::{Detail, Error, Goal, Result, Scope, Selection, Topology};
 
-impl Host {
-    /// Brings the host to a goal, or leaves it as it was.
-    ///
-    /// The change is journalled before its first write and each write is read back. An earlier
-    /// change that was interrupted is undone first.
-    pub fn apply<'g>(
+/// A change, worked out but not begun.
+struct Draft<'a> {
+    work: Work,
+    links: LinkGuard<'a>,
+    saved: Option<SavedChange>,
+    outcome: Outcome,
+}
+
+impl Engine<'_> {
+    fn draft(
         &self,
-        goal: impl Into<Goal<'g>>,
-        selection: &Selection,
-        options: &Options,
-    ) -> Result<Outcome> {
-        let goal = goal.into();
-        let _lock = self.store().lock(options)?;
-        self.make_way(options)?;
-        let mut session = self.session();
-        let (targets, mut work) = self.work(&mut session, goal, selection, true)?;
-        if work
-            .tasks
-            .iter()
-            .any(|task| task.group.scope == Scope::Port)
-            && !self.machine().has_net_admin()?
-        {
-            return Err(Error::denied(
-                "changing a port needs root, or CAP_NET_ADMIN",
-            ));
-        }
-        let (mut outcome, saved) = self.foresee(goal, &targets, &work, options)?;
-        if !outcome.changed && !outcome.saved {
-            (options.progress)(Progress::Planned(&outcome.plan));
-            return options
-                .verify
-                .map_or(Ok(()), |verify| verify())
-                .map(|()| outcome)
-                .map_err(|cause| Error::invalid(format!("{cause}, with nothing to change")));
-        }
-
-        let (kind, source) = match goal {
-            Goal::Profile(profile) => (ChangeKind::Apply, profile.name().to_owned()),
-            Goal::Snapshot(snapshot) => (ChangeKind::Restore, snapshot.origin.clone()),
-            Goal::Saved => (ChangeKind::Reapply, String::new()),
-        };
-        let mut change = Change {
-            format: FORMAT,
-            id: self.next_change_id()?,
-            time: crate::host::now(),
-            kind,
-            source,
-            who: options.who.clone(),
-            state: ChangeState::Running,
-            cause: None,
-            steps: outcome.plan.steps.clone(),
-            left: Vec::new(),
-            boot_id: self.boot_id()?,
-            deadline_ms: None,
-            before: work.before(),
-            saved,
-            links: OwedLinks::default(),
-        };
-        self.owe_links(&mut change, &work)?;
-        self.keep_original(&mut session, &work, &change.before)?;
-        self.record(&mut change, ChangeState::Running)?;
-        // Before the first write, which may cut off the caller.
-        if let Some(Err(error)) = options.confirm.map(|_| self.start_timer(change.id)) {
-            change.cause = Some(error.to_string());
-            self.record(&mut change, ChangeState::Undone)?;
-            return Err(error);
-        }
-
-        (options.progress)(Progress::Planned(&outcome.plan));
-        let written = Executor {
-            session: &mut session,
-            options,
-            links: &mut Links::default(),
-            is_undo: false,
-        }
-        .run(&mut work);
-        drop(session);
-        let verified = written.and_then(|()| options.verify.map_or(Ok(()), |verify| verify()));
-        if let Err(cause) = verified.and_then(|()| {
-            self.finish(&mut change, options)
-                .map_err(|error| error.to_string())
-        }) {
-            self.undo(&mut change, &cause, options)?;
-            return Err(Error::Undone {
-                cause: cause.into(),
-            });
-        }
-        tracing::info!(
-            who = change.who,
-            steps = change.steps.len(),
-            "{} is in force",
-            change.title()
-        );
-        if let Err(error) = self.prune() {
-            tracing::warn!("the history was not pruned: {error}");
-        }
-        outcome.id = Some(change.id);
-        outcome.confirm_within_s = options.confirm.map(|within| within.as_secs());
-        outcome.saved &= options.confirm.is_none();
-        Ok(outcome)
-    }
-
-    /// What [`Host::apply`] would do, also to the saved settings. It writes nothing.
-    pub fn preview<'g>(
-        &self,
-        goal: impl Into<Goal<'g>>,
-        selection: &Selection,
-        options: &Options,
-    ) -> Result<Outcome> {
-        let goal = goal.into();
-        let (targets, work) = self.work(&mut self.session(), goal, selection, true)?;
-        Ok(self.foresee(goal, &targets, &work, options)?.0)
-    }
-
-    fn foresee(
-        &self,
+        session: &mut Session,
         goal: Goal,
-        targets: &Targets,
-        work: &Work,
-        options: &Options,
-    ) -> Result<(Outcome, Option<SavedChange>)> {
-        let plan = work.summary();
-        let saved = if options.once || matches!(goal, Goal::Saved) {
-            None
-        } else {
-            self.saved_change(targets, work, matches!(goal, Goal::Snapshot(_)))?
+        selection: &Selection,
+        once: bool,
+    ) -> Result<Draft<'_>> {
+        let (topology, store) = (Topology::discover(self.machine)?, &self.journal.disk);
+        let targets = goal.targets(store, &topology, selection, self.caller)?;
+        let mut work = goal.work(session, &targets, selection, true)?;
+        let links = LinkGuard::new(&self.journal, topology, Default::default());
+        for port in work.bounced().cloned().collect::<Vec<_>>() {
+            links.allows(&port).or_else(|why| work.refuse(&port, why))?;
+        }
+        let saved = match goal {
+            Goal::Saved => None,
+            _ if once => None,
+            _ => SavedChange::of(
+                store.saved()?,
+                &targets,
+                &work,
+                matches!(goal, Goal::Snapshot(_)),
+            ),
         };
+        let plan = links.announce(&work);
         let outcome = Outcome {
             changed: !plan.is_empty(),
             saved: saved.is_some(),
@@ -144,118 +51,245 @@ impl Host {
             confirm_within_s: None,
             plan,
         };
-        Ok((outcome, saved))
+        Ok(Draft {
+            work,
+            links,
+            saved,
+            outcome,
+        })
     }
 
-    /// Returns the selected devices, or all that the snapshot has, to the state in a snapshot.
-    pub fn restore(
+    pub fn preview(&self, goal: Goal, selection: &Selection, once: bool) -> Result<Outcome> {
+        Ok(self
+            .draft(&mut self.session(), goal, selection, once)?
+            .outcome)
+    }
+
+    pub fn apply(&self, goal: Goal, selection: &Selection, options: &Options) -> Result<Outcome> {
+        let writer = self.make_way(options)?;
+        let mut session = self.session();
+        let Draft {
+            mut work,
+            mut links,
+            saved,
+            mut outcome,
+        } = self.draft(&mut session, goal, selection, options.once)?;
+        if work
+            .tasks
+            .iter()
+            .any(|task| task.group.scope == Scope::Port)
+            && !self.machine.has_net_admin()?
+        {
+            return Err(Error::denied(
+                "changing a port needs root, or CAP_NET_ADMIN",
+            ));
+        }
+        let mut change = Change::default();
+        if outcome.changed || outcome.saved {
+            work.bounced().try_for_each(|port| links.owe(port))?;
+            let (kind, source) = match goal {
+                Goal::Profile(profile) => (ChangeKind::Apply, profile.name().to_owned()),
+                Goal::Snapshot(snapshot) => (ChangeKind::Restore, snapshot.origin.clone()),
+                Goal::Saved => (ChangeKind::Reapply, String::new()),
+            };
+            change = Change {
+                kind,
+                source,
+                steps: outcome.plan.steps.clone(),
+                claims: work.parts.iter().filter_map(Claim::of).collect(),
+                saved,
+                links: links.owed.clone(),
+                confirm_ms: options
+                    .confirm
+                    .map(|within| within.as_millis().try_into().unwrap_or(u64::MAX)),
+                ..change
+            };
+            let read = |device: &_| session.io(device).read(&Need::All, |_| true);
+            let before: Vec<_> = change.claims.iter().map(|claim| &claim.before).collect();
+            self.journal
+                .disk
+                .keep_original(work.devices(), &before, read)?;
+            self.begin(&writer, &mut change, options)?;
+            outcome.id = Some(change.id);
+        }
+
+        (options.progress)(Progress::Planned(&outcome.plan));
+        let mut executor = Executor {
+            session,
+            options,
+            writer: &writer,
+            change: &mut change,
+            links: &mut links,
+        };
+        let mut made = Ok(());
+        if outcome.changed {
+            made = (executor.run(&mut work)).and_then(|()| executor.check(&mut work, true));
+        }
+        if let Some(verify) = options.verify.filter(|_| made.is_ok()) {
+            if outcome.changed {
+                // The check may take long, and the process may not outlive it.
+                writer.note(executor.change);
+            }
+            made = (verify().map_err(Detail::from)).and_then(|()| executor.check(&mut work, false));
+        }
+        drop(executor);
+        let made = made.and_then(|()| Ok(self.take_over_claims(&writer, &work, outcome.saved)?));
+        if outcome.id.is_none() {
+            let idle = |why: Detail| {
+                Error::invalid(why.reworded(|why| format!("{why}, with nothing to change")))
+            };
+            return made.map(|()| outcome).map_err(idle);
+        }
+        self.finish(&writer, &mut change, made, options)?;
+        outcome.confirm_within_s = options.confirm.map(|within| within.as_secs());
+        outcome.saved &= options.confirm.is_none();
+        Ok(outcome)
+    }
+
+    pub fn forget(&self, options: &Options) -> Result<Option<u64>> {
+        let writer = self.make_way(options)?;
+        let Some(saved) = SavedChange::between(self.journal.disk.saved()?, Vec::new()) else {
+            return Ok(None);
+        };
+        let mut change = Change {
+            kind: ChangeKind::Forget,
+            saved: Some(saved),
+            ..Change::default()
+        };
+        self.begin(&writer, &mut change, options)?;
+        let made = self.take_over_claims(&writer, &Work::default(), true);
+        self.finish(&writer, &mut change, made.map_err(Detail::from), options)?;
+        Ok(Some(change.id))
+    }
+
+    /// Journals a change and starts its timer, before the first write, which may cut off the caller.
+    fn begin(&self, writer: &Writer, change: &mut Change, options: &Options) -> Result<()> {
+        change.who.clone_from(&options.who);
+        writer.begin(change)?;
+        let started = change
+            .confirm_ms
+            .map_or(Ok(()), |_| self.start_timer(change.id));
+        started.or_else(|error| {
+            writer.advance(change, Event::Failed(&error.to_string()))?;
+            writer.advance(change, Event::UndoEnded).and(Err(error))
+        })
+    }
+
+    fn finish(
         &self,
-        snapshot: &Snapshot,
-        selection: &Selection,
+        writer: &Writer,
+        change: &mut Change,
+        made: Result<(), Detail>,
         options: &Options,
-    ) -> Result<Outcome> {
-        self.apply(snapshot, selection, options)
+    ) -> Result<()> {
+        let owed = std::mem::take(&mut change.links);
+        let Err(cause) = made.and_then(|()| Ok(writer.advance(change, Event::Verified)?)) else {
+            tracing::info!(
+                who = change.who,
+                steps = change.steps.len(),
+                "{} is in force",
+                change.title()
+            );
+            return Ok(());
+        };
+        change.links = owed;
+        match self.drive(writer, change, Event::Failed(&cause), options) {
+            Err(Error::Incomplete { cause: whole, left }) => Err(Error::Incomplete {
+                cause: cause.reworded(|_| whole.to_string()),
+                left,
+            }),
+            undone => undone.and(Err(Error::Undone { cause })),
+        }
     }
 
-    /// Brings back the saved settings, and writes nothing where they hold.
-    pub fn reapply(&self, options: &Options) -> Result<Outcome> {
-        self.apply(Goal::Saved, &Selection::all(), options)
-    }
-
-    /// Keeps and saves the change that waits for confirmation. `None` if the latest needs none.
-    pub fn confirm(&self, options: &Options) -> Result<Option<Change>> {
-        let _lock = self.store().lock(options)?;
-        self.settle_locked(options)?;
-        match self.latest_change()? {
-            Some(mut change) if change.state == ChangeState::Pending => {
-                self.commit(&mut change)?;
+    pub fn confirm(&self, id: Option<u64>, options: &Options) -> Result<Option<Change>> {
+        let writer = self.journal.lock(options)?;
+        let latest = self.journal.history(Some(false))?.next_back().transpose()?;
+        let mut change = match (latest, id) {
+            (None, None) => return Ok(None),
+            (Some(change), id) if id.is_none_or(|id| id == change.id) => change,
+            (_, id) => {
+                return Err(Error::invalid(format!(
+                    "change {} is not the latest",
+                    id.unwrap_or_default()
+                )));
+            }
+        };
+        let waiting = change.clone();
+        let event = if waiting.state == ChangeState::Pending || !waiting.state.is_open() {
+            Event::Confirmed
+        } else {
+            Event::Found
+        };
+        match self.drive(&writer, &mut change, event, options)? {
+            Action::Nothing => Ok(None),
+            // A process that stalled just now may have been overtaken by the timer.
+            Action::Save if writer.now().is_overdue(&waiting) => {
+                self.drive(
+                    &writer,
+                    &mut change,
+                    Event::Failed(lifecycle::UNCONFIRMED),
+                    options,
+                )?;
+                Err(lifecycle::too_late(&change))
+            }
+            Action::Save => {
                 tracing::info!(who = options.who, "{} is confirmed", change.title());
                 Ok(Some(change))
             }
-            Some(change) if change.state == ChangeState::Done => Ok(None),
-            Some(change) => Err(Error::invalid(format!(
-                "too late: {} was undone ({})",
-                change.title(),
-                change.cause.unwrap_or_default()
-            ))),
-            None => Ok(None),
+            Action::Undo(_) => Err(lifecycle::too_late(&change)),
         }
     }
 
-    /// Undoes an interrupted change, and refuses while one waits for confirmation.
-    pub(super) fn make_way(&self, options: &Options) -> Result<()> {
-        if let Some(change) = self.settle_locked(options)? {
-            (options.progress)(Progress::Recovered(&change));
-        }
-        if let Some(pending) = self.open_change()? {
-            return Err(Error::busy(format!(
-                "busy: {} waits for `roce-host confirm` or `roce-host rollback`",
-                pending.title()
-            )));
-        }
-        Ok(())
-    }
-
-    fn finish(&self, change: &mut Change, options: &Options) -> Result<()> {
-        if options.is_cancelled() {
-            return Err(Error::busy("interrupted"));
-        }
-        change.links = OwedLinks::default();
-        let Some(within) = options.confirm else {
-            return self.commit(change);
-        };
-        change.deadline_ms = Some(
-            self.uptime_ms()?
-                .saturating_add(u64::try_from(within.as_millis()).unwrap_or(u64::MAX)),
-        );
-        self.record(change, ChangeState::Pending)
-    }
-
-    /// If this stops half way, the journal still has the change as unfinished, and its undo puts
-    /// the saved settings back.
-    pub(super) fn commit(&self, change: &mut Change) -> Result<()> {
-        if let Some(saved) = &change.saved {
-            self.set_saved(&saved.after)?;
-        }
-        self.record(change, ChangeState::Done)
-    }
-
-    /// Adds to the baseline `original` each device that it lacks, and each value about to change
-    /// that could not be read when the device was added. A VLAN made since has no original state.
-    fn keep_original(&self, session: &mut Session, work: &Work, before: &[Record]) -> Result<()> {
-        if before.is_empty() {
-            return Ok(());
-        }
-        let kept = self.original()?;
-        let mut original = match kept.clone() {
-            Some(original) => original,
-            None => self.describe(Vec::new())?,
-        };
-        let mut places = super::places(&original.devices);
-        for device in work.parts.iter().map(|part| &part.current.device) {
-            places.entry(device.id.clone()).or_insert_with(|| {
-                original
-                    .devices
-                    .push(session.io(device).read(&Need::All, |_| true));
-                original.devices.len() - 1
-            });
-        }
-        for record in before {
-            let kept = &mut original.devices[places[&record.device.id]];
-            for (key, value) in record
-                .settings
-                .iter()
-                .filter(|(key, _)| plan::is_compared(key) && !settings::is_transient(key))
-            {
-                kept.settings
-                    .entry(key.clone())
-                    .or_insert_with(|| value.clone());
+    /// Takes the lock, undoes an interrupted change, and refuses while one waits for confirmation.
+    fn make_way(&self, options: &Options) -> Result<Writer<'_>> {
+        let writer = self.journal.lock(options)?;
+        for mut change in self.journal.unsettled()? {
+            let was_open = change.state.is_open();
+            let is_over = !was_open && self.outstanding(&change, &writer.now()).is_empty();
+            let event = if is_over {
+                Event::Retried
+            } else {
+                Event::Found
+            };
+            match self.drive(&writer, &mut change, event, options) {
+                Ok(Action::Undo(_)) => (options.progress)(Progress::Recovered(&change)),
+                Ok(_) if was_open => {
+                    let why = format!(
+                        "busy: {} waits for `roce-host confirm` or `roce-host rollback`",
+                        change.title()
+                    );
+                    return Err(Error::busy(why));
+                }
+                Err(error) if was_open => return Err(error),
+                // What is still left holds up no other change, but has to stay in sight behind it.
+                _ => writer.list_undo(change.id, true)?,
             }
         }
-        if kept.as_ref() == Some(&original) {
-            Ok(())
-        } else {
-            self.save_original(&original)
+        Ok(writer)
+    }
+
+    /// Ends the claims of incomplete undos on what a later request has just set, so that no retry
+    /// can revert it.
+    fn take_over_claims(&self, writer: &Writer, work: &Work, saves: bool) -> Result<()> {
+        let mut unsettled = self.journal.unsettled()?;
+        for change in unsettled
+            .iter_mut()
+            .filter(|change| change.state == ChangeState::Incomplete)
+        {
+            let earlier = change.clone();
+            change.claims.retain_mut(|claim| {
+                let part = work.part(&claim.before.device);
+                part.is_none_or(|part| claim.release(&part.wanted, &mut change.left))
+            });
+            if saves {
+                change.saved = None;
+                change.left.retain(|left| !left.is_saved_settings());
+            }
+            if *change != earlier {
+                writer.advance(change, Event::TakenOver)?;
+            }
         }
+        Ok(())
     }
 }

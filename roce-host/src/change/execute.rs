@@ -1,74 +1,71 @@
-//! Carries out a plan's writes in order, and reads each one back.
+//! Carries out a plan's writes in order, and reads them back.
 
-use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use super::links::{Bounce, Links, SETTLE};
-use super::{Options, Progress};
+use super::journal::Writer;
+use super::links::{LinkGuard, SETTLE};
+use super::{Change, ChangeState, Options, Progress};
 use crate::access::{Area, Session};
-use crate::kernel::link::{Link, Readiness};
-use crate::plan::{Part, Task, Work};
-use crate::settings::bluefield;
-use crate::settings::{self, Stage};
+use crate::plan::{Task, Work};
+use crate::settings::Stage;
+use crate::{Detail, Device};
 
 const POLL: Duration = Duration::from_millis(20);
 
-pub(super) struct Executor<'a, 's> {
-    pub session: &'a mut Session<'s>,
+type Done = Result<(), Detail>;
+
+pub(super) struct Executor<'a, 'g> {
+    pub session: Session<'a>,
     pub options: &'a Options<'a>,
-    pub links: &'a mut Links,
-    /// An undo goes on after a failure, and cannot be cancelled.
-    pub is_undo: bool,
+    pub writer: &'a Writer<'a>,
+    pub change: &'a mut Change,
+    pub links: &'a mut LinkGuard<'g>,
 }
 
 impl Executor<'_, '_> {
-    pub fn run(&mut self, work: &mut Work) -> Result<(), String> {
-        let Work { parts, tasks, .. } = work;
-        for stage in tasks.chunk_by(|a, b| a.stage == b.stage) {
-            let outcome = self.wait_for(self.returning_partners(stage, parts));
-            self.tolerate(outcome)?;
-            for wave in self.waves(stage, parts) {
-                let mut bounces = Vec::new();
+    pub fn run(&mut self, work: &mut Work) -> Done {
+        for stage in work.tasks.clone().chunk_by(|a, b| a.stage == b.stage) {
+            for wave in self.links.waves(stage, work) {
+                let drops = wave.iter().filter(|task| task.drops_link);
+                let ports: Vec<_> = drops.map(|task| work.device(task).clone()).collect();
+                let partners = ports.iter().flat_map(|port| self.links.ahead_of(port));
+                self.wait_for(partners.collect())?;
                 for task in &wave {
-                    let candidates = if task.stage == Stage::Flow {
-                        &tasks[..]
-                    } else {
-                        &[]
-                    };
-                    let later = candidates
-                        .iter()
-                        .filter(|other| other.part == task.part && other.stage > task.stage);
-                    let outcome = self.write(&mut parts[task.part], task, later, &mut bounces);
-                    self.tolerate(outcome)?;
+                    self.go_on()?;
+                    let written = self.write(work, task);
+                    self.tolerate(written.map_err(|why| Detail::on(work.device(task), why)))?;
                 }
-                let outcome = self.wait_for(bounces);
-                self.tolerate(outcome)?;
-                for task in wave.iter().filter(|task| task.drops_link) {
-                    // Firmware, or a hook of the operator's, may have written as the link returned.
-                    let device = &parts[task.part].current.device;
-                    self.session.io(device).forget(Area::Port);
-                    let outcome = self.read_back(&mut parts[task.part], task);
-                    self.tolerate(outcome)?;
-                }
+                self.wait_for(ports.clone())?;
+                // Firmware, or a hook of the operator's, may have written as the link returned.
+                (ports.iter()).for_each(|port| self.session.io(port).forget(Area::Port));
             }
-        }
-        if self.is_undo {
-            // An earlier process may have left a link on its way back.
-            let ports = parts.iter().map(|part| &part.current.device);
-            return self.wait_for(ports.filter_map(|port| self.links.resume(port)).collect());
-        }
-        // A later write can spoil an earlier one.
-        let is_spoilable =
-            |task: &&Task| task.stage < Stage::Transport && task.stage != Stage::Unmark;
-        for task in tasks.iter().filter(is_spoilable) {
-            self.read_back(&mut parts[task.part], task)?;
         }
         Ok(())
     }
 
-    fn tolerate(&self, outcome: Result<(), String>) -> Result<(), String> {
+    /// Reads all that is wanted afresh, since a later write, a rival or a reload can have spoilt it.
+    /// `is_first` also ends the claims on what the writes have turned out to leave alone.
+    pub fn check(&mut self, work: &mut Work, is_first: bool) -> Done {
+        self.session.forget_all();
+        for part in work.parts.iter_mut().filter(|part| !part.wanted.is_empty()) {
+            self.go_on()?;
+            let device = part.current.device.clone();
+            part.read_again(&mut self.session.io(&device));
+            part.reads_back(|_| true)
+                .map_err(|why| Detail::on(&device, why))?;
+            let claims = self.change.claims.iter_mut().filter(|_| is_first);
+            claims.for_each(|claim| claim.narrow(&part.current));
+        }
+        match self.links.lost().1.first() {
+            Some(lost) => Err(lost.to_string().into()),
+            None => self.go_on(),
+        }
+    }
+
+    /// An undo goes on after a failure, and cannot be cancelled.
+    fn tolerate(&self, outcome: Done) -> Done {
         match outcome {
-            Err(why) if self.is_undo => {
+            Err(why) if self.change.state == ChangeState::Undoing => {
                 tracing::warn!("while undoing: {why}");
                 Ok(())
             }
@@ -76,105 +73,67 @@ impl Executor<'_, '_> {
         }
     }
 
-    fn check_cancel(&self) -> Result<(), String> {
-        if self.options.is_cancelled() && !self.is_undo {
-            Err("interrupted".into())
-        } else {
-            Ok(())
+    fn go_on(&mut self) -> Done {
+        let is_on_time = self.writer.pulse(self.change);
+        match self.change.state {
+            ChangeState::Undoing => Ok(()),
+            _ if !is_on_time => Err("it stalled for longer than its confirm time".into()),
+            _ if self.options.is_cancelled() => Err("interrupted".into()),
+            _ => Ok(()),
         }
     }
 
-    fn write<'t>(
-        &mut self,
-        part: &mut Part,
-        task: &Task,
-        mut later: impl Iterator<Item = &'t Task>,
-        bounces: &mut Vec<Bounce>,
-    ) -> Result<(), String> {
-        self.check_cancel()?;
+    fn write(&mut self, work: &mut Work, task: &Task) -> Done {
+        let (part, group) = (&mut work.parts[task.part], task.group);
         let device = part.current.device.clone();
-        let failed = |why: &dyn std::fmt::Display| format!("{}: {why}", device.name);
         let mut io = self.session.io(&device);
-        part.catch_up(&mut io, task.group);
-        if !part.differences().any(|key| task.group.has(key)) {
+        part.catch_up(&mut io, group);
+        let Some(key) = part.differences().find(|key| group.has(key)).cloned() else {
             return Ok(());
+        };
+        part.current.check_faults(group)?;
+        tracing::debug!(device = device.name, key, "writing");
+        let is_later = |other: &&Task| {
+            task.stage == Stage::Flow && other.part == task.part && other.stage > task.stage
+        };
+        let mut later = work.tasks.iter().filter(is_later);
+        let mut write = || {
+            part.with_edit(|edit| {
+                later.try_for_each(|other| (other.group.prepare)(&mut io, edit))?;
+                (group.write)(&mut io, edit)
+            })
+        };
+        let written = match task.drops_link {
+            true => self.links.bounce(&device, write),
+            false => write().map_err(Detail::from),
+        };
+        written.map_err(|why| why.with_key(key))?;
+        // Nothing builds on the later stages, so the last check is their read-back.
+        if task.stage < Stage::Transport {
+            part.refresh(&mut io, group);
+            part.reads_back(|key| group.has(key))?;
         }
-        if let Some(key) = task
-            .group
-            .settings
-            .iter()
-            .map(|setting| setting.key)
-            .find(|key| part.current.fault(key).is_some())
-        {
-            return Err(failed(&format_args!("{key} is {}", part.current.get(key))));
-        }
-        if task.drops_link {
-            let bounce = self.links.begin(&io.link(), &device);
-            bounces.push(bounce.map_err(|failure| failed(&failure))?);
-        }
-        tracing::debug!(
-            device = device.name,
-            group = task.group.settings[0].key,
-            "writing"
-        );
-        part.with_edit(|edit| {
-            later
-                .try_for_each(|other| (other.group.prepare)(&mut io, edit))
-                .and_then(|()| (task.group.write)(&mut io, edit))
-        })
-        .map_err(|failure| match bluefield::advice(&mut io) {
-            Some(advice) => failed(&format_args!("{failure}; {advice}")),
-            None => failed(&failure),
-        })?;
-        match bounces.last_mut().filter(|_| task.drops_link) {
-            Some(bounce) => {
-                bounce.since = Instant::now();
-                Ok(())
-            }
-            None => self.read_back(part, task),
-        }
+        Ok(())
     }
 
-    fn read_back(&mut self, part: &mut Part, task: &Task) -> Result<(), String> {
-        let device = part.current.device.clone();
-        part.refresh(&mut self.session.io(&device), task.group);
-        // Once firmware negotiates, the switch's values may replace ours.
-        let is_ours = |key: &str| !settings::is_negotiated(&part.current.settings, key);
-        match part
-            .differences()
-            .find(|key| task.group.has(key) && is_ours(key))
-        {
-            Some(key) => Err(format!(
-                "{}: {key} was set to {} but reads back as {}",
-                device.name,
-                part.wanted[key],
-                part.current.get(key)
-            )),
-            None => Ok(()),
-        }
-    }
-
-    /// Waits for all of a wave's links together.
-    fn wait_for(&mut self, mut bounces: Vec<Bounce>) -> Result<(), String> {
-        let start = Instant::now();
+    /// Waits for these links together.
+    pub fn wait_for(&mut self, mut ports: Vec<Device>) -> Done {
+        let (start, timeout) = (Instant::now(), self.options.link_timeout);
         let mut reports = 0;
         loop {
-            bounces.retain(|bounce| !self.links.is_over(self.session.machine, bounce));
-            if bounces.is_empty() {
+            ports.retain(|port| self.links.is_returning(port));
+            let Some(first) = ports.first() else {
                 return Ok(());
-            }
-            self.check_cancel()?;
-            let names: Vec<String> = bounces
-                .iter()
-                .map(|bounce| bounce.device.name.clone())
-                .collect();
-            if start.elapsed() >= self.options.link_timeout.max(SETTLE) {
-                self.links.give_up_on(bounces);
-                return Err(format!(
-                    "{}: the link did not come back within {:?}",
-                    names.join(", "),
-                    self.options.link_timeout
-                ));
+            };
+            self.go_on()?;
+            let names: Vec<_> = ports.iter().map(|port| port.name.clone()).collect();
+            if start.elapsed() >= timeout.max(SETTLE) {
+                self.links.give_up_on(&ports);
+                let why = format!(
+                    "{}: the link did not come back within {timeout:?}",
+                    names.join(", ")
+                );
+                return self.tolerate(Err(Detail::from(why).with_device(&first.name)));
             }
             if start.elapsed().as_secs() > reports {
                 reports += 1;
@@ -182,55 +141,5 @@ impl Executor<'_, '_> {
             }
             std::thread::sleep(POLL);
         }
-    }
-
-    /// Bond members that need no bounce, but have to be back before the stage bounces another.
-    fn returning_partners(&self, stage: &[Task], parts: &[Part]) -> Vec<Bounce> {
-        let bounced = stage.iter().filter(|task| task.drops_link);
-        let (names, bonds): (HashSet<_>, HashSet<_>) = bounced
-            .map(|task| &parts[task.part].current.device)
-            .filter_map(|port| Some((&port.name, port.bond.as_ref()?)))
-            .unzip();
-        let ports = parts.iter().map(|part| &part.current.device);
-        ports
-            .filter(|port| port.bond.as_ref().is_some_and(|bond| bonds.contains(bond)))
-            .filter(|port| !names.contains(&port.name))
-            .filter_map(|port| self.links.resume(port))
-            .collect()
-    }
-
-    /// Splits a stage so that no two members of a bond are down together.
-    fn waves(&self, stage: &[Task], parts: &[Part]) -> Vec<Vec<Task>> {
-        let mut members: HashMap<&String, usize> = HashMap::new();
-        let mut waves: Vec<Vec<Task>> = Vec::new();
-        let mut stage = stage.to_vec();
-        // A member that is down goes first: the one that still works is bounced only once it is back.
-        stage.sort_by_cached_key(|task| {
-            let port = &parts[task.part].current.device;
-            let link = Link {
-                machine: self.session.machine,
-                netdev: &port.name,
-            };
-            !(task.drops_link
-                && port.bond.is_some()
-                && link.readiness().is_ok_and(|now| now < Readiness::Ready))
-        });
-        for task in stage {
-            let bond = parts[task.part]
-                .current
-                .device
-                .bond
-                .as_ref()
-                .filter(|_| task.drops_link);
-            let wave = bond.map_or(0, |bond| {
-                *members
-                    .entry(bond)
-                    .and_modify(|count| *count += 1)
-                    .or_insert(0)
-            });
-            waves.resize_with(waves.len().max(wave + 1), Vec::new);
-            waves[wave].push(task);
-        }
-        waves
     }
 }

@@ -1,89 +1,224 @@
-//! The links that a change bounces, and the wait for their return.
+//! Decides whether a link may drop, and waits for it to return.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use crate::Device;
+use serde::{Deserialize, Serialize};
+
+use super::Journal;
 use crate::kernel::link::{Link, Readiness};
-use crate::machine::Machine;
-use crate::model::{Attempt, Failure};
+use crate::kernel::rdma;
+use crate::model::Attempt;
+use crate::plan::{Task, Work};
+use crate::{Detail, Device, Leftover, Note, NoteKind, Plan, Topology};
 
 /// The kernel learns of a bounce from an event, so for this long its carrier may be old news.
 pub const SETTLE: Duration = Duration::from_millis(300);
 
-/// The links that a change or its undo has to bring back.
-#[derive(Default)]
-pub struct Links {
-    /// How ready each was before it was first bounced, by name.
+/// The links that were up before a bounce, until they are seen up again. Without this note in the
+/// journal, a later process could not tell them from links that were down anyway.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OwedLinks {
+    /// By the port's id.
     before: BTreeMap<String, Readiness>,
-    /// The ports that did not return in time.
-    given_up: Vec<Device>,
 }
 
-/// A link that was told to bounce.
-pub struct Bounce {
-    pub device: Device,
-    pub since: Instant,
-    drops_seen: Option<u64>,
+/// Every change and every undo asks it before dropping a link. It sees all of a bond's members,
+/// whether or not the plan touches them.
+pub struct LinkGuard<'a> {
+    journal: &'a Journal<'a>,
+    pub topology: Topology,
+    pub owed: OwedLinks,
+    /// When each port was last told to bounce, and how many drops the kernel had seen by then.
+    bounces: HashMap<String, (Instant, Option<u64>)>,
+    /// The ports that did not return in time, and are not waited for again.
+    given_up: HashSet<String>,
 }
 
-impl Links {
-    pub fn expect(&mut self, port: &Device, readiness: Readiness) {
-        self.before.entry(port.name.clone()).or_insert(readiness);
-    }
-
-    /// Notes how a link is just before the write that bounces it.
-    pub fn begin(&mut self, link: &Link, device: &Device) -> Attempt<Bounce> {
-        if self.is_weakened(device) {
-            let why = "not bounced, because another member of its bond is down";
-            return Err(Failure::Fault(why.into()));
+impl<'a> LinkGuard<'a> {
+    pub fn new(journal: &'a Journal, topology: Topology, owed: OwedLinks) -> Self {
+        let (bounces, given_up) = Default::default();
+        Self {
+            journal,
+            topology,
+            owed,
+            bounces,
+            given_up,
         }
-        self.expect(device, link.readiness()?);
-        Ok(Bounce {
-            device: device.clone(),
-            since: Instant::now(),
-            drops_seen: link.drops_seen(),
-        })
     }
 
-    /// The bounce that a link may still be in, if it is worth waiting for.
-    pub fn resume(&self, device: &Device) -> Option<Bounce> {
-        let is_hopeless = self.given_up.contains(device) || self.is_weakened(device);
-        (self.before.contains_key(&device.name) && !is_hopeless).then(|| Bounce {
-            device: device.clone(),
-            since: Instant::now(),
-            drops_seen: None,
-        })
+    fn link<'p>(&'p self, port: &'p Device) -> Link<'p> {
+        Link {
+            machine: self.journal.disk.machine,
+            netdev: &port.name,
+        }
     }
 
-    /// Whether there is nothing to wait for: the link was down anyway, or has gone and come back.
-    pub fn is_over(&self, machine: &dyn Machine, bounce: &Bounce) -> bool {
-        let netdev = &bounce.device.name;
-        let link = Link { machine, netdev };
-        let is_news = || {
-            bounce.drops_seen.is_none()
-                || bounce.since.elapsed() >= SETTLE
-                || link.drops_seen() != bounce.drops_seen
+    fn is_below(&self, port: &Device, readiness: Readiness) -> bool {
+        !self
+            .link(port)
+            .readiness()
+            .is_ok_and(|now| now >= readiness)
+    }
+
+    fn partners<'p>(&'p self, port: &'p Device) -> impl Iterator<Item = &'p Device> {
+        let ports = self.topology.ports.iter();
+        ports.filter(|other| port.bond.is_some() && other.bond == port.bond && other.id != port.id)
+    }
+
+    /// Refuses to bounce a working member of a bond while another is missing because of us.
+    pub fn allows(&self, port: &Device) -> Result<(), Detail> {
+        let mut down: Vec<_> = self.partners(port).collect();
+        down.retain(|partner| self.is_below(partner, Readiness::Ready));
+        if down.is_empty() || self.link(port).readiness()? == Readiness::Down {
+            return Ok(());
+        }
+        let lost = |owed: &OwedLinks| {
+            let is_lost = |port: &&&Device| {
+                owed.before
+                    .get(&port.id)
+                    .is_some_and(|&was| self.is_below(port, was))
+            };
+            down.iter().find(is_lost).map(|port| &port.name)
         };
-        self.before[netdev] == Readiness::Down || (is_news() && self.is_as_before(&link))
+        let boot_id = self.journal.clock()?.boot_id;
+        let mut earlier = self.journal.history(None).into_iter().flatten().flatten();
+        let blamed = lost(&self.owed)
+            .map(|name| (name, "its own bounce".into()))
+            .or_else(|| {
+                earlier.find_map(|change| {
+                    Some((
+                        lost(&change.links).filter(|_| change.boot_id == boot_id)?,
+                        change.title(),
+                    ))
+                })
+            });
+        blamed.map_or(Ok(()), |(name, cause)| {
+            let bond = port.bond.as_deref().unwrap_or_default();
+            Err(format!("not bounced, because {name} has not come back from {cause}; bring that link up, or take it out of {bond}").into())
+        })
     }
 
-    pub fn give_up_on(&mut self, bounces: Vec<Bounce>) {
-        (self.given_up).extend(bounces.into_iter().map(|bounce| bounce.device));
+    /// The plan of `work`, with what each of its link drops will hit.
+    pub fn announce(&self, work: &Work) -> Plan {
+        let mut plan = work.summary();
+        for port in work.bounced() {
+            let users = self.topology.rdma.iter().filter(|rdma| rdma.uses(port));
+            let count = |user: &Device| {
+                rdma::live_queue_pairs(
+                    self.journal.disk.machine,
+                    &user.name,
+                    user.rdma_port.unwrap_or(1),
+                )
+                .ok()
+            };
+            let queue_pairs = users.map(count).sum();
+            let drops = plan
+                .steps
+                .iter_mut()
+                .filter(|step| step.drops_link && step.device == port.name);
+            drops.for_each(|step| step.queue_pairs = queue_pairs);
+            if let Some(bond) = &port.bond
+                && !self.is_below(port, Readiness::Ready)
+                && self
+                    .partners(port)
+                    .all(|partner| self.is_below(partner, Readiness::Ready))
+            {
+                let warning = format!("no other member of {bond} is up, so the bond drops with it");
+                plan.notes
+                    .push(Note::about(NoteKind::Advice, &port.name, None, warning));
+            }
+        }
+        plan
     }
 
-    /// Whether a port's link was up and is not.
-    pub fn is_lost(&self, machine: &dyn Machine, port: &Device) -> bool {
-        let netdev = &port.name;
-        self.before.contains_key(netdev) && !self.is_as_before(&Link { machine, netdev })
+    /// Notes that a port's link has to be as ready after the change as it is now.
+    pub fn owe(&mut self, port: &Device) -> Attempt {
+        let now = self.link(port).readiness()?;
+        if now > Readiness::Down {
+            self.owed.before.entry(port.id.clone()).or_insert(now);
+        }
+        Ok(())
     }
 
-    /// Whether a port's bond has lost a member, so that another bounce could cut the host off.
-    fn is_weakened(&self, port: &Device) -> bool {
-        port.bond.is_some() && self.given_up.iter().any(|lost| lost.bond == port.bond)
+    /// Splits a stage so that no two members of a bond are down together.
+    pub fn waves(&self, stage: &[Task], work: &Work) -> Vec<Vec<Task>> {
+        let member = |task: &Task| {
+            Some(work.device(task)).filter(|port| task.drops_link && port.bond.is_some())
+        };
+        let mut stage = stage.to_vec();
+        // A member that is down goes first: the one that still works is bounced only once it is back.
+        stage.sort_by_cached_key(|task| {
+            !member(task).is_some_and(|port| self.is_below(port, Readiness::Ready))
+        });
+        let mut turns = HashMap::new();
+        let mut waves: Vec<Vec<Task>> = Vec::new();
+        for task in stage {
+            let turn = |port: &Device| {
+                *turns
+                    .entry(port.bond.clone())
+                    .and_modify(|turn| *turn += 1)
+                    .or_insert(0)
+            };
+            let wave = member(&task).map_or(0, turn);
+            waves.resize_with(waves.len().max(wave + 1), Vec::new);
+            waves[wave].push(task);
+        }
+        waves
     }
 
-    fn is_as_before(&self, link: &Link) -> bool {
-        (link.readiness()).is_ok_and(|now| now >= self.before[link.netdev])
+    /// The other members of its bond, which a port has to wait for unless it is down itself.
+    pub fn ahead_of(&self, port: &Device) -> Vec<Device> {
+        let is_working = || !self.is_below(port, Readiness::Carrier);
+        self.partners(port)
+            .filter(|_| is_working())
+            .cloned()
+            .collect()
+    }
+
+    /// Runs the write that drops a port's link, if it may drop.
+    pub fn bounce(&mut self, port: &Device, write: impl FnOnce() -> Attempt) -> Result<(), Detail> {
+        self.allows(port)?;
+        if !self.owed.before.contains_key(&port.id) {
+            self.owe(port)?;
+        }
+        let drops_seen = self.link(port).drops_seen();
+        let written = write();
+        self.bounces
+            .insert(port.id.clone(), (Instant::now(), drops_seen));
+        Ok(written?)
+    }
+
+    /// Whether a link is worth waiting for: it was up, and has not been seen to go and come back.
+    pub fn is_returning(&self, port: &Device) -> bool {
+        let is_old_news = |&(since, drops_seen): &(Instant, Option<u64>)| {
+            drops_seen.is_some()
+                && since.elapsed() < SETTLE
+                && self.link(port).drops_seen() == drops_seen
+        };
+        let was = self
+            .owed
+            .before
+            .get(&port.id)
+            .filter(|_| !self.given_up.contains(&port.id));
+        was.is_some_and(|&was| {
+            self.bounces.get(&port.id).is_some_and(is_old_news) || self.is_below(port, was)
+        })
+    }
+
+    pub fn give_up_on(&mut self, ports: &[Device]) {
+        self.given_up
+            .extend(ports.iter().map(|port| port.id.clone()));
+    }
+
+    /// The links that were up and are not.
+    pub fn lost(&self) -> (OwedLinks, Vec<Leftover>) {
+        let lost = self.topology.ports.iter().filter_map(|port| {
+            let was = *self.owed.before.get(&port.id)?;
+            self.is_below(port, was)
+                .then(|| ((port.id.clone(), was), Leftover::link(port)))
+        });
+        let (before, left) = lost.unzip();
+        (OwedLinks { before }, left)
     }
 }

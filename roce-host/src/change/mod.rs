@@ -2,30 +2,49 @@
 
 mod apply;
 mod execute;
-mod forget;
 mod journal;
+mod lifecycle;
 mod links;
-mod owed;
-mod saved;
-mod store;
+mod record;
 mod timer;
 mod undo;
 
-use std::collections::HashMap;
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-pub use journal::{Change, ChangeKind, ChangeState, HistoryEntry, Unfinished};
+pub(crate) use journal::Journal;
+pub use journal::Unfinished;
+use mlxreg_sys::RouteKind;
+pub use record::{Change, ChangeKind, ChangeState, HistoryEntry};
 use serde::Serialize;
-pub use store::ORIGINAL;
-pub(crate) use store::Store;
 pub use timer::Timer;
 
-use crate::{Plan, Record};
+use crate::access::Session;
+use crate::machine::Machine;
+use crate::{Caller, Plan};
+
+/// What changes a host.
+pub(crate) struct Engine<'a> {
+    pub machine: &'a dyn Machine,
+    pub route: Option<RouteKind>,
+    pub journal: Journal<'a>,
+    /// `None` stands for this process's own connection.
+    pub caller: Option<Option<Caller>>,
+    pub timer: &'a Timer,
+    /// The options that name this host to the timer's program.
+    pub arguments: Vec<OsString>,
+}
+
+impl Engine<'_> {
+    fn session(&self) -> Session<'_> {
+        Session::new(self.machine, self.route)
+    }
+}
 
 /// A check of the caller's own. An error undoes the change.
-pub type Verify<'a> = &'a dyn Fn() -> Result<(), String>;
+pub type Verify<'a> = &'a (dyn Fn() -> Result<(), String> + Sync);
 
 /// How a change is made. The default saves it at once.
 #[derive(Clone)]
@@ -34,7 +53,7 @@ pub struct Options<'a> {
     pub confirm: Option<Duration>,
     /// Do not bring the change back after a reboot or a driver reload.
     pub once: bool,
-    /// Runs after the last write, once the links are back.
+    /// Runs after the last write, once the links are back. It has to end within `confirm`.
     pub verify: Option<Verify<'a>>,
     /// How long a link that was up may take to return.
     pub link_timeout: Duration,
@@ -45,7 +64,7 @@ pub struct Options<'a> {
     /// Who asked, for the history.
     pub who: String,
     /// Hears how the change is going.
-    pub progress: &'a dyn Fn(Progress),
+    pub progress: &'a (dyn Fn(Progress) + Sync),
 }
 
 impl Default for Options<'_> {
@@ -83,8 +102,10 @@ pub enum Progress<'a> {
     Planned(&'a Plan),
     /// These links have not returned yet. It is reported about once a second.
     Waiting(&'a [String], Duration),
-    /// The change is being undone, for this reason.
+    /// A change is being undone, for this reason.
     Undoing(&'a str),
+    /// An undo is about to write this.
+    PuttingBack(&'a Plan),
 }
 
 /// A change that succeeded.
@@ -102,10 +123,4 @@ pub struct Outcome {
     /// What was written, and what was not covered.
     #[serde(flatten)]
     pub plan: Plan,
-}
-
-/// Where each device's record is, by its id.
-fn places(records: &[Record]) -> HashMap<String, usize> {
-    let ids = records.iter().map(|record| record.device.id.clone());
-    ids.zip(0..).collect()
 }

@@ -1,13 +1,23 @@
 //! The process that undoes a change which nobody confirms. It outlives its caller.
 
-use std::ffi::OsString;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use super::{Change, ChangeState, Options, Unfinished};
-use crate::{Error, Host, Leftover, Result};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::lifecycle::{Action, Event};
+use super::{Change, ChangeState, Engine, Options, undo};
+use crate::{Detail, Error, Result};
+
+const POLL: Duration = Duration::from_millis(250);
+/// Nobody is there to try an undo again, and a rival tool may hold the card for some minutes.
+const RETRY_AFTER_S: [u64; 10] = [1, 2, 4, 8, 15, 30, 60, 60, 120, 300];
+/// How long the holder of the lock gets to finish once the deadline has passed.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
 
 /// Who undoes a change that is not confirmed in time.
 #[derive(Clone, Debug)]
@@ -15,7 +25,8 @@ pub enum Timer {
     /// This `roce-host` program, in a process that outlives the caller. The default is the one
     /// on `PATH`.
     Program(PathBuf),
-    /// The caller, by [`Host::guard`] or [`Host::settle`]. If it dies, the next change does it.
+    /// The caller, by [`crate::Host::guard`] or [`crate::Host::settle`]. If it dies, the next
+    /// change does it.
     Caller,
 }
 
@@ -30,142 +41,144 @@ impl Timer {
     pub const READY: &str = "ready";
 }
 
-impl Host {
-    /// Waits until change `id` has come to rest. It is undone, and returned, if its process dies or
-    /// its time runs out.
+impl Engine<'_> {
     pub fn guard(&self, id: u64) -> Result<Option<Change>> {
-        const POLL: Duration = Duration::from_millis(250);
         const MOST_FAILURES: u32 = 240;
-        let options = Options::default();
+        let mut retries = &RETRY_AFTER_S[..];
         let mut failures = 0;
         loop {
-            let pause = match self.unfinished() {
-                Ok(Some(Unfinished::Running(change))) if change.id == id => Ok(POLL),
-                Ok(Some(Unfinished::Pending(change, left))) if change.id == id => {
-                    Ok(left.min(POLL * 4))
-                }
-                Ok(Some(Unfinished::Abandoned(change))) if change.id == id => {
-                    match self.settle(&options) {
-                        Ok(None) | Err(Error::Busy(_)) => Ok(POLL),
-                        Ok(Some(change)) => return Ok(Some(change)),
-                        Err(error @ Error::Incomplete { .. }) => {
-                            return self.keep_undoing(id, error);
-                        }
-                        Err(error) => Err(error),
-                    }
-                }
-                Ok(_) => return Ok(None),
-                Err(error) => Err(error),
-            };
             // Giving up would leave the change in force, so a failure to read is tried again.
-            failures = if pause.is_ok() { 0 } else { failures + 1 };
-            std::thread::sleep(if failures < MOST_FAILURES {
-                pause.unwrap_or(POLL)
-            } else {
-                pause?
-            });
+            match self.watch(id, &mut retries) {
+                Ok(Break(end)) => return end,
+                Ok(Continue(())) | Err(Error::Busy(_) | Error::Incomplete { .. }) => failures = 0,
+                Err(error) if failures == MOST_FAILURES => return Err(error),
+                Err(_) => failures += 1,
+            }
+            std::thread::sleep(POLL);
         }
     }
 
-    /// Nobody is there to try again, and a rival tool may hold the card for some minutes.
-    fn keep_undoing(&self, id: u64, mut error: Error) -> Result<Option<Change>> {
-        let options = Options::default();
-        for seconds in [1, 2, 4, 8, 15, 30, 60, 60, 120, 300] {
-            if matches!(&error, Error::Incomplete { left, .. } if left.iter().all(Leftover::is_link))
-            {
-                break;
-            }
-            std::thread::sleep(Duration::from_secs(seconds));
-            let Ok(_lock) = self.store().lock(&options) else {
-                continue;
-            };
-            let Ok(latest) = self.latest_change() else {
-                continue;
-            };
-            let latest =
-                latest.filter(|change| change.id == id && change.state == ChangeState::Incomplete);
-            let Some(mut change) = latest else {
-                return Ok(None);
-            };
-            let cause = change.cause.clone().unwrap_or_default();
-            match self.undo(&mut change, &cause, &options) {
-                Ok(()) => return Ok(Some(change)),
-                Err(again) => error = again,
-            }
+    /// Acts on the change's state alone, so it does not matter who brought it there.
+    fn watch(&self, id: u64, retries: &mut &[u64]) -> Result<ControlFlow<Result<Option<Change>>>> {
+        let Some(seen) = self.journal.get(id)? else {
+            return Ok(Break(Ok(None)));
+        };
+        let is_overdue = self.journal.clock()?.is_overdue(&seen);
+        let event = match seen.state {
+            ChangeState::Pending if !is_overdue => return Ok(Continue(())),
+            ChangeState::Incomplete => match retries.split_off_first() {
+                Some(&seconds) if !seen.lacks_only_links() => {
+                    std::thread::sleep(Duration::from_secs(seconds));
+                    Event::Retried
+                }
+                _ => return Ok(Break(Err(undo::incomplete(&seen)))),
+            },
+            state if state.is_open() => Event::Found,
+            _ => return Ok(Break(Ok(None))),
+        };
+        // A process that was stopped, as by Ctrl-Z, may hold a card's semaphore, so it is woken.
+        if let Some(process) = seen
+            .process
+            .filter(|_| is_overdue && seen.state != ChangeState::Pending)
+        {
+            let _ = kill(Pid::from_raw(process.cast_signed()), Signal::SIGCONT);
         }
-        Err(error)
+        let mut options = Options::default();
+        if seen.state.is_open() {
+            options.lock_timeout = if is_overdue {
+                LAST_CHANCE
+            } else {
+                Duration::ZERO
+            };
+        }
+        let writer = match self.journal.lock(&options) {
+            Err(_) if is_overdue => self.journal.take_over(),
+            Err(Error::Io(_)) if !seen.state.is_open() => self.journal.take_over(),
+            writer => writer,
+        }?;
+        let is_next = || {
+            self.journal
+                .open()
+                .unwrap_or_default()
+                .is_none_or(|open| open.id == id)
+        };
+        let Some(mut change) = self
+            .journal
+            .get(id)?
+            .filter(|now| *now == seen && is_next())
+        else {
+            return Ok(Continue(()));
+        };
+        Ok(match self.drive(&writer, &mut change, event, &options)? {
+            Action::Undo(_) => Break(Ok(Some(change))),
+            _ => Continue(()),
+        })
     }
 
     pub(super) fn start_timer(&self, id: u64) -> Result<()> {
-        let Timer::Program(program) = &self.timer else {
+        let Timer::Program(program) = self.timer else {
             return Ok(());
         };
-        let mut args = self.arguments();
-        args.extend(["timer".into(), id.to_string().into()]);
-        if !self.is_simulated() && can_use_systemd() && start_unit(program, &args) {
-            return Ok(());
+        let has_systemd = self.machine.list(Path::new("/run/systemd/system")).is_ok();
+        let namespace = |process| std::fs::read_link(format!("/proc/{process}/ns/net")).ok();
+        // A service starts in systemd's network namespace, and would not see the ports of another.
+        let is_service =
+            has_systemd && namespace("1").is_none_or(|own| Some(own) == namespace("self"));
+        let mut command = Command::new(if has_systemd {
+            Path::new("systemd-run")
+        } else {
+            program
+        });
+        if has_systemd {
+            // A unit of its own is out of reach of whatever ends the caller's login session.
+            command.args([
+                "--quiet",
+                "--collect",
+                "--no-ask-password",
+                "--description=roce-host rollback timer",
+            ]);
+            command.args(match is_service {
+                true => &["--service-type=exec", "--property=Restart=on-abnormal"][..],
+                false => &["--scope"],
+            });
+            command
+                .args(["--property=DefaultDependencies=no", "--"])
+                .arg(program);
         }
-        start_daemon(program, &args).map_err(|error| {
-            Error::io(format!(
-                "starting {} as the rollback timer: {error}",
-                program.display()
+        command
+            .args(&self.arguments)
+            .args(["timer", &id.to_string()]);
+        launch(&mut command, is_service).map_err(|error| {
+            let program = Path::new(command.get_program()).display();
+            Error::io(Detail::caused(
+                format_args!("starting the rollback timer with {program}"),
+                error,
             ))
         })
     }
 }
 
-/// A unit starts in systemd's network namespace, and would not see the ports of another.
-fn can_use_systemd() -> bool {
-    let namespace = |process| std::fs::read_link(format!("/proc/{process}/ns/net")).ok();
-    Path::new("/run/systemd/system").exists()
-        && namespace("1").is_none_or(|systemd| Some(systemd) == namespace("self"))
-}
-
-/// A unit of its own is out of reach of whatever ends the caller's login session.
-fn start_unit(program: &Path, args: &[OsString]) -> bool {
-    let mut command = Command::new("systemd-run");
-    command.args([
-        "--quiet",
-        "--collect",
-        "--no-ask-password",
-        "--description=roce-host rollback timer",
-        "--service-type=exec",
-    ]);
-    command
-        .args([
-            "--property=Restart=on-abnormal",
-            "--property=DefaultDependencies=no",
-            "--",
-        ])
-        .arg(program)
-        .args(args);
-    command
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .status()
-        .is_ok_and(|status| status.success())
-}
-
-fn start_daemon(program: &Path, args: &[OsString]) -> std::io::Result<()> {
-    let mut child = Command::new(program)
-        .args(args)
-        .current_dir("/")
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()?;
-    let mut line = String::new();
-    let read = child
-        .stdout
-        .take()
-        .map(|stdout| BufReader::new(stdout).read_line(&mut line));
-    // Reaps it, in a caller that lives that long.
-    std::thread::spawn(move || child.wait());
-    read.transpose()?;
-    if line.trim() == Timer::READY {
-        Ok(())
-    } else {
-        Err(std::io::Error::other("it ended at once"))
+/// Returns once the timer says that it is ready, or systemd that it has started it.
+fn launch(command: &mut Command, is_service: bool) -> io::Result<()> {
+    let (output, input) = io::pipe()?;
+    command.current_dir("/").stdin(Stdio::null());
+    let child = command.stdout(input.try_clone()?).stderr(input).spawn();
+    // The pipe ends only once the command has let go of it too.
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    let (mut child, mut said) = (child?, String::new());
+    for line in BufReader::new(output).lines() {
+        let line = line?;
+        if line == Timer::READY {
+            // Reaps it, in a caller that lives that long.
+            std::thread::spawn(move || child.wait());
+            return Ok(());
+        }
+        said += &format!(": {line}");
+    }
+    match child.wait()? {
+        status if status.success() && is_service => Ok(()),
+        status => Err(io::Error::other(format!(
+            "it ended at once ({status}){said}"
+        ))),
     }
 }

@@ -1,224 +1,269 @@
 //! Undoing a change: after a failure, on request, after a crash, or when its time runs out.
 
 use super::execute::Executor;
-use super::links::Links;
-use super::{Change, ChangeState, Options, Progress};
-use crate::plan::{self, Mode, Target, Targets, Work};
-use crate::settings;
-use crate::{Error, Host, Leftover, Reading, Record, Result, Selection};
+use super::journal::Writer;
+use super::lifecycle::{self, Action, Clock, Event};
+use super::links::LinkGuard;
+use super::{Change, ChangeKind, ChangeState, Engine, Journal, Options, Outcome, Progress};
+use crate::kernel::link::{Link, Readiness};
+use crate::plan::{self, Work};
+use crate::{Detail, Error, Leftover, Result, Step, Topology, settings};
 
 /// A second pass gets past a failure that does not last.
 const PASSES: usize = 2;
 
-impl Host {
-    /// Undoes the latest change that is in force, confirmed or not. Each call goes one further back.
-    pub fn rollback(&self, options: &Options) -> Result<Change> {
-        self.rollback_if(None, options)
+impl Engine<'_> {
+    /// Tells a change of an event, and undoes it if that follows.
+    pub(super) fn drive(
+        &self,
+        writer: &Writer,
+        change: &mut Change,
+        event: Event,
+        options: &Options,
+    ) -> Result<Action> {
+        let action = writer.advance(change, event)?;
+        if let Action::Undo(cause) = &action {
+            tracing::warn!("undoing {}: {cause}", change.title());
+            (options.progress)(Progress::Undoing(cause));
+            self.put_back(writer, change, options);
+            writer.advance(change, Event::UndoEnded)?;
+            if change.state == ChangeState::Incomplete {
+                return Err(incomplete(change));
+            }
+        }
+        Ok(action)
     }
 
-    /// As [`Host::rollback`]. Given an `id`, it never goes on to an earlier change, even if the
-    /// timer has just undone that one; and it gives up on a later change that only lacks a link.
-    pub fn rollback_if(&self, id: Option<u64>, options: &Options) -> Result<Change> {
-        let _lock = self.store().lock(options)?;
-        match self.settle_locked(options)? {
-            Some(change) if change.kind != super::ChangeKind::Reapply => return Ok(change),
-            Some(change) => (options.progress)(Progress::Recovered(&change)),
-            None => {}
+    /// Leaves in `change.left` what is still not as it was, from a fresh read.
+    fn put_back(&self, writer: &Writer, change: &mut Change, options: &Options) {
+        let mut links = LinkGuard::new(&self.journal, Topology::default(), change.links.clone());
+        change.put_back.clear();
+        for pass in 0..=PASSES {
+            let mut session = self.session();
+            let topology = Topology::discover(self.machine);
+            let mut work = Work::undo(&mut session, &mut change.claims, topology.as_ref());
+            change.left = work.leftovers();
+            links.topology = topology.unwrap_or(links.topology);
+            if pass == PASSES || (pass > 0 && change.left.is_empty()) {
+                break;
+            }
+            if !work.tasks.is_empty() {
+                let mut plan = links.announce(&work);
+                let is_new = |step: &Step| {
+                    change
+                        .put_back
+                        .iter()
+                        .all(|old| (&old.device, &old.key) != (&step.device, &step.key))
+                };
+                plan.steps.retain(is_new);
+                change.put_back.extend(plan.steps.clone());
+                // A link that cannot be read is refused when its turn comes.
+                work.bounced().for_each(|port| drop(links.owe(port)));
+                change.links = links.owed.clone();
+                writer.note(change);
+                if !plan.is_empty() {
+                    (options.progress)(Progress::PuttingBack(&plan));
+                }
+            }
+            // An earlier process may have left a link on its way back.
+            let ports = links.topology.ports.clone();
+            let mut executor = Executor {
+                session,
+                options,
+                writer,
+                change,
+                links: &mut links,
+            };
+            // An undo tolerates every failure, and the next read tells what came of it.
+            let _ = executor
+                .run(&mut work)
+                .and_then(|()| executor.wait_for(ports));
         }
-        let mut change = self.next_to_undo(id)?;
-        let cause = format!("rolled back by {}", options.who);
-        change.cause = Some(cause.clone());
-        self.mark_rollback(Some(change.id))?;
-        self.record(&mut change, ChangeState::Undoing)?;
-        self.undo(&mut change, &cause, options)?;
-        // A mark that stays does no harm: it names a change that is at rest.
-        let _ = self.mark_rollback(None);
+        let Change {
+            claims,
+            left,
+            put_back,
+            ..
+        } = change;
+        claims.retain_mut(|claim| claim.keep_only(left));
+        put_back.retain(|step| {
+            left.iter()
+                .all(|left| (&left.device, &left.key) != (&step.device, &step.key))
+        });
+        let (owed, lost) = links.lost();
+        change.links = owed;
+        change.left.extend(lost);
+        if let Some(saved) = &change.saved {
+            let restore = || self.journal.disk.set_saved(&saved.before);
+            match restore().or_else(|_| restore()) {
+                Ok(()) => change.saved = None,
+                Err(error) => change.left.push(Leftover::saved_settings(&error)),
+            }
+        }
+    }
+
+    /// The lock, or a way past one whose disk has failed.
+    fn lock_to_undo(&self, options: &Options) -> Result<Writer<'_>> {
+        match self.journal.lock(options) {
+            Err(error @ Error::Io(_)) => self.journal.take_over().or(Err(error)),
+            writer => writer,
+        }
+    }
+
+    pub fn settle(&self, options: &Options) -> Result<Option<Change>> {
+        let writer = self.lock_to_undo(options)?;
+        let Some(mut change) = self.journal.open()? else {
+            return Ok(None);
+        };
+        let action = self.drive(&writer, &mut change, Event::Found, options)?;
+        Ok((action != Action::Nothing).then_some(change))
+    }
+
+    pub fn rollback(&self, id: Option<u64>, options: &Options) -> Result<Change> {
+        let writer = self.lock_to_undo(options)?;
+        let (mut change, given_up) = self.next_to_undo(id)?;
+        if change
+            .claims
+            .iter()
+            .any(|claim| claim.before.device.bond.is_some())
+        {
+            self.foresee_undo(change.clone(), &writer.now())?;
+        }
+        for mut later in given_up {
+            later.left.clear();
+            writer.advance(&mut later, Event::TakenOver)?;
+        }
+        self.drive(
+            &writer,
+            &mut change,
+            Event::RolledBack(&options.who),
+            options,
+        )?;
         Ok(change)
     }
 
-    fn next_to_undo(&self, id: Option<u64>) -> Result<Change> {
+    pub fn preview_rollback(&self, id: Option<u64>) -> Result<(Change, Outcome)> {
+        let (change, _) = self.next_to_undo(id)?;
+        let outcome = self.foresee_undo(change.clone(), &self.journal.clock()?)?;
+        Ok((change, outcome))
+    }
+
+    /// A change that is in force stays so, rather than be half undone for the sake of a bond.
+    fn foresee_undo(&self, mut change: Change, now: &Clock) -> Result<Outcome> {
+        lifecycle::next(&change, Event::RolledBack(""), now)?;
+        self.journal.rebase(&mut change, now);
+        let topology = Topology::discover(self.machine)?;
+        let mut work = Work::undo(&mut self.session(), &mut change.claims, Ok(&topology));
+        let links = LinkGuard::new(&self.journal, topology, change.links);
+        for port in work.bounced().cloned().collect::<Vec<_>>() {
+            match links.allows(&port) {
+                Err(why) if change.state == ChangeState::Done => {
+                    return Err(Error::unsupported(Detail::on(&port, why)));
+                }
+                Err(why) => work.warn(&port, &why),
+                Ok(()) => {}
+            }
+        }
+        let plan = links.announce(&work);
+        Ok(Outcome {
+            changed: !plan.is_empty(),
+            saved: change.saved.is_some() && change.state != ChangeState::Pending,
+            id: Some(change.id),
+            confirm_within_s: None,
+            plan,
+        })
+    }
+
+    /// The change that `rollback` undoes, and the later ones whose links it gives up on.
+    fn next_to_undo(&self, id: Option<u64>) -> Result<(Change, Vec<Change>)> {
+        let not_it = |latest: &Change, id| {
+            Error::invalid(format!(
+                "the latest in force is {}, not change {id}",
+                latest.title()
+            ))
+        };
+        match (self.journal.open()?, id) {
+            (Some(open), Some(id)) if id != open.id => return Err(not_it(&open, id)),
+            (Some(open), _) => return Ok((open, Vec::new())),
+            _ => {}
+        }
+        // What an incomplete undo still claims, no later change has touched.
+        let mut incomplete = self.journal.unsettled()?;
+        if let Some(named) = incomplete.iter().position(|change| Some(change.id) == id) {
+            return Ok((incomplete.swap_remove(named), Vec::new()));
+        }
         let mut given_up = Vec::new();
-        for change in self.changes_to_undo()? {
+        for change in self.journal.history(None)?.rev() {
             let change = change?;
+            let is_due = match change.state {
+                ChangeState::Done => change.kind != ChangeKind::Reapply,
+                state => state == ChangeState::Incomplete,
+            };
             match id.filter(|&id| id != change.id) {
+                _ if !is_due => {}
+                None => return Ok((change, given_up)),
                 Some(id) if id < change.id && change.lacks_only_links() => given_up.push(change),
-                Some(id) => {
-                    return Err(Error::invalid(format!(
-                        "the latest in force is {}, not change {id}",
-                        change.title()
-                    )));
-                }
-                None => {
-                    // An undo that is tried again spares them by itself, and does the rest.
-                    if change.state == ChangeState::Done || !given_up.is_empty() {
-                        self.spare_bonds_in_undo(&change)?;
-                    }
-                    for mut later in given_up {
-                        self.record(&mut later, ChangeState::Undone)?;
-                    }
-                    return Ok(change);
-                }
+                Some(id) => return Err(not_it(&change, id)),
             }
         }
         Err(Error::invalid("there is no change to roll back"))
     }
 
-    /// Undoes the latest change if it was interrupted or its time has run out, and returns it.
-    pub fn settle(&self, options: &Options) -> Result<Option<Change>> {
-        let _lock = self.store().lock(options)?;
-        self.settle_locked(options)
+    pub fn incomplete(&self) -> Result<Vec<Change>> {
+        let mut changes = self.journal.unsettled()?;
+        changes.retain(|change| change.state == ChangeState::Incomplete);
+        for change in &mut changes {
+            change.left = self.outstanding(change, &self.journal.clock()?);
+        }
+        changes.retain(|change| !change.left.is_empty());
+        Ok(changes)
     }
 
-    pub(super) fn settle_locked(&self, options: &Options) -> Result<Option<Change>> {
-        let Some(mut change) = self.open_change()? else {
-            return Ok(None);
+    /// What an undo left, without what a reboot has cleared and the links that have returned.
+    pub(super) fn outstanding(&self, change: &Change, now: &Clock) -> Vec<Leftover> {
+        let is_up = |netdev: &str| {
+            Link {
+                machine: self.machine,
+                netdev,
+            }
+            .readiness()
+            .is_ok_and(|now| now == Readiness::Ready)
         };
-        let cause = match change.state {
-            ChangeState::Running => "it was interrupted".into(),
-            ChangeState::Undoing => change.cause.clone().unwrap_or_default(),
-            ChangeState::Pending if self.time_left(&change)?.is_none() => {
-                "it was not confirmed in time".into()
-            }
-            _ => return Ok(None),
+        let stands = |left: &&Leftover| match now.has_rebooted(change) {
+            true => left.is_saved_settings() || settings::outlasts_reboot(&left.key),
+            false => !(left.is_link() && is_up(&left.device)),
         };
-        self.undo(&mut change, &cause, options)?;
-        Ok(Some(change))
-    }
-
-    /// Goes on even if the journal cannot be written: an undo can safely be run again.
-    pub(super) fn undo(&self, change: &mut Change, cause: &str, options: &Options) -> Result<()> {
-        tracing::warn!("undoing {}: {cause}", change.title());
-        (options.progress)(Progress::Undoing(cause));
-        change.cause = Some(cause.into());
-        if change.state != ChangeState::Undoing {
-            self.note(change, ChangeState::Undoing);
-        }
-        let mut links = Links::default();
-        for _ in 0..PASSES {
-            change.left = self.put_back(change, options, &mut links);
-            if change.left.iter().all(Leftover::is_link) {
-                break;
-            }
-        }
-        if change.left.is_empty() {
-            self.note(change, ChangeState::Undone);
-            return Ok(());
-        }
-        self.note(change, ChangeState::Incomplete);
-        Err(Error::Incomplete {
-            cause: format!("{} could not be fully undone: {cause}", change.title()).into(),
-            left: change.left.clone(),
-        })
-    }
-
-    fn note(&self, change: &mut Change, state: ChangeState) {
-        if let Err(error) = self.record(change, state) {
-            tracing::warn!("{error}");
-        }
-    }
-
-    /// Returns what is still not as it was, from a fresh read.
-    fn put_back(&self, change: &mut Change, options: &Options, links: &mut Links) -> Vec<Leftover> {
-        let mut left = Vec::new();
-        if let Some(Err(error)) = change
-            .saved
-            .as_ref()
-            .map(|saved| self.set_saved(&saved.before))
-        {
-            left.push(Leftover {
-                device: "host".into(),
-                key: "saved settings".into(),
-                wanted: "as before".into(),
-                found: format!("unknown ({error})"),
-            });
-        }
-        let targets = self.topology().and_then(|topology| {
-            Targets::from_records(&change.before, &topology, &Selection::all())
-        });
-        let targets = match targets {
-            Ok(targets) => targets,
-            Err(error) => {
-                return change
-                    .before
-                    .iter()
-                    .flat_map(|record| out_of_reach(record, &error.to_string()))
-                    .chain(left)
-                    .collect();
-            }
-        };
-        // A card that has been through a reboot has forgotten the change by itself.
-        if !self
-            .boot_id()
-            .is_ok_and(|boot_id| boot_id != change.boot_id)
-        {
-            left.extend(
-                targets
-                    .missing
-                    .iter()
-                    .flat_map(|(record, why)| out_of_reach(record, why)),
-            );
-        }
-        let mut devices: Vec<_> = targets
-            .targets
-            .iter()
-            .map(|target| &target.device)
-            .collect();
-        self.expect_owed(change, &devices, links);
-        let mut session = self.session();
-        let written = Work::plan(&mut session, &targets, Mode::Undo, false)
-            .map_err(|error| error.to_string());
-        if let Err(why) = written.and_then(|mut work| {
-            if self.owe_links(change, &work).unwrap_or(false) {
-                self.note(change, ChangeState::Undoing);
-            }
-            Executor {
-                session: &mut session,
-                options,
-                links,
-                is_undo: true,
-            }
-            .run(&mut work)
-        }) {
-            tracing::warn!("while undoing: {why}");
-        }
-        let mut session = self.session();
-        for Target { device, wanted } in &targets.targets {
-            let now = plan::read_for(&mut session.io(device), &wanted.values);
-            let is_ours = |key: &str| {
-                !settings::is_negotiated(&now.settings, key) && !settings::is_gone(&now, key)
-            };
-            let wrong = wanted.values.iter().filter(|&(key, value)| {
-                plan::is_compared(key) && is_ours(key) && now.get(key) != Reading::Known(value)
-            });
-            left.extend(wrong.map(|(key, value)| Leftover {
-                device: device.name.clone(),
-                key: key.clone(),
-                wanted: value.clone(),
-                found: now.get(key).to_string(),
-            }));
-        }
-        devices.retain(|device| links.is_lost(self.machine(), device));
-        change.links.keep(&devices);
-        left.extend(devices.iter().map(|port| Leftover {
-            device: port.name.clone(),
-            key: "link".into(),
-            wanted: "up".into(),
-            found: "down".into(),
-        }));
-        left
+        change.left.iter().filter(stands).cloned().collect()
     }
 }
 
-fn out_of_reach(record: &Record, why: &str) -> Vec<Leftover> {
-    let values = plan::restorable(record.settings.clone())
-        .into_iter()
-        .filter(|(key, _)| plan::is_compared(key));
-    values
-        .map(|(key, wanted)| Leftover {
-            device: record.device.name.clone(),
-            key,
-            wanted,
-            found: format!("unknown ({why})"),
-        })
-        .collect()
+pub(super) fn incomplete(change: &Change) -> Error {
+    let cause = change.cause.as_deref().unwrap_or_default();
+    Error::Incomplete {
+        cause: format!("{} could not be fully undone: {cause}", change.title()).into(),
+        left: change.left.clone(),
+    }
+}
+
+impl Journal<'_> {
+    /// Makes a change from an earlier boot claim only what is left of it in this one.
+    pub(super) fn rebase(&self, change: &mut Change, now: &Clock) {
+        if !now.has_rebooted(change) {
+            return;
+        }
+        change.claims.retain_mut(|claim| claim.outlast_reboot());
+        if let Some(saved) = change
+            .saved
+            .as_ref()
+            .filter(|_| change.state == ChangeState::Done)
+        {
+            let reapplies = self.history(Some(true)).into_iter().flatten().flatten();
+            let since_boot = reapplies
+                .filter(|reapply| !now.has_rebooted(reapply) && reapply.state == ChangeState::Done);
+            let fresh: Vec<_> = since_boot.flat_map(|reapply| reapply.claims).collect();
+            plan::claim_reapplied(&mut change.claims, &saved.before, &saved.after, &fresh);
+        }
+        change.boot_id.clone_from(&now.boot_id);
+        change.links = Default::default();
+    }
 }

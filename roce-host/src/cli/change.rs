@@ -4,10 +4,10 @@ use clap::Args;
 use serde_json::json;
 
 use super::output::{GOOD, PLAIN, paint};
-use super::safety::{Patience, Safety, report_progress};
+use super::safety::{Patience, Safety, dry_run, report_progress};
 use super::source::{self, Source};
 use super::switch_input::{FromSwitch, print_profile};
-use super::{Context, Devices, Status, plan};
+use super::{Context, Devices, Status, history};
 use crate::{Goal, Progress, Result, Selection, Timer};
 
 #[derive(Args)]
@@ -101,44 +101,72 @@ impl Reapply {
     }
 }
 
-pub(super) fn confirm(context: &Context) -> Result<Status> {
-    let confirmed = context
-        .host()?
-        .confirm(&Patience::default().options(&|event| report_progress(context, event))?)?;
-    let text = confirmed
-        .as_ref()
-        .map_or("Nothing waits for confirmation.".into(), |change| {
-            format!("Confirmed {}.", change.title())
-        });
-    let report =
-        json!({ "confirmed": confirmed.is_some(), "id": confirmed.map(|change| change.id) });
-    let _ = context.out.result(&report, || paint(PLAIN, text) + "\n");
-    Ok(Status::Fine)
+#[derive(Args)]
+pub struct Confirm {
+    /// Keep only the change with this number, as `history` lists it
+    id: Option<u64>,
+}
+
+impl Confirm {
+    pub(super) fn run(&self, context: &Context) -> Result<Status> {
+        let report = |event: Progress| report_progress(context, event);
+        let options = Patience::default().options(&report)?;
+        let confirmed = context.host()?.confirm_if(self.id, &options)?;
+        let text = confirmed
+            .as_ref()
+            .map_or("Nothing waits for confirmation.".into(), |change| {
+                format!("Confirmed {}.", change.title())
+            });
+        let report =
+            json!({ "confirmed": confirmed.is_some(), "id": confirmed.map(|change| change.id) });
+        context.out.result(&report, || paint(PLAIN, text) + "\n")?;
+        Ok(Status::Fine)
+    }
 }
 
 #[derive(Args)]
 pub struct Rollback {
-    /// Refuse unless this is the change that would be undone, not counting later ones that only lack a link
+    /// Undo only the change with this number, as `history` lists it. It has to be the latest in
+    /// force, or one whose undo fell short
     id: Option<u64>,
+    /// Show what would be put back, and write nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     patience: Patience,
 }
 
-pub(super) fn rollback(args: &Rollback, context: &Context) -> Result<Status> {
-    let report = |event: Progress| {
-        if !matches!(event, Progress::Undoing(_)) {
-            report_progress(context, event);
+impl Rollback {
+    pub(super) fn run(&self, context: &Context) -> Result<Status> {
+        let host = context.host()?;
+        if self.dry_run {
+            let (change, outcome) = host.preview_rollback(self.id)?;
+            return dry_run(
+                context,
+                &outcome,
+                &format!(" to roll back {}", change.title()),
+            );
         }
-    };
-    let options = args.patience.options(&report)?;
-    let change = context.host()?.rollback_if(args.id, &options)?;
-    let undone =
-        json!({ "changed": !change.steps.is_empty(), "id": change.id, "undone": change.steps });
-    let verdict = paint(GOOD, format_args!("Rolled back {}.", change.title()));
-    let _ = context.out.result(&undone, || {
-        format!("{}{verdict}\n", plan::render_steps(&change.steps, true))
-    });
-    Ok(Status::Fine)
+        let report = |event: Progress| {
+            if !matches!(event, Progress::Undoing(_)) {
+                report_progress(context, event);
+            }
+        };
+        let change = host.rollback_if(self.id, &self.patience.options(&report)?)?;
+        // In the direction of the change, so `old` is the value that is back.
+        let mut undone = change.put_back.clone();
+        (undone.iter_mut()).for_each(|step| std::mem::swap(&mut step.old, &mut step.new));
+        let report = json!({ "changed": !undone.is_empty(), "id": change.id, "undone": undone });
+        let idle = if undone.is_empty() {
+            "; no setting had to be written"
+        } else {
+            ""
+        };
+        let verdict = paint(GOOD, format_args!("Rolled back {}{idle}.", change.title()));
+        context.out.result(&report, || verdict + "\n")?;
+        history::report_incomplete(&host);
+        Ok(Status::Fine)
+    }
 }
 
 pub(super) fn timer(id: u64, context: &Context) -> Result<Status> {

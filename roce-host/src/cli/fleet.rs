@@ -185,6 +185,7 @@ fn add_rows(table: &mut Table, finding: &Finding, names: &[String]) {
         old: difference.found.clone(),
         new: difference.expected.clone(),
         drops_link: false,
+        queue_pairs: None,
     };
     for (key, (found, expected, _)) in
         plan::shown(&finding.differences.iter().map(step).collect::<Vec<_>>())

@@ -1,4 +1,4 @@
-//! `history`, and the warning about a change that has not come to rest.
+//! `history`, and the warnings about changes that have not come to rest.
 
 use clap::Args;
 use jiff::Timestamp;
@@ -9,7 +9,9 @@ use super::duration::show_duration;
 use super::output::{BAD, DIM, GOOD, PLAIN, WARN, paint, warn};
 use super::table::{Table, cell, styled};
 use super::{Context, Status, plan};
-use crate::{Change, ChangeKind, ChangeState, Error, Host, Leftover, Result, Step, Unfinished};
+use crate::{
+    Change, ChangeKind, ChangeState, Error, Host, Leftover, Result, Selection, Step, Unfinished,
+};
 
 #[derive(Args)]
 pub struct History {
@@ -55,15 +57,7 @@ impl History {
                 table(&changes, unfinished.as_ref())
             };
             match self.id {
-                Some(_) => {
-                    table
-                        + &plan::render_steps(&changes[0].steps, false)
-                        + &changes[0]
-                            .left
-                            .iter()
-                            .map(|left| paint(BAD, left) + "\n")
-                            .collect::<String>()
-                }
+                Some(_) => table + &details(&changes[0]),
                 None if baselines.is_empty() => table,
                 None => format!("{table}Baselines: {}\n", paint(PLAIN, baselines.join(", "))),
             }
@@ -95,6 +89,7 @@ struct Summary<'a> {
     state: ChangeState,
     cause: Option<&'a str>,
     steps: &'a [Step],
+    put_back: &'a [Step],
     left: &'a [Leftover],
 }
 
@@ -109,9 +104,19 @@ impl<'a> Summary<'a> {
             state: change.state,
             cause: change.cause.as_deref(),
             steps: &change.steps,
+            put_back: &change.put_back,
             left: &change.left,
         }
     }
+}
+
+fn details(change: &Change) -> String {
+    let mut text = plan::render_steps(&change.steps);
+    if !change.put_back.is_empty() {
+        text += &format!("Put back:\n{}", plan::render_steps(&change.put_back));
+    }
+    text.extend(change.left.iter().map(|left| paint(BAD, left) + "\n"));
+    text
 }
 
 fn table(changes: &[Change], unfinished: Option<&Unfinished>) -> String {
@@ -122,6 +127,9 @@ fn table(changes: &[Change], unfinished: Option<&Unfinished>) -> String {
             (ChangeState::Done, _) => styled(GOOD, "done"),
             (ChangeState::Undone, _) => styled(DIM, format_args!("undone: {cause}")),
             (ChangeState::Incomplete, _) => styled(BAD, format_args!("not fully undone: {cause}")),
+            (ChangeState::Superseded, _) => {
+                styled(DIM, format_args!("partly undone, then superseded: {cause}"))
+            }
             (_, Some(Unfinished::Pending(_, left))) => styled(
                 WARN,
                 format_args!("unconfirmed, {} left", show_duration(*left)),
@@ -141,7 +149,37 @@ fn table(changes: &[Change], unfinished: Option<&Unfinished>) -> String {
     table.render("")
 }
 
+/// What undos have left on the selected devices.
+pub fn left_on(host: &Host, selection: &Selection) -> Vec<Leftover> {
+    let changes = host.incomplete().unwrap_or_default();
+    let mut left: Vec<_> = changes.into_iter().flat_map(|change| change.left).collect();
+    if !left.is_empty()
+        && !selection.devices.is_empty()
+        && let Ok(chosen) = host.topology().and_then(|all| all.select(selection))
+    {
+        let devices = || chosen.ports.iter().chain(&chosen.rdma);
+        left.retain(|left| devices().any(|device| device.name == left.device));
+    }
+    left
+}
+
+pub fn report_incomplete(host: &Host) {
+    for change in host.incomplete().unwrap_or_default() {
+        let left: String = change
+            .left
+            .iter()
+            .map(|left| format!("\n  {left}"))
+            .collect();
+        warn(format_args!(
+            "{} was not fully undone; `roce-host rollback {}` tries again{left}",
+            change.title(),
+            change.id
+        ));
+    }
+}
+
 pub fn report_unfinished(host: &Host) {
+    report_incomplete(host);
     match host.unfinished() {
         Ok(None) => {}
         Ok(Some(Unfinished::Running(change))) => {

@@ -13,6 +13,7 @@ mod output;
 mod plan;
 mod profile;
 mod reg;
+mod relay;
 mod report;
 mod safety;
 mod show;
@@ -82,7 +83,7 @@ enum Command {
     /// Return to a baseline or a snapshot file
     Restore(change::Restore),
     /// Keep the change that waits for confirmation
-    Confirm,
+    Confirm(change::Confirm),
     /// Undo the latest change, confirmed or not
     Rollback(change::Rollback),
     /// Bring back the saved settings, as after a reboot
@@ -204,8 +205,8 @@ pub fn main() -> ExitCode {
         Command::Diff(diff) => diff.run(&context),
         Command::Apply(apply) => apply.run(&context),
         Command::Restore(restore) => restore.run(&context),
-        Command::Confirm => change::confirm(&context),
-        Command::Rollback(rollback) => change::rollback(&rollback, &context),
+        Command::Confirm(confirm) => confirm.run(&context),
+        Command::Rollback(rollback) => rollback.run(&context),
         Command::Reapply(reapply) => reapply.run(&context),
         Command::History(history) => history.run(&context),
         Command::Counters(counters) => counters.run(&context),
@@ -223,5 +224,7 @@ pub fn main() -> ExitCode {
         Command::Sim(sim) => sim.run(&context),
         Command::Timer { id } => change::timer(id, &context),
     };
-    ExitCode::from(status.map_or_else(|error| context.out.fail(&error), |status| status as u8))
+    let code = status.map_or_else(|error| context.out.fail(&error), |status| status as u8);
+    relay::finish();
+    ExitCode::from(code)
 }

@@ -1,15 +1,17 @@
 //! Results go to stdout, as text or JSON; progress and errors go to stderr.
 
-use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Error, Result, printable};
+use super::relay;
+use crate::{Detail, Error, Result, Step, printable};
 
 const WIDTH: usize = 80;
 
@@ -27,7 +29,7 @@ pub fn paint(style: Style, text: impl Display) -> String {
 
 /// Never fails: a terminal that has gone away must not stop a change.
 pub fn progress(line: impl Display) {
-    let _ = writeln!(anstream::stderr(), "{line}");
+    let _ = write_all(anstream::stderr(), format!("{line}\n"));
 }
 
 pub fn warn(message: impl Display) {
@@ -70,7 +72,7 @@ pub fn named_file(output: Option<&Path>) -> Option<&Path> {
 pub fn write_file(file: &Path, document: &str) -> Result<()> {
     if file.exists() && !file.is_file() {
         return std::fs::write(file, document)
-            .map_err(|error| Error::io(format!("{}: {error}", file.display())));
+            .map_err(|error| Error::io(Detail::caused(file.display(), error)));
     }
     crate::machine::replace_file(file, document)
 }
@@ -78,7 +80,9 @@ pub fn write_file(file: &Path, document: &str) -> Result<()> {
 pub struct Output {
     pub json: bool,
     simulated: bool,
-    has_banner: Cell<bool>,
+    has_banner: AtomicBool,
+    /// What undos have written during this command.
+    put_back: Mutex<Vec<Step>>,
 }
 
 impl Output {
@@ -86,7 +90,8 @@ impl Output {
         Self {
             json,
             simulated,
-            has_banner: Cell::new(false),
+            has_banner: AtomicBool::default(),
+            put_back: Mutex::default(),
         }
     }
 
@@ -96,10 +101,31 @@ impl Output {
         struct Marked<'a, T> {
             #[serde(flatten)]
             value: &'a T,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            put_back: Vec<Step>,
             simulated: bool,
         }
+        let put_back = self
+            .put_back
+            .lock()
+            .map(|steps| steps.clone())
+            .unwrap_or_default();
         let simulated = self.simulated;
-        self.marked_result(&Marked { value, simulated }, text)
+        self.marked_result(
+            &Marked {
+                value,
+                put_back,
+                simulated,
+            },
+            text,
+        )
+    }
+
+    /// Adds an undo's writes to the JSON result, whatever that turns out to be.
+    pub fn note_put_back(&self, steps: &[Step]) {
+        if let Ok(mut all) = self.put_back.lock() {
+            all.extend_from_slice(steps);
+        }
     }
 
     /// As [`Self::result`], for a value that has its own `simulated`.
@@ -135,18 +161,18 @@ impl Output {
         if self.json {
             return Ok(());
         }
-        let is_due = self.simulated && !self.has_banner.replace(true);
+        let is_due = self.simulated && !self.has_banner.swap(true, Ordering::Relaxed);
         let banner = if is_due {
             paint(DIM, "Simulated host: no real NIC is involved.") + "\n"
         } else {
             String::new()
         };
-        write_all(anstream::stdout(), &(banner + text))
+        write_all(anstream::stdout(), banner + text)
     }
 
     /// Prints a document for a program, as it is.
     pub fn raw(&self, document: &str) -> Result<()> {
-        write_all(std::io::stdout(), document)
+        write_all(std::io::stdout(), document.into())
     }
 
     /// Reports an error, and returns the exit status.
@@ -169,14 +195,13 @@ impl Output {
     }
 }
 
-fn write_all(mut stream: impl Write, text: &str) -> Result<()> {
-    match stream
+fn write_all(mut stream: impl Write + Send + 'static, text: String) -> Result<()> {
+    let write = move || match stream
         .write_all(text.as_bytes())
         .and_then(|()| stream.flush())
     {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::io(format!("writing the output: {error}")))
-        }
-        _ => Ok(()),
-    }
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    };
+    relay::write(write).map_err(|error| Error::io(Detail::caused("writing the output", error)))
 }

@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::output::{BAD, BOLD, DIM, GOOD, WARN, paint, plural};
 use super::source::{self, Source};
 use super::table::{Table, cell, group_alike, styled};
-use super::{Context, Devices, Status};
-use crate::{Goal, Note, NoteKind, Plan, Result, Step, settings, text};
+use super::{Context, Devices, Status, history};
+use crate::{Goal, Leftover, Note, NoteKind, Plan, Result, Step, Unfinished, settings, text};
 
 #[derive(Args)]
 pub struct Diff {
@@ -25,6 +25,8 @@ impl Diff {
         #[derive(Serialize)]
         struct Report<'a> {
             matches: Option<bool>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            left: Vec<Leftover>,
             #[serde(flatten)]
             plan: &'a Plan,
         }
@@ -44,6 +46,7 @@ impl Diff {
             source.as_ref().map_or(Goal::Saved, Source::goal),
             &self.devices.selection(),
         )?;
+        let left = history::left_on(&host, &self.devices.selection());
         let (status, verdict) = if !plan.is_empty() {
             (
                 Status::Found,
@@ -51,6 +54,19 @@ impl Diff {
                     WARN,
                     format_args!("{}.", plural(count(&plan.steps), "difference")),
                 ),
+            )
+        } else if !left.is_empty() {
+            let count = plural(left.len(), "thing");
+            (
+                Status::Found,
+                paint(WARN, format_args!("An undo has not put back {count}.")),
+            )
+        } else if source.is_none()
+            && matches!(host.unfinished(), Ok(Some(Unfinished::Abandoned(_))))
+        {
+            (
+                Status::Found,
+                paint(WARN, "A change was neither finished nor undone."),
             )
         } else if plan.has_unknowns() {
             (
@@ -77,6 +93,7 @@ impl Diff {
         context.out.result(
             &Report {
                 matches,
+                left,
                 plan: &plan,
             },
             || format!("{}{verdict}\n", render(&plan)),
@@ -86,11 +103,11 @@ impl Diff {
 }
 
 pub fn render(plan: &Plan) -> String {
-    render_steps(&plan.steps, false) + &render_notes(&plan.notes)
+    render_steps(&plan.steps) + &render_notes(&plan.notes)
 }
 
 /// A device's steps that are worth showing: its bookkeeping only if there is nothing else.
-pub fn shown(steps: &[Step]) -> Vec<(String, (String, String, bool))> {
+pub fn shown(steps: &[Step]) -> Vec<(String, (String, String, Option<String>))> {
     let is_implied = |step: &Step| {
         let leader = settings::find(&step.key).and_then(|setting| setting.follows);
         let is_alike = |other: &Step| (&other.old, &other.new) == (&step.old, &step.new);
@@ -107,9 +124,21 @@ pub fn shown(steps: &[Step]) -> Vec<(String, (String, String, bool))> {
     settings::arrange(steps.map(|step| {
         (
             step.key.as_str(),
-            (step.old.to_string(), step.new.to_string(), step.drops_link),
+            (
+                step.old.to_string(),
+                step.new.to_string(),
+                link_warning(step),
+            ),
         )
     }))
+}
+
+fn link_warning(step: &Step) -> Option<String> {
+    let users = step
+        .queue_pairs
+        .map(|count| format!(" ({})", plural(count as usize, "live queue pair")));
+    step.drops_link
+        .then(|| format!("drops the link{}", users.unwrap_or_default()))
 }
 
 fn by_device(steps: &[Step]) -> impl Iterator<Item = &[Step]> {
@@ -121,16 +150,15 @@ pub fn count(steps: &[Step]) -> usize {
     by_device(steps).map(|steps| shown(steps).len()).sum()
 }
 
-/// Devices with the same steps are shown once. `reversed` shows their undo.
-pub fn render_steps(steps: &[Step], reversed: bool) -> String {
+/// Devices with the same steps are shown once.
+pub fn render_steps(steps: &[Step]) -> String {
     let mut table = Table::default();
     for (names, lines) in
         group_alike(by_device(steps).map(|steps| (steps[0].device.clone(), shown(steps))))
     {
         table.row([styled(BOLD, text::some_of(&names))]);
-        for (key, (old, new, drops_link)) in lines {
-            let (old, new) = if reversed { (new, old) } else { (old, new) };
-            let warning = drops_link.then(|| styled(WARN, "drops the link"));
+        for (key, (old, new, warning)) in lines {
+            let warning = warning.map(|warning| styled(WARN, warning));
             table.row(
                 [
                     cell(format_args!("  {key}")),
@@ -172,6 +200,7 @@ mod tests {
                 old: old.into(),
                 new: new.into(),
                 drops_link: false,
+                queue_pairs: None,
             };
             let lines = shown(&steps.iter().map(step).collect::<Vec<_>>());
             lines.into_iter().map(|(key, _)| key).collect::<Vec<_>>()

@@ -10,11 +10,11 @@ use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::duration::{parse_confirm, parse_duration, show_duration};
-use super::output::{DIM, GOOD, WARN, paint, plural, progress, warn};
-use super::{Context, Status, plan};
-use crate::{Error, Goal, Host, Options, Outcome, Progress, Result, Selection, text};
+use super::output::{DIM, GOOD, PLAIN, WARN, paint, plural, progress, warn};
+use super::{Context, Status, plan, relay};
+use crate::{Error, Goal, Host, Options, Outcome, Progress, Result, Selection, Verify, text};
 
-/// A check that hangs holds the lock, and with it the rollback.
+/// A check that hangs holds the lock.
 const LONGEST_VERIFY: Duration = Duration::from_secs(600);
 
 #[derive(Args)]
@@ -73,22 +73,7 @@ impl Safety {
                 once: self.once,
                 ..Options::default()
             };
-            let outcome = &host.preview(goal, selection, &options)?;
-            let (plan, report) = (
-                &outcome.plan,
-                Report {
-                    dry_run: true,
-                    outcome,
-                },
-            );
-            let verdict = format!(
-                "Dry run: {} would be made.\n",
-                plural(plan::count(&plan.steps), "change")
-            );
-            context
-                .out
-                .result(&report, || plan::render(plan) + &verdict)?;
-            return Ok(Status::Fine);
+            return dry_run(context, &host.preview(goal, selection, &options)?, "");
         }
         let report = |event: Progress| report_progress(context, event);
         let options = self.patience.options(&report)?;
@@ -96,29 +81,25 @@ impl Safety {
             .confirm
             .map_or(LONGEST_VERIFY, |within| within.min(LONGEST_VERIFY));
         let cancel = options.cancel.clone();
-        let verify = || {
-            self.verify
-                .as_ref()
-                .map_or(Ok(()), |command| verify(command, limit, &cancel))
-        };
+        let verify = (self.verify.as_ref()).map(|command| || verify(command, limit, &cancel));
         let outcome = host.apply(
             goal,
             selection,
             &Options {
                 confirm: self.confirm,
                 once: self.once,
-                verify: Some(&verify),
+                verify: verify.as_ref().map(|verify| verify as Verify),
                 ..options
             },
         )?;
-        // The change stands whether or not anyone is still listening.
-        let _ = context.out.result(
+        context.out.result(
             &Report {
                 dry_run: false,
                 outcome: &outcome,
             },
             || self.verdict(&outcome) + "\n",
-        );
+        )?;
+        super::history::report_incomplete(host);
         Ok(if outcome.plan.has_refusals() {
             Status::Found
         } else {
@@ -150,13 +131,18 @@ impl Safety {
 }
 
 impl Patience {
-    /// From here on a signal stops and undoes the change, instead of ending the process.
-    pub(super) fn options<'a>(&self, progress: &'a dyn Fn(Progress)) -> Result<Options<'a>> {
+    /// From here on a signal stops and undoes the change, instead of ending the process, and output
+    /// can neither hold it up nor fail it.
+    pub(super) fn options<'a>(
+        &self,
+        progress: &'a (dyn Fn(Progress) + Sync),
+    ) -> Result<Options<'a>> {
         let cancel = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
             signal_hook::flag::register(signal, cancel.clone())
                 .map_err(|error| Error::io(format!("handling signals: {error}")))?;
         }
+        relay::start(cancel.clone());
         let defaults = Options::default();
         let who = ["SUDO_USER", "USER"]
             .iter()
@@ -172,6 +158,21 @@ impl Patience {
     }
 }
 
+/// Prints what a change, or an undo, would write.
+pub(super) fn dry_run(context: &Context, outcome: &Outcome, purpose: &str) -> Result<Status> {
+    let count = plural(plan::count(&outcome.plan.steps), "change");
+    let verdict = paint(
+        PLAIN,
+        format_args!("Dry run: {count} would be made{purpose}."),
+    );
+    let report = Report {
+        dry_run: true,
+        outcome,
+    };
+    (context.out).result(&report, || plan::render(&outcome.plan) + &verdict + "\n")?;
+    Ok(Status::Fine)
+}
+
 pub(super) fn report_progress(context: &Context, event: Progress) {
     match event {
         Progress::Recovered(change) => warn(format_args!(
@@ -180,6 +181,14 @@ pub(super) fn report_progress(context: &Context, event: Progress) {
             change.cause.as_deref().unwrap_or_default()
         )),
         Progress::Planned(plan) => drop(context.out.text(&plan::render(plan))),
+        Progress::PuttingBack(plan) => {
+            context.out.note_put_back(&plan.steps);
+            drop(
+                context
+                    .out
+                    .text(&format!("Putting back:\n{}", plan::render(plan))),
+            );
+        }
         Progress::Waiting(links, waited) if waited.as_secs() % 5 == 1 => {
             progress(paint(
                 DIM,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::scan::Body;
 use super::tables::{Memo, Numbering};
 use super::{Difference, Finding};
-use crate::{Record, Value, plan, settings};
+use crate::{Record, Value, settings};
 
 /// What is known of a setting that the device has.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -96,7 +96,7 @@ impl Classes {
 }
 
 fn states(record: &Record) -> BTreeMap<&str, State> {
-    let mut chosen = plan::savable(record.settings.clone());
+    let mut chosen = settings::savable(record.settings.clone());
     for key in settings::read_only_parameters(record) {
         chosen.remove(&key);
     }

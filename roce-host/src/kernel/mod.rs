@@ -5,7 +5,6 @@ pub mod ethtool;
 pub mod gid;
 pub mod link;
 pub mod netlink;
-#[allow(dead_code)]
 pub mod rdma;
 pub mod route;
 pub mod statistics;

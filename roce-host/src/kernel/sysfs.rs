@@ -54,6 +54,14 @@ impl dyn Machine + '_ {
             .collect())
     }
 
+    pub(crate) fn uptime_ms(&self) -> Attempt<u64> {
+        let uptime = self.text("/proc/uptime")?;
+        let seconds = uptime.split(' ').next().and_then(|s| s.parse::<f64>().ok());
+        seconds
+            .map(|seconds| (seconds * 1000.0) as u64)
+            .ok_or_else(|| Failure::fault(format!("/proc/uptime reads {uptime:?}")))
+    }
+
     pub(crate) fn has_net_admin(&self) -> Attempt<bool> {
         const CAP_NET_ADMIN: u64 = 1 << 12;
         let status = self.text("/proc/self/status")?;

@@ -191,6 +191,12 @@ impl std::ops::Deref for Detail {
     }
 }
 
+impl From<Error> for Detail {
+    fn from(error: Error) -> Self {
+        error.detail().clone().reworded(|_| error.to_string())
+    }
+}
+
 impl From<String> for Detail {
     fn from(message: String) -> Self {
         Self {
@@ -221,9 +227,34 @@ pub struct Leftover {
 }
 
 impl Leftover {
+    const LINK: &str = "link";
+    const SAVED: &str = "saved settings";
+
+    pub(crate) fn link(port: &Device) -> Self {
+        Self {
+            device: port.name.clone(),
+            key: Self::LINK.into(),
+            wanted: "up".into(),
+            found: "down".into(),
+        }
+    }
+
+    pub(crate) fn saved_settings(error: &Error) -> Self {
+        Self {
+            device: Device::host().name,
+            key: Self::SAVED.into(),
+            wanted: "as before".into(),
+            found: format!("unknown ({error})"),
+        }
+    }
+
+    pub(crate) fn is_saved_settings(&self) -> bool {
+        self.key == Self::SAVED
+    }
+
     /// Whether it is a link that did not come back, which no write can put right.
     pub fn is_link(&self) -> bool {
-        self.key == "link"
+        self.key == Self::LINK
     }
 }
 

@@ -1,17 +1,29 @@
 //! Plans: the difference between what is wanted and what is.
 
 mod goal;
+mod part;
 mod recorded;
 mod rivals;
+mod saved;
+mod undo;
 mod work;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use goal::{Target, Targets, any_vf_id};
-pub(crate) use recorded::{restorable, savable};
-pub(crate) use work::{Mode, Part, Task, Work, is_compared, read_for};
+use goal::any_vf_id;
+pub(crate) use goal::{Target, Targets};
+pub(crate) use part::{Part, read_for};
+pub(crate) use saved::SavedChange;
+pub(crate) use undo::{Claim, claim_reapplied};
+use work::Mode;
+pub(crate) use work::{Task, Work};
 
-use crate::{Note, NoteKind, Profile, Snapshot, Value, settings};
+use crate::access::Session;
+use crate::store::Store;
+use crate::topology::management_ports;
+use crate::{
+    Caller, Note, NoteKind, Profile, Result, Selection, Snapshot, Topology, Value, settings,
+};
 
 /// What a host should be like.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +34,60 @@ pub enum Goal<'a> {
     Snapshot(&'a Snapshot),
     /// As earlier changes saved it. A card that is absent is tolerated.
     Saved,
+}
+
+impl Goal<'_> {
+    /// What it wants of each device. A `caller` of `None` stands for this process's own connection.
+    pub(crate) fn targets(
+        self,
+        store: &Store,
+        topology: &Topology,
+        selection: &Selection,
+        caller: Option<Option<Caller>>,
+    ) -> Result<Targets> {
+        let mut targets = match self {
+            Self::Profile(profile) => {
+                profile.validate()?;
+                let management = if selection.devices.is_empty() {
+                    management_ports(store.machine, topology, caller.unwrap_or_else(Caller::own))?
+                } else {
+                    Default::default()
+                };
+                Targets::from_profile(profile, topology, selection, &management)?
+            }
+            Self::Snapshot(snapshot) => Targets::from_snapshot(snapshot, topology, selection)?,
+            Self::Saved => Targets::from_records(&store.saved()?, topology, selection)?,
+        };
+        let missing = targets.missing.iter();
+        (targets.notes).extend(
+            missing.map(|(record, why)| {
+                Note::about(NoteKind::Unknown, &record.device.name, None, why)
+            }),
+        );
+        Ok(targets)
+    }
+
+    /// Reads the devices and plans. Unless it `will_write`, it only finds the differences.
+    pub(crate) fn work(
+        self,
+        session: &mut Session,
+        targets: &Targets,
+        selection: &Selection,
+        will_write: bool,
+    ) -> Result<Work> {
+        let mode = match self {
+            _ if !will_write => Mode::Compare,
+            Self::Profile(_) => Mode::Apply,
+            Self::Snapshot(_) => Mode::Restore,
+            Self::Saved => Mode::Reapply,
+        };
+        let skips_dead = selection.devices.is_empty() && !matches!(self, Self::Snapshot(_));
+        let work = Work::plan(session, targets, mode, skips_dead)?;
+        if mode == Mode::Apply {
+            work.refuse_if_void(targets)?;
+        }
+        Ok(work)
+    }
 }
 
 impl<'a> From<&'a Profile> for Goal<'a> {
@@ -79,6 +145,9 @@ pub struct Step {
     pub new: Value,
     /// Whether writing it takes the link down for a moment.
     pub drops_link: bool,
+    /// For a write that drops the link, how many queue pairs the kernel lists as live on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue_pairs: Option<u32>,
 }
 
 impl Step {

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::goal::is_card_key;
 use super::{Targets, any_vf_id};
 use crate::profile::Wanted;
-use crate::settings::{self, GROUPS};
-use crate::{Device, Error, Record, Result, Scope, Selection, Snapshot, Topology, Values};
+use crate::settings::restorable;
+use crate::{Device, Error, Record, Result, Scope, Selection, Snapshot, Topology};
 
 impl Targets {
     /// A snapshot is restored whole or not at all.
@@ -152,23 +152,4 @@ impl Targets {
         }
         Ok(this)
     }
-}
-
-/// The recorded values that were the host's to choose.
-pub(crate) fn restorable(mut values: Values) -> Values {
-    GROUPS
-        .iter()
-        .for_each(|group| (group.restorable)(&mut values));
-    values
-}
-
-/// The values that are worth bringing back after a reboot.
-pub(crate) fn savable(values: Values) -> Values {
-    let values = restorable(values);
-    let is_ours = |key: &str| settings::is_public(key) && !settings::is_negotiated(&values, key);
-    values
-        .clone()
-        .into_iter()
-        .filter(|(key, _)| is_ours(key))
-        .collect()
 }

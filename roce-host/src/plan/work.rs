@@ -6,16 +6,17 @@ use mlxreg_sys::Register;
 use mlxreg_sys::reg::qpts;
 
 use super::rivals::{Lldpad, yield_to_rivals};
-use super::{Plan, Step, Target, Targets};
-use crate::access::{Area, Io, Session};
+use super::{Part, Plan, Step, Target, Targets, read_for};
+use crate::access::{Io, Session};
 use crate::profile::Wanted;
-use crate::settings::{self, Draft, Edit, GROUPS, Group, Need, Rivals, Role, Stage, rivals};
-use crate::{Detail, Device, Error, Note, NoteKind, Record, Result, Scope, Values, keys};
+use crate::settings::{self, Draft, GROUPS, Group, Rivals, Stage, Undoing, bluefield, rivals};
+use crate::{Detail, Device, Error, Leftover, Note, NoteKind, Record, Result, Scope, keys};
 
 /// How strict planning is.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Mode {
     /// Only find the differences.
+    #[default]
     Compare,
     /// Refuse what cannot be done, or could not be undone.
     Apply,
@@ -31,53 +32,6 @@ impl Mode {
     fn will_write(self) -> bool {
         matches!(self, Self::Apply | Self::Restore | Self::Reapply)
     }
-}
-
-/// One device's part of a change.
-pub(crate) struct Part {
-    pub current: Record,
-    pub wanted: Values,
-}
-
-impl Part {
-    pub fn with_edit<T>(&self, action: impl FnOnce(&Edit) -> T) -> T {
-        let mut new = self.current.settings.clone();
-        new.extend(self.wanted.clone());
-        action(&Edit {
-            old: &self.current.settings,
-            new: &new,
-            wanted: &self.wanted,
-        })
-    }
-
-    /// The wanted keys that do not have their values.
-    pub fn differences(&self) -> impl Iterator<Item = &String> {
-        let differs = |key: &&String| {
-            self.current.settings.get(*key) != self.wanted.get(*key) && is_compared(key)
-        };
-        self.wanted.keys().filter(differs)
-    }
-
-    /// Reads one group again, if the change's earlier writes can have reached it.
-    pub fn catch_up(&mut self, io: &mut Io, group: &Group) {
-        match group.scope {
-            Scope::Rdma => return,
-            // They may have come through the card's other port, unseen by this one's session.
-            Scope::Card => io.forget(Area::Congestion),
-            Scope::Host | Scope::Port => {}
-        }
-        self.refresh(io, group);
-    }
-
-    /// Reads one group again.
-    pub fn refresh(&mut self, io: &mut Io, group: &Group) {
-        self.current.forget(|key| group.has(key));
-        (group.read)(io, &Need::For(&self.wanted), &mut self.current);
-    }
-}
-
-pub(crate) fn is_compared(key: &str) -> bool {
-    settings::find(key).is_none_or(|setting| setting.role != Role::Hint)
 }
 
 /// The write of one group on one device.
@@ -96,6 +50,9 @@ pub(crate) struct Work {
     /// In the order of writing.
     pub tasks: Vec<Task>,
     notes: Vec<Note>,
+    mode: Mode,
+    /// What an undo wants of devices that it cannot find.
+    pub(super) out_of_reach: Vec<Leftover>,
 }
 
 impl Work {
@@ -108,7 +65,7 @@ impl Work {
     ) -> Result<Self> {
         let mut work = Self {
             notes: targets.notes.clone(),
-            ..Self::default()
+            ..Self::new(mode)
         };
         let mut lldpad = Lldpad::new(targets);
         let mut dead = HashSet::new();
@@ -134,41 +91,57 @@ impl Work {
                 && wanted.values.keys().any(is_contested)
                 && lldpad.stays(session)?;
             let tasks = work.tasks.len();
-            if let Err(why) = work.add(current, wanted, mode, has_lldpad) {
+            let mut added = work.add(current, wanted, None, has_lldpad).map(drop);
+            if mode.will_write() && added.is_ok() && work.tasks.len() > tasks {
+                added =
+                    bluefield::advice(&mut session.io(device)).map_or(added, |why| Err(why.into()));
+            }
+            if let Err(why) = added {
                 work.tasks.truncate(tasks);
-                work.refuse(device, why, mode)?;
+                work.refuse(device, why)?;
             }
         }
+        work.order();
+        Ok(work)
+    }
+
+    pub(super) fn new(mode: Mode) -> Self {
+        Self {
+            mode,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn order(&mut self) {
         let ends_pfc = |part: &Part| {
-            part.differences().any(|key| key == keys::PFC.name())
-                && part.wanted[keys::PFC.name()].mask() == 0
+            part.differences()
+                .any(|key| key == keys::PFC.name() && part.wanted[key].mask() == 0)
         };
-        if work.parts.iter().any(ends_pfc) {
-            work.tasks
+        if self.parts.iter().any(ends_pfc) {
+            self.tasks
                 .iter_mut()
                 .filter(|task| task.stage == Stage::Marking)
                 .for_each(|task| task.stage = Stage::Unmark);
         }
-        work.tasks.sort_by_key(|task| task.stage);
-        Ok(work)
+        self.tasks.sort_by_key(|task| task.stage);
     }
 
     /// How settings that were read earlier differ from what is wanted.
     pub fn compare(current: Record, wanted: &Wanted) -> Result<Plan, String> {
         let mut work = Self::default();
-        work.add(current, wanted, Mode::Compare, false)
+        work.add(current, wanted, None, false)
             .map_err(|why| why.to_string())?;
         Ok(work.summary())
     }
 
-    fn add(
+    pub(super) fn add(
         &mut self,
         current: Record,
         wanted: &Wanted,
-        mode: Mode,
+        undoing: Option<Undoing>,
         has_lldpad: bool,
-    ) -> Result<(), Detail> {
-        let will_write = mode.will_write();
+    ) -> Result<&Part, Detail> {
+        let (mode, will_write) = (self.mode, self.mode.will_write());
         let (values, required) = (wanted.values.clone(), wanted.required.clone());
         let mut draft = Draft {
             current: &current,
@@ -176,6 +149,8 @@ impl Work {
             required,
             notes: &mut self.notes,
             will_write,
+            undoing,
+            skipped: Vec::new(),
         };
         if will_write {
             yield_to_rivals(&mut draft, has_lldpad, mode)?;
@@ -189,6 +164,7 @@ impl Work {
         draft.skip_unavailable(|_| true)?;
         let part = Part {
             wanted: draft.wanted,
+            skipped: draft.skipped,
             current,
         };
 
@@ -224,13 +200,12 @@ impl Work {
             })?;
             self.tasks.push(task);
         }
-        self.parts.push(part);
-        Ok(())
+        Ok(self.parts.push_mut(part))
     }
 
     /// Leaves a device out of a reapply, and stops any other change.
-    pub fn refuse(&mut self, device: &Device, why: Detail, mode: Mode) -> Result<()> {
-        if mode != Mode::Reapply {
+    pub fn refuse(&mut self, device: &Device, why: Detail) -> Result<()> {
+        if self.mode != Mode::Reapply {
             return Err(Error::unsupported(Detail::on(device, why)));
         }
         let is_its = |part: &Part| part.current.device == *device;
@@ -238,8 +213,12 @@ impl Work {
             self.parts[index].wanted.clear();
             self.tasks.retain(|task| task.part != index);
         }
-        (self.notes).push(Note::about(NoteKind::Refused, &device.name, None, &*why));
+        self.warn(device, &why);
         Ok(())
+    }
+
+    pub fn warn(&mut self, refused: &Device, why: &str) {
+        (self.notes).push(Note::about(NoteKind::Refused, &refused.name, None, why));
     }
 
     /// Skipping everything that was asked of the NICs is no success.
@@ -267,32 +246,20 @@ impl Work {
         self.parts.iter().map(|part| &part.current.device).collect()
     }
 
+    pub fn device(&self, task: &Task) -> &Device {
+        &self.parts[task.part].current.device
+    }
+
+    pub fn part(&self, device: &Device) -> Option<&Part> {
+        self.parts
+            .iter()
+            .find(|part| part.current.device.id == device.id)
+    }
+
     /// The ports whose links it drops.
     pub fn bounced(&self) -> impl Iterator<Item = &Device> {
         let tasks = self.tasks.iter().filter(|task| task.drops_link);
-        tasks.map(|task| &self.parts[task.part].current.device)
-    }
-
-    /// What the tasks can change, as it is now.
-    pub fn before(&self) -> Vec<Record> {
-        let mut disturbed = vec![HashSet::new(); self.parts.len()];
-        self.tasks
-            .iter()
-            .for_each(|task| disturbed[task.part].extend(task.group.disturbs));
-        let record = |(part, disturbed): (&Part, HashSet<&str>)| {
-            let changed: HashSet<_> = part.differences().collect();
-            let mut values = part.current.settings.clone();
-            values.retain(|key, _| {
-                changed.contains(key)
-                    || settings::find(key).is_some_and(|setting| disturbed.contains(setting.key))
-            });
-            (!changed.is_empty()).then(|| Record::new(&part.current.device, values))
-        };
-        self.parts
-            .iter()
-            .zip(disturbed)
-            .filter_map(record)
-            .collect()
+        tasks.map(|task| self.device(task))
     }
 
     pub fn summary(&self) -> Plan {
@@ -306,6 +273,7 @@ impl Work {
                 old: part.current.settings[key].clone(),
                 new: part.wanted[key].clone(),
                 drops_link: drops_link(key),
+                queue_pairs: None,
             }));
         }
         let compared = self.parts.iter().filter(|part| !part.wanted.is_empty());
@@ -317,25 +285,6 @@ impl Work {
             notes: Note::join(self.notes.clone()),
         }
     }
-}
-
-/// Reads the groups that `wanted` touches, and those that their planning looks at.
-pub(crate) fn read_for(io: &mut Io, wanted: &Values) -> Record {
-    let touched: Vec<&Group> = GROUPS
-        .iter()
-        .copied()
-        .filter(|group| wanted.keys().any(|key| group.has(key)))
-        .collect();
-    io.read(&Need::For(wanted), |group| {
-        touched.iter().any(|other| {
-            std::ptr::eq(*other, group)
-                || other
-                    .inputs
-                    .iter()
-                    .chain(other.disturbs)
-                    .any(|key| group.has(key))
-        })
-    })
 }
 
 /// Asks a second time, so that one failed query is not taken for a dead function.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::Profile;
-use crate::{Record, Scope, Snapshot, Value, Values, keys, plan, settings};
+use crate::{Record, Scope, Snapshot, Value, Values, keys, settings};
 
 impl Profile {
     /// The TOML of a profile that makes another host like this one. What all ports share stands at
@@ -73,7 +73,7 @@ impl Profile {
 }
 
 fn copyable(record: &Record) -> Values {
-    let mut values = plan::savable(record.settings.clone());
+    let mut values = settings::savable(record.settings.clone());
     values.retain(|key, value| {
         settings::find(key).is_some_and(|setting| setting.kind.accept(value).is_some())
     });

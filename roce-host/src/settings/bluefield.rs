@@ -6,7 +6,7 @@ use mlxreg_sys::reg::mgir;
 use crate::Scope;
 use crate::access::Io;
 
-/// Where to make a change that a BlueField refuses. `None` for any other card, in NIC mode, and on
+/// Why a BlueField's port is not ours to change. `None` for any other card, in NIC mode, and on
 /// a machine that could be the Arm side itself.
 pub fn advice(io: &mut Io) -> Option<&'static str> {
     if io.device.scope != Scope::Port

@@ -6,7 +6,7 @@ use mlxreg_sys::reg::{pbmc, pfcc, pmtu, sbcam};
 
 use self::BufferOwner::{Firmware, Shared, Software};
 use super::declare::{declare, words};
-use super::{Draft, Edit, Group, Need, Role, Stage, flow, headroom, mtu, scheduling};
+use super::{Draft, Edit, Group, Need, Role, Stage, Undoing, flow, headroom, mtu, scheduling};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::Buffers;
 use crate::model::{Attempt, Failure, if_present};
@@ -161,6 +161,23 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
         }
         _ => {}
     }
+    // Thresholds are right only for the buffers and the link that they were worked out for.
+    let sources = [
+        BUFFER_SIZES,
+        BUFFER_MAP,
+        BUFFER_THRESHOLDS,
+        flow::PFC,
+        flow::CABLE_LENGTH,
+        mtu::MTU,
+    ];
+    if let Some(Undoing { before, .. }) = draft.undoing
+        && (!before.contains_key(BUFFER_THRESHOLDS)
+            || sources
+                .iter()
+                .any(|&key| before.get(key).is_some_and(|old| old != draft.after(key))))
+    {
+        draft.wanted.remove(BUFFER_THRESHOLDS);
+    }
     let cell = headroom::cell(&draft.current.settings);
     if draft.changes(BUFFER_SIZES) && super::is_writable(BUFFER_SIZES, draft.after(BUFFER_SIZES)) {
         let rounded = draft
@@ -206,7 +223,6 @@ fn prepare(io: &mut Io, edit: &Edit) -> Attempt {
 
 fn write(io: &mut Io, edit: &Edit) -> Attempt {
     if !headroom::is_manual(edit.new) {
-        // Again, because older drivers take the buffers back with every PFC change.
         return hand_back(io);
     }
     let target = headroom::buffers(edit.new);
@@ -273,6 +289,14 @@ fn set(io: &mut Io, buffers: Buffers) -> Attempt {
         Ok(())
     } else {
         io.change_dcb(Area::Port).set_buffers(buffers)
+    }
+}
+
+/// Older drivers take the buffers with every PFC write, once they have ever been set by hand.
+pub(super) fn leave_to_firmware(io: &mut Io, edit: &Edit) -> Attempt {
+    match BufferOwner::from_value(edit.after(BUFFER_OWNER)) {
+        Some(Firmware) => hand_back(io),
+        _ => Ok(()),
     }
 }
 

@@ -47,6 +47,10 @@ declare! {
 pub static GROUP: Group = Group {
     is_everyday: false,
     disturbs: &[CC_COUNTERS, CC_ID],
+    can_disturb: |edit, key| {
+        let slot = keys::CC_COUNTERS.entry_of(key);
+        slot.is_none_or(|slot| edit.changes(keys::CC_SLOT.at(slot).as_ref()))
+    },
     registers: |_| vec![ppcc::slots_request()],
     complete,
     ..Group::new(Scope::Card, SETTINGS, read, write)

@@ -65,6 +65,10 @@ parameters! {
 pub static GROUP: Group = Group {
     is_everyday: false,
     disturbs: &[COUPLED[0].0, COUPLED[0].1, COUPLED[1].0, COUPLED[1].1],
+    can_disturb: |edit, key| {
+        let mut pairs = COUPLED.iter().map(|&(number, flag, _)| [number, flag]);
+        pairs.any(|pair| pair.contains(&key) && pair.iter().any(|key| edit.changes(key)))
+    },
     complete,
     check,
     ..Group::new(Scope::Port, SETTINGS, read, write)

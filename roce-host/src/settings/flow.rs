@@ -4,7 +4,7 @@
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::pfcc;
 
-use super::buffers::{BUFFER_MAP, BUFFER_OWNER, BUFFER_SIZES, BUFFER_THRESHOLDS};
+use super::buffers::{self, BUFFER_MAP, BUFFER_OWNER, BUFFER_SIZES, BUFFER_THRESHOLDS};
 use super::dcbx::DCBX;
 use super::declare::{declare, words};
 use super::mtu::MTU;
@@ -77,6 +77,10 @@ pub static GROUP: Group = Group {
         BUFFER_MAP,
         BUFFER_THRESHOLDS,
     ],
+    can_disturb: |edit, key| match GROUP.has(key) {
+        true => edit.changes(PFC),
+        false => edit.changes(PFC) || edit.changes(CABLE_LENGTH),
+    },
     registers: |need| Vec::from_iter((!need.is_glance()).then(request)),
     complete,
     check: headroom::check,
@@ -177,15 +181,13 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
         // So that the two are saved together, and what is saved is never both.
         [PFC, PFC_RX].iter().for_each(|key| draft.pin(key));
     }
-    if has_pause
-        && pfc.mask() != 0
-        && draft.will_write
-        && (draft.changes(PAUSE) || draft.changes(PFC))
-    {
-        return Err(format!(
-            "global pause cannot be on together with PFC (priority {pfc}); add `{PFC} = []`"
-        )
-        .into());
+    if has_pause && pfc.mask() != 0 && (draft.changes(PAUSE) || draft.changes(PFC)) {
+        let hint = match draft.undoing {
+            Some(_) => String::new(),
+            None => format!("; add `{PFC} = []`"),
+        };
+        let why = format!("global pause cannot be on together with PFC (priority {pfc}){hint}");
+        draft.hold(&[PAUSE, PFC, PFC_RX], &why)?;
     }
     Ok(())
 }
@@ -201,6 +203,7 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
             enabled: edit.after(PFC).mask(),
             cable_length,
         })?;
+        buffers::leave_to_firmware(io, edit)?;
     }
     // DCB can only give both directions the same priorities.
     let rx = edit.after(PFC_RX).mask();

@@ -1,13 +1,11 @@
 //! A group: the settings that are read and written together.
 
-use std::collections::BTreeSet;
-
 use mlxreg_sys::Register;
 
-use super::{Role, Setting, find};
+use super::{Draft, Setting};
 use crate::access::Io;
 use crate::model::Attempt;
-use crate::{Detail, Note, NoteKind, Reading, Record, Scope, Value, Values};
+use crate::{Detail, Record, Scope, Value, Values};
 
 /// The order of writes, which is the same for a change and for its undo.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,8 +32,11 @@ pub(crate) struct Group {
     pub is_everyday: bool,
     /// Keys of other groups that planning this one looks at.
     pub inputs: &'static [&'static str],
-    /// Settings that a write can change in passing. They are journalled with those that it sets.
+    /// Settings that a write can change in passing. An undo of a change that was never read back
+    /// puts them back too, and any other undo keeps them as they are.
     pub disturbs: &'static [&'static str],
+    /// Whether this edit can really disturb one of those keys.
+    pub can_disturb: fn(&Edit, &str) -> bool,
     /// The registers that `read` is sure to need, so that those of all groups are fetched together.
     pub registers: fn(&Need) -> Vec<Register>,
     /// Records each setting as known, unsupported or unreadable.
@@ -65,6 +66,7 @@ impl Group {
             is_everyday: true,
             inputs: &[],
             disturbs: &[],
+            can_disturb: |_, _| true,
             registers: |_| Vec::new(),
             read,
             restorable: |_| {},
@@ -148,118 +150,5 @@ impl<'a> Edit<'a> {
             new: self.old,
             wanted: self.old,
         }
-    }
-}
-
-/// What is wanted of one device, while its plan is worked out.
-pub(crate) struct Draft<'a> {
-    pub current: &'a Record,
-    pub wanted: Values,
-    /// The keys that the user named. Any other is skipped where it cannot be done.
-    pub required: BTreeSet<String>,
-    pub notes: &'a mut Vec<Note>,
-    /// False when the plan only compares, so that privilege does not matter.
-    pub will_write: bool,
-}
-
-impl Draft<'_> {
-    pub fn old(&self, key: &str) -> Option<&Value> {
-        self.current.settings.get(key)
-    }
-
-    /// The value that `key` will have.
-    pub fn after(&self, key: &str) -> &Value {
-        self.wanted
-            .get(key)
-            .or(self.old(key))
-            .unwrap_or(&Value::Unset)
-    }
-
-    pub fn changes(&self, key: &str) -> bool {
-        self.wanted
-            .get(key)
-            .is_some_and(|value| self.old(key) != Some(value))
-    }
-
-    /// Wants `value`, unless something else is wanted or the setting is not known here.
-    pub fn imply(&mut self, key: &str, value: impl Into<Value>) {
-        if self.old(key).is_some() && !self.wanted.contains_key(key) {
-            self.wanted.insert(key.into(), value.into());
-        }
-    }
-
-    /// Wants `key` to keep its value.
-    pub fn pin(&mut self, key: &str) {
-        self.imply(key, self.after(key).clone());
-    }
-
-    /// Stops wanting `from`, and wants `to` as firmly.
-    pub fn translate(&mut self, from: &str, to: String, value: Value) {
-        self.wanted.remove(from);
-        if self.required.contains(from) {
-            self.required.insert(to.clone());
-        }
-        self.wanted.entry(to).or_insert(value);
-    }
-
-    /// Gives up on `key`, or refuses if the user named it.
-    pub fn skip(&mut self, key: &str, kind: NoteKind, why: &str) -> Result<(), Detail> {
-        let setting = find(key);
-        let mut why = why.to_owned();
-        if let Some(needs) = setting
-            .and_then(|setting| setting.mlxconfig)
-            .filter(|_| kind == NoteKind::Skipped)
-        {
-            why += &format!(" (it needs {needs} in mlxconfig)");
-        }
-        if self.required.contains(key) && (self.will_write || kind == NoteKind::Skipped) {
-            return Err(Detail::about(key, why));
-        }
-        self.wanted.remove(key);
-        if setting.is_none_or(|setting| setting.role != Role::Hint) {
-            why.extend(
-                setting
-                    .and_then(|setting| setting.uncovered)
-                    .map(|effect| format!("; {effect}")),
-            );
-            let family = setting.map_or(key, |setting| setting.key);
-            self.notes.push(Note::about(
-                kind,
-                &self.current.device.name,
-                Some(family),
-                why,
-            ));
-        }
-        Ok(())
-    }
-
-    /// Gives up on whatever cannot be read, and so not put back, or may not be written.
-    pub fn skip_unavailable(&mut self, among: impl Fn(&str) -> bool) -> Result<(), Detail> {
-        let current = self.current;
-        let keys: Vec<String> = self
-            .wanted
-            .keys()
-            .filter(|key| among(key))
-            .cloned()
-            .collect();
-        for key in &keys {
-            match (current.get(key), current.barred(key)) {
-                _ if find(key).is_some_and(|setting| setting.role == Role::Hint) => {}
-                _ if super::is_gone(current, key) => drop(self.wanted.remove(key)),
-                (Reading::Unsupported(why), _) => self.skip(key, NoteKind::Skipped, why)?,
-                (Reading::Unreadable(_), _)
-                    if self.will_write
-                        && let Some(fault) = current.fault(key) =>
-                {
-                    return Err(Detail::about(key, fault.clone()));
-                }
-                (Reading::Unreadable(why), _) => self.skip(key, NoteKind::Unknown, why)?,
-                (Reading::Known(_), Some(why)) if self.will_write && self.changes(key) => {
-                    self.skip(key, NoteKind::Unknown, why)?;
-                }
-                (Reading::Known(_), _) => {}
-            }
-        }
-        Ok(())
     }
 }

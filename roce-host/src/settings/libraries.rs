@@ -36,7 +36,7 @@ declare! {
 }
 
 pub static NCCL: Group = Group {
-    disturbs: &[NCCL_TOS, NCCL_GID_INDEX, NCCL_LINES],
+    disturbs: &[NCCL_LINES],
     stage: |_| Stage::Marking,
     ..Group::new(
         Scope::Host,

@@ -8,6 +8,7 @@ mod congestion;
 mod dcbx;
 mod dcqcn;
 mod declare;
+mod draft;
 mod flow;
 mod group;
 mod headroom;
@@ -18,6 +19,7 @@ mod mtu;
 pub(crate) mod ppcc;
 mod read;
 mod scheduling;
+mod traits;
 mod trust;
 
 use std::collections::HashMap;
@@ -30,16 +32,18 @@ pub use congestion::CcAlgorithm;
 pub(crate) use congestion::guard_of;
 pub(crate) use congestion::{mark_undescribed, read_only_parameters};
 pub use dcbx::DcbxOwner;
+pub(crate) use draft::{Draft, Undoing};
 pub use flow::Pause;
-pub(crate) use group::{Draft, Edit, Group, Need, Stage};
+pub(crate) use group::{Edit, Group, Need, Stage};
 pub use headroom::headroom;
 pub(crate) use libraries::UCX_DEFAULT_TOS;
 pub(crate) use mtu::FRAMING;
 pub use mtu::roce_mtu;
 pub use scheduling::Scheduling;
+pub(crate) use traits::*;
 pub use trust::{Trust, stale_driver};
 
-use crate::{Kind, Reading, Record, Scope, Value, Values, text};
+use crate::{Kind, Scope, Value, text};
 
 /// A constant for every setting, which knows the type of its value.
 pub mod keys {
@@ -257,30 +261,6 @@ pub fn find(key: &str) -> Option<&'static Setting> {
 /// Whether profiles set and snapshots hold this key.
 pub fn is_public(key: &str) -> bool {
     find(key).is_some_and(|setting| setting.role == Role::Public)
-}
-
-/// Whether firmware takes this key from the switch, on a port with these values.
-pub(crate) fn is_negotiated(values: &Values, key: &str) -> bool {
-    rivals(key) == Rivals::LldpadAndFirmware
-        && values.get(dcbx::DCBX) == Some(&DcbxOwner::Firmware.into())
-}
-
-/// Whether a key comes from the system's own configuration at boot.
-pub(crate) fn is_kept_by_the_system(key: &str) -> bool {
-    find(key).is_some_and(|setting| setting.is_network_config || setting.scope() == Scope::Host)
-}
-
-/// Whether what a key belongs to, such as a VLAN, has been deleted.
-pub(crate) fn is_gone(record: &Record, key: &str) -> bool {
-    is_transient(key) && matches!(record.get(key), Reading::Unsupported(_))
-}
-
-pub(crate) fn is_transient(key: &str) -> bool {
-    find(key).is_some_and(|setting| setting.is_transient)
-}
-
-pub(crate) fn rivals(key: &str) -> Rivals {
-    find(key).map_or(Rivals::None, |setting| setting.rivals)
 }
 
 pub(crate) fn group_of(key: &str) -> Option<&'static Group> {

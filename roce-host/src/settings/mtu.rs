@@ -9,7 +9,7 @@ use crate::access::{Area, Io};
 use crate::kernel::link::Link;
 use crate::machine::Machine;
 use crate::model::{Attempt, Failure};
-use crate::{Detail, Kind, NoteKind, Record, Scope, Value};
+use crate::{Detail, Kind, Note, NoteKind, Record, Scope, Value};
 
 /// What PMTU counts beyond the netdev's MTU.
 pub const FRAMING: u32 = 22;
@@ -56,6 +56,18 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
             .then(|| (key.clone(), format!("{netdev}: {LOSES_IPV6}")))
     };
     let skipped: Vec<_> = draft.wanted.iter().filter_map(risky).collect();
+    let (device, new) = (&draft.current.device, draft.after(MTU));
+    let lowered = draft.current.settings.iter().filter_map(|(key, mtu)| {
+        let netdev = keys::MTU_ABOVE
+            .entry_of(key)
+            .filter(|&netdev| Some(netdev) != device.bond.as_deref())?;
+        (draft.changes(MTU) && mtu > new && !draft.wanted.contains_key(key)).then(|| {
+            let warning = format!("the kernel may lower the MTU of {netdev} with the port's");
+            Note::about(NoteKind::Advice, &device.name, None, warning)
+        })
+    });
+    let notes: Vec<_> = lowered.collect();
+    draft.notes.extend(notes);
     (skipped.iter()).try_for_each(|(key, why)| draft.skip(key, NoteKind::Skipped, why))
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{GROUPS, Group, Need};
 use crate::access::Io;
 use crate::machine::Machine;
-use crate::{Kind, Record, Value, Values};
+use crate::{Detail, Kind, Record, Value, Values};
 
 impl Io<'_> {
     /// Reads those of the device's groups that are picked.
@@ -42,6 +42,13 @@ impl Record {
                 *value = spelt;
             }
         }
+    }
+
+    /// A group is written only if all of it could be read, where that should have worked.
+    pub(crate) fn check_faults(&self, group: &Group) -> Result<(), Detail> {
+        let mut keys = group.settings.iter().map(|setting| setting.key);
+        let fault = keys.find_map(|key| Some(Detail::about(key, self.fault(key)?.clone())));
+        fault.map_or(Ok(()), Err)
     }
 
     pub(crate) fn bar_unless_writable(&mut self, machine: &dyn Machine, key: &str, path: &str) {

@@ -8,11 +8,11 @@ use mlxreg_sys::Register;
 use mlxreg_sys::reg::{qpdpm, qpts};
 
 use super::declare::{declare, words};
-use super::{Draft, Edit, Entries, Group, Need, Rivals, Role, Stage};
+use super::{Draft, Edit, Entries, Group, Need, Rivals, Role, Stage, Undoing};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::DscpTable;
 use crate::model::{Attempt, Failure};
-use crate::{Detail, Kind, NoteKind, Record, Scope, Value, Values, text};
+use crate::{Detail, Kind, Record, Scope, Value, Values, text};
 
 words! {
     /// Which field of a packet decides its priority.
@@ -46,6 +46,7 @@ declare! {
 
 pub static GROUP: Group = Group {
     disturbs: &[TRUST, DSCP_MAP, DRIVER_DSCP_TABLE],
+    can_disturb,
     registers: |need| match need {
         Need::Glance => Vec::new(),
         _ => vec![trust_request(), map_request()],
@@ -144,16 +145,17 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
     };
     let old_map = map_of(&draft.current.settings);
     let card_is_readable = !draft.current.unreadable.contains_key(DSCP_MAP);
+    if draft
+        .undoing
+        .is_some_and(|undo| !is_as_left(draft, undo, &listed))
+    {
+        draft.wanted.remove(DRIVER_DSCP_TABLE);
+    }
+    if !card_is_readable {
+        spare_the_map(draft, &listed)?;
+    }
     let to_pcp = *draft.after(TRUST) == Trust::Pcp.into();
-    if to_pcp && !listed.is_empty() && !card_is_readable {
-        for dscp in map_of(&draft.wanted).into_keys() {
-            draft.skip(
-                &map_key(dscp),
-                NoteKind::Unknown,
-                "under PCP trust it can be set only through registers",
-            )?;
-        }
-    } else if to_pcp && !listed.is_empty() {
+    if to_pcp && !listed.is_empty() && card_is_readable {
         (0..64).for_each(|dscp| draft.pin(&map_key(dscp)));
     }
     if !draft.wanted.keys().any(|key| GROUP.has(key)) {
@@ -175,6 +177,53 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
     };
     draft.imply(DRIVER_DSCP_TABLE, format_table(&table));
     Ok(())
+}
+
+/// Whether the table from before a change can come back whole: nobody else has touched it since.
+fn is_as_left(draft: &Draft, undo: Undoing, listed: &DscpTable) -> bool {
+    let table = |values: &Values| values.get(DRIVER_DSCP_TABLE).and_then(parse_table);
+    let ours = [undo.before, undo.altered].map(table);
+    let is_ours = |dscp| (ours.iter().flatten()).any(|table| table.get(&dscp) == listed.get(&dscp));
+    undo.before.get(TRUST) == Some(draft.after(TRUST)) && (0..64).all(is_ours)
+}
+
+/// Deleting an entry puts its DSCP on priority 0 in the card, and only registers can mend that. So
+/// without them, no entry is deleted unless 0 is what it has or is to have.
+fn spare_the_map(draft: &mut Draft, listed: &DscpTable) -> Result<(), Detail> {
+    let wanted = map_of(&draft.wanted);
+    let mut precious = listed
+        .keys()
+        .filter(|dscp| wanted.get(dscp).or(listed.get(dscp)) != Some(&0));
+    let table = draft.wanted.get(DRIVER_DSCP_TABLE).and_then(parse_table);
+    if table.is_some_and(|table| precious.clone().any(|dscp| !table.contains_key(dscp))) {
+        draft.wanted.remove(DRIVER_DSCP_TABLE);
+    }
+    if listed.is_empty() || *draft.after(TRUST) != Trust::Pcp.into() {
+        return Ok(());
+    }
+    if precious.next().is_some() {
+        let why = format!(
+            "going back to PCP trust would erase the card's DSCP map, which only registers can write; \
+             a reboot resets both, or set the listed {DSCP_MAP} entries to 0 with it"
+        );
+        return draft.hold(&[TRUST], &why);
+    }
+    // Deleting the entries sets them, and then they cannot be read.
+    draft
+        .wanted
+        .retain(|key, _| keys::DSCP_MAP.entry_of(key).is_none());
+    Ok(())
+}
+
+/// The driver falls back to PCP trust when it cannot write the map, and zeroes a deleted entry.
+fn can_disturb(edit: &Edit, key: &str) -> bool {
+    let lists = |table, dscp| parse_table(table).is_some_and(|table| table.contains_key(&dscp));
+    let entry = keys::DSCP_MAP
+        .entry_of(key)
+        .and_then(|dscp| dscp.parse().ok());
+    entry.is_none_or(|dscp| {
+        lists(edit.old(DRIVER_DSCP_TABLE), dscp) && !lists(edit.after(DRIVER_DSCP_TABLE), dscp)
+    })
 }
 
 fn check(edit: &Edit) -> Result<(), Detail> {

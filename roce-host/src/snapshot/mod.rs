@@ -106,6 +106,11 @@ impl Snapshot {
     }
 }
 
+/// The time, to the second.
+pub(crate) fn now() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+}
+
 /// The JSON object in a paste, and the number of lines above it.
 pub(crate) fn json_document(text: &str) -> Option<(usize, &str)> {
     let mut rest = text.trim_start_matches('\u{feff}');

@@ -18,6 +18,10 @@ pub struct Caller {
 }
 
 impl Caller {
+    pub(crate) fn own() -> Option<Self> {
+        Self::of_process(std::process::id())
+    }
+
     /// The connection of a process. `sudo` clears the environment, so its ancestors are asked too.
     pub fn of_process(mut pid: u32) -> Option<Self> {
         while pid > 1 {

@@ -1,6 +1,6 @@
 //! Bonds, VFs, dual-port cards, the management path, and hosts that restrict us.
 
-use std::cell::RefCell;
+use std::sync::Mutex;
 
 use roce_host::{Caller, Options, Progress, Selection, Value};
 use roce_sim::Fault;
@@ -99,10 +99,10 @@ fn a_bond_s_members_are_bounced_one_at_a_time_and_other_ports_together() {
     ] {
         let bench = Bench::new(layout);
         bench.sim.inject(Fault::LinkStaysDown).unwrap();
-        let seen = RefCell::new(Vec::new());
+        let seen = Mutex::new(Vec::new());
         let release = |event: Progress| {
             if let Progress::Waiting(links, _) = event {
-                seen.borrow_mut().push(links.join(" "));
+                seen.lock().unwrap().push(links.join(" "));
                 bench
                     .sim
                     .clear_faults()
@@ -121,7 +121,7 @@ fn a_bond_s_members_are_bounced_one_at_a_time_and_other_ports_together() {
                 },
             )
             .unwrap();
-        assert_eq!(seen.into_inner(), waits);
+        assert_eq!(seen.into_inner().unwrap(), waits);
     }
 }
 
@@ -367,9 +367,8 @@ fn a_bluefield_that_owns_its_ports_is_not_changed() {
         "this function may not configure its port",
     );
     let bench = Bench::new("bluefield-dpu");
-    let before = bench.everything();
-    assert_has(bench.try_apply("lossless", &[]).unwrap_err(), "Arm side");
-    assert_eq!(bench.everything(), before);
+    assert_has(bench.refusal("lossless", &[]), "Arm side");
+    assert!(bench.apply("tos=106").changed);
 }
 
 #[test]

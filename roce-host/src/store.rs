@@ -1,17 +1,18 @@
 //! The state directory: baselines, saved settings and the lock.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Options;
 use crate::machine::Machine;
-use crate::snapshot::{parse_versioned, to_json};
-use crate::{Error, Host, Record, Result, Snapshot, text};
+use crate::snapshot::{self, parse_versioned, to_json};
+use crate::{Detail, Device, Error, FORMAT, Record, Result, Snapshot, settings, text};
 
 /// The baseline that holds each device as it was before roce-host first changed it.
 pub const ORIGINAL: &str = "original";
@@ -21,12 +22,22 @@ const SAVED: &str = "saved.json";
 /// Files in the state directory. Each write is atomic, synced and read back.
 pub(crate) struct Store<'a> {
     pub machine: &'a dyn Machine,
-    pub directory: &'a Path,
+    pub directory: PathBuf,
+    pub is_simulated: bool,
 }
 
-pub(super) type Lock = Box<dyn Any + Send>;
+pub(crate) type Lock = Box<dyn Any + Send>;
 
 impl Store<'_> {
+    /// Its twin under `/run`, which no disk can hold up and which a reboot empties.
+    pub fn in_memory(&self) -> Self {
+        let inside = self.directory.strip_prefix("/").unwrap_or(&self.directory);
+        Self {
+            directory: Path::new("/run/roce-host").join(inside),
+            ..*self
+        }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.join(name)
     }
@@ -51,9 +62,10 @@ impl Store<'_> {
     pub fn save(&self, name: &str, content: Option<&impl Serialize>) -> Result<()> {
         let path = self.path(name);
         let json = content.map(|content| to_json(content).into_bytes());
-        self.machine
-            .replace(&path, json.as_deref())
-            .map_err(|error| failure("writing", &path, &error))?;
+        match self.machine.replace(&path, json.as_deref()) {
+            Err(error) if error.kind() == ErrorKind::NotFound && json.is_none() => return Ok(()),
+            replaced => replaced.map_err(|error| failure("writing", &path, error))?,
+        }
         if self.bytes(&path)? != json {
             return Err(Error::io(format!(
                 "{} does not hold what was written to it",
@@ -68,7 +80,7 @@ impl Store<'_> {
         let path = self.path(folder);
         let mut names = match self.machine.list(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            names => names.map_err(|error| failure("listing", &path, &error))?,
+            names => names.map_err(|error| failure("listing", &path, error))?,
         };
         names.sort();
         Ok(names
@@ -83,25 +95,35 @@ impl Store<'_> {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             bytes => bytes
                 .map(Some)
-                .map_err(|error| failure("reading", path, &error)),
+                .map_err(|error| failure("reading", path, error)),
         }
     }
 
-    pub(super) fn try_lock(&self) -> Result<Option<Lock>> {
+    pub fn try_lock(&self) -> Result<Option<Lock>> {
         let path = self.path("lock");
         self.machine
             .try_lock(&path)
-            .map_err(|error| failure("locking", &path, &error))
+            .map_err(|error| failure("locking", &path, error))
     }
 
-    /// The kernel drops the lock when its holder dies.
-    pub(super) fn lock(&self, options: &Options) -> Result<Lock> {
+    /// Waits for the lock, and for `is_free`. The kernel drops it when its holder dies.
+    pub fn lock(
+        &self,
+        timeout: Duration,
+        cancel: &AtomicBool,
+        is_free: impl Fn() -> bool,
+    ) -> Result<Lock> {
         let start = Instant::now();
         loop {
-            match self.try_lock()? {
+            match self.try_lock()?.filter(|_| is_free()) {
                 Some(lock) => return Ok(lock),
-                None if start.elapsed() >= options.lock_timeout || options.is_cancelled() => {
-                    return Err(Error::busy("busy: another change is running"));
+                None if start.elapsed() >= timeout || cancel.load(Ordering::Relaxed) => {
+                    let path = self.path("lock");
+                    let why = format!(
+                        "busy: another change is running, and holds {}",
+                        path.display()
+                    );
+                    return Err(Error::busy(why));
                 }
                 None => std::thread::sleep(Duration::from_millis(20)),
             }
@@ -109,13 +131,20 @@ impl Store<'_> {
     }
 }
 
-fn failure(doing: &str, path: &Path, error: &std::io::Error) -> Error {
-    let message = format!("{doing} {}: {error}", path.display());
-    if error.kind() == ErrorKind::PermissionDenied {
-        Error::denied(format!("{message}; this needs root"))
+fn failure(doing: &str, path: &Path, error: std::io::Error) -> Error {
+    let is_denied = error.kind() == ErrorKind::PermissionDenied;
+    let detail = Detail::caused(format_args!("{doing} {}", path.display()), error);
+    if is_denied {
+        Error::denied(detail.reworded(|message| format!("{message}; this needs root")))
     } else {
-        Error::io(message)
+        Error::io(detail)
     }
+}
+
+/// Where each device's record is, by its id.
+pub(crate) fn places(records: &[Record]) -> HashMap<String, usize> {
+    let ids = records.iter().map(|record| record.device.id.clone());
+    ids.zip(0..).collect()
 }
 
 fn baseline_file(name: &str) -> Result<String> {
@@ -130,15 +159,13 @@ fn baseline_file(name: &str) -> Result<String> {
     Ok(format!("baselines/{name}.json"))
 }
 
-impl Host {
-    /// The names of the stored baselines.
+impl Store<'_> {
     pub fn baselines(&self) -> Result<Vec<String>> {
-        self.store().list("baselines")
+        self.list("baselines")
     }
 
-    /// A stored baseline, such as [`ORIGINAL`].
     pub fn baseline(&self, name: &str) -> Result<Snapshot> {
-        match self.store().load(&baseline_file(name)?)? {
+        match self.load(&baseline_file(name)?)? {
             Some(snapshot) => Ok(Snapshot {
                 origin: name.into(),
                 ..snapshot
@@ -155,7 +182,6 @@ impl Host {
         }
     }
 
-    /// Stores a snapshot under a name. One of that name is replaced only if `replace` is set.
     pub fn save_baseline(&self, name: &str, snapshot: &Snapshot, replace: bool) -> Result<()> {
         let file = baseline_file(name)?;
         if name == ORIGINAL {
@@ -163,45 +189,81 @@ impl Host {
                 "the baseline `original` is taken by the first change; choose another name",
             ));
         }
-        if crate::Profile::preset_text(name).is_ok() {
-            return Err(Error::invalid(format!(
-                "`{name}` is a preset; choose another name"
-            )));
-        }
-        let store = self.store();
-        let _lock = store.lock(&Options::default())?;
-        if store.load::<Snapshot>(&file)?.is_some() && !replace {
+        let _lock = self.lock(Duration::from_secs(10), &AtomicBool::default(), || true)?;
+        if self.load::<Snapshot>(&file)?.is_some() && !replace {
             return Err(Error::invalid(format!(
                 "there is already a baseline `{name}`; use --force to replace it"
             )));
         }
-        store.save(&file, Some(snapshot))
+        self.save(&file, Some(snapshot))
     }
 
-    pub(super) fn original(&self) -> Result<Option<Snapshot>> {
-        self.store().load(&baseline_file(ORIGINAL)?)
+    /// Adds to the baseline `original` each device that it lacks, and each value about to change
+    /// that could not be read when the device was added. A VLAN made since has no original state.
+    pub fn keep_original(
+        &self,
+        devices: Vec<&Device>,
+        before: &[&Record],
+        mut read: impl FnMut(&Device) -> Record,
+    ) -> Result<()> {
+        if before.is_empty() {
+            return Ok(());
+        }
+        let file = baseline_file(ORIGINAL)?;
+        let kept: Option<Snapshot> = self.load(&file)?;
+        let mut original = kept.clone().map_or_else(|| self.describe(Vec::new()), Ok)?;
+        let mut places = places(&original.devices);
+        for device in devices {
+            places.entry(device.id.clone()).or_insert_with(|| {
+                original.devices.push(read(device));
+                original.devices.len() - 1
+            });
+        }
+        for record in before {
+            let kept = &mut original.devices[places[&record.device.id]].settings;
+            let mut values = record.settings.clone();
+            values.retain(|key, _| {
+                settings::is_compared(key)
+                    && !settings::is_transient(key)
+                    && !kept.contains_key(key)
+            });
+            kept.extend(values);
+        }
+        if kept.as_ref() == Some(&original) {
+            Ok(())
+        } else {
+            self.save(&file, Some(&original))
+        }
     }
 
-    pub(super) fn save_original(&self, snapshot: &Snapshot) -> Result<()> {
-        self.store().save(&baseline_file(ORIGINAL)?, Some(snapshot))
+    /// A snapshot of this host, now, with these records.
+    pub fn describe(&self, devices: Vec<Record>) -> Result<Snapshot> {
+        Ok(Snapshot {
+            format: FORMAT,
+            hostname: self.machine.text("/proc/sys/kernel/hostname")?,
+            taken: snapshot::now(),
+            simulated: self.is_simulated,
+            devices,
+            skipped: Vec::new(),
+            management: Vec::new(),
+            origin: "a snapshot".into(),
+        })
     }
 
-    /// The settings that come back after a reboot or a driver reload.
     pub fn saved(&self) -> Result<Vec<Record>> {
         Ok(self
-            .store()
             .load::<Snapshot>(SAVED)?
             .map(|saved| saved.devices)
             .unwrap_or_default())
     }
 
-    pub(super) fn set_saved(&self, records: &[Record]) -> Result<()> {
+    pub fn set_saved(&self, records: &[Record]) -> Result<()> {
         if self.saved()? == records {
             return Ok(());
         }
         let saved = (!records.is_empty())
             .then(|| self.describe(records.to_vec()))
             .transpose()?;
-        self.store().save(SAVED, saved.as_ref())
+        self.save(SAVED, saved.as_ref())
     }
 }

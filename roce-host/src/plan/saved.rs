@@ -2,19 +2,30 @@
 
 use std::collections::HashMap;
 
-use super::journal::SavedChange;
-use crate::plan::{self, Targets, Work};
-use crate::{Host, Record, Result, Value, Values, settings};
+use serde::{Deserialize, Serialize};
 
-impl Host {
+use super::{Targets, Work, any_vf_id};
+use crate::{Record, Value, Values, settings, store};
+
+/// The saved settings before and after a change that alters them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SavedChange {
+    pub before: Vec<Record>,
+    pub after: Vec<Record>,
+}
+
+impl SavedChange {
+    pub fn between(before: Vec<Record>, after: Vec<Record>) -> Option<Self> {
+        (after != before).then_some(Self { before, after })
+    }
+
     /// What is wanted joins what was saved, whether or not it had to be written.
-    pub(super) fn saved_change(
-        &self,
+    pub fn of(
+        before: Vec<Record>,
         targets: &Targets,
         work: &Work,
         is_restore: bool,
-    ) -> Result<Option<SavedChange>> {
-        let before = self.saved()?;
+    ) -> Option<Self> {
         let mut after = before.clone();
         // Marking for all of a port's VFs also outdates what its absent ones had.
         let for_all: HashMap<_, _> = targets
@@ -27,13 +38,13 @@ impl Host {
                 .device
                 .ports
                 .first()
-                .and_then(|port| for_all.get(&plan::any_vf_id(port)));
+                .and_then(|port| for_all.get(&any_vf_id(port)));
             record
                 .settings
                 .extend(marking.into_iter().flat_map(|&marking| marking.clone()));
         }
 
-        let mut places = super::places(&after);
+        let mut places = store::places(&after);
         let present = work.parts.iter().map(|part| (&part.current, &part.wanted));
         for (current, wanted) in present.chain(
             targets
@@ -65,7 +76,7 @@ impl Host {
         after.retain(|record| {
             !record.settings.is_empty() && !targets.dropped.contains(&record.device.id)
         });
-        Ok((after != before).then_some(SavedChange { before, after }))
+        Self::between(before, after)
     }
 }
 
@@ -80,7 +91,7 @@ fn merge(saved: &Values, wanted: &Values, current: &Values) -> Values {
         })
     });
     merged.extend(wanted.clone());
-    let mut merged = plan::savable(merged);
+    let mut merged = settings::savable(merged);
     let guards: Vec<String> = merged
         .keys()
         .filter_map(|key| settings::guard_of(key))

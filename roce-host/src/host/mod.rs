@@ -1,23 +1,24 @@
 //! A host: the library's entry point, and everything that only reads.
 
+mod changes;
+mod state;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use mlxreg_sys::RouteKind;
 
 use crate::access::Session;
-use crate::change::Store;
+use crate::change::{Engine, Journal};
 #[cfg(feature = "sim")]
 use crate::machine::Simulated;
 use crate::machine::{Linux, Machine};
-use crate::plan::{Mode, Targets, Work};
 use crate::settings::Need;
+use crate::store::Store;
 use crate::topology::management_ports;
 use crate::{
-    Caller, Device, Error, FORMAT, Goal, Note, NoteKind, Plan, Record, Result, Scope, Selection,
-    Snapshot, Timer, Topology,
+    Caller, Device, Error, Goal, Plan, Result, Scope, Selection, Snapshot, Timer, Topology,
 };
 
 const STATE_DIRECTORY: &str = "/var/lib/roce-host";
@@ -32,7 +33,7 @@ pub struct Host {
     route: Option<RouteKind>,
     /// `None` until it is set: then this process's own is looked up.
     caller: Option<Option<Caller>>,
-    pub(crate) timer: Timer,
+    timer: Timer,
 }
 
 impl Host {
@@ -140,23 +141,15 @@ impl Host {
     }
 
     pub(crate) fn caller(&self) -> Option<Caller> {
-        self.caller
-            .unwrap_or_else(|| Caller::of_process(std::process::id()))
+        self.caller.unwrap_or_else(Caller::own)
     }
 
     /// Finds how the host differs from a goal. It needs no privilege beyond reading.
     pub fn diff<'g>(&self, goal: impl Into<Goal<'g>>, selection: &Selection) -> Result<Plan> {
-        Ok(self
-            .work(&mut self.session(), goal.into(), selection, false)?
-            .1
-            .summary())
-    }
-
-    /// Finds what [`Host::apply`] would write, or why it would refuse.
-    pub fn plan<'g>(&self, goal: impl Into<Goal<'g>>, selection: &Selection) -> Result<Plan> {
-        Ok(self
-            .work(&mut self.session(), goal.into(), selection, true)?
-            .1
+        let goal = goal.into();
+        let targets = goal.targets(&self.store(), &self.topology()?, selection, self.caller)?;
+        Ok(goal
+            .work(&mut self.session(), &targets, selection, false)?
             .summary())
     }
 
@@ -189,78 +182,12 @@ impl Host {
         );
         Ok(Snapshot {
             skipped: chosen.skipped,
-            ..self.describe(records)?
-        })
-    }
-
-    pub(crate) fn work(
-        &self,
-        session: &mut Session,
-        goal: Goal,
-        selection: &Selection,
-        will_write: bool,
-    ) -> Result<(Targets, Work)> {
-        let topology = self.topology()?;
-        let everything = selection.devices.is_empty();
-        let (mut targets, mode) = match goal {
-            Goal::Profile(profile) => {
-                profile.validate()?;
-                let management = if everything {
-                    management_ports(self.machine(), &topology, self.caller())?
-                } else {
-                    Default::default()
-                };
-                (
-                    Targets::from_profile(profile, &topology, selection, &management)?,
-                    Mode::Apply,
-                )
-            }
-            Goal::Snapshot(snapshot) => (
-                Targets::from_snapshot(snapshot, &topology, selection)?,
-                Mode::Restore,
-            ),
-            Goal::Saved => (
-                Targets::from_records(&self.saved()?, &topology, selection)?,
-                Mode::Reapply,
-            ),
-        };
-        targets.notes.extend(
-            targets.missing.iter().map(|(record, why)| {
-                Note::about(NoteKind::Unknown, &record.device.name, None, why)
-            }),
-        );
-        let skips_dead = everything && !matches!(goal, Goal::Snapshot(_));
-        let mut work = Work::plan(
-            session,
-            &targets,
-            if will_write { mode } else { Mode::Compare },
-            skips_dead,
-        )?;
-        if matches!(goal, Goal::Profile(_)) && will_write {
-            work.refuse_if_void(&targets)?;
-        }
-        if will_write {
-            self.spare_bonds(&mut work, mode)?;
-        }
-        Ok((targets, work))
-    }
-
-    /// A snapshot of this host, now, with these records.
-    pub(crate) fn describe(&self, devices: Vec<Record>) -> Result<Snapshot> {
-        Ok(Snapshot {
-            format: FORMAT,
-            hostname: self.machine().text("/proc/sys/kernel/hostname")?,
-            taken: now(),
-            simulated: self.is_simulated(),
-            devices,
-            skipped: Vec::new(),
-            management: Vec::new(),
-            origin: "a snapshot".into(),
+            ..self.store().describe(records)?
         })
     }
 
     /// The command-line options that name this host.
-    pub(crate) fn arguments(&self) -> Vec<OsString> {
+    fn arguments(&self) -> Vec<OsString> {
         let mut args = vec!["--state-dir".into(), self.state_directory.clone().into()];
         #[cfg(feature = "sim")]
         args.extend(
@@ -290,15 +217,22 @@ impl Host {
         Session::new(self.machine(), self.route)
     }
 
-    pub(crate) fn store(&self) -> Store<'_> {
-        Store {
+    fn engine(&self) -> Engine<'_> {
+        Engine {
             machine: self.machine(),
-            directory: &self.state_directory,
+            route: self.route,
+            journal: Journal::new(self.store()),
+            caller: self.caller,
+            timer: &self.timer,
+            arguments: self.arguments(),
         }
     }
-}
 
-/// The time, to the second.
-pub(crate) fn now() -> Timestamp {
-    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+    fn store(&self) -> Store<'_> {
+        Store {
+            machine: self.machine(),
+            directory: self.state_directory.clone(),
+            is_simulated: self.is_simulated(),
+        }
+    }
 }

@@ -1,0 +1,92 @@
+//! One device's share of a plan.
+
+use crate::access::{Area, Io};
+use crate::settings::{self, Edit, GROUPS, Group, Need, is_compared};
+use crate::{Detail, Leftover, Record, Scope, Values};
+
+pub(crate) struct Part {
+    pub current: Record,
+    pub wanted: Values,
+    /// What an undo wanted too, and had to give up on.
+    pub skipped: Vec<Leftover>,
+}
+
+impl Part {
+    pub fn with_edit<T>(&self, action: impl FnOnce(&Edit) -> T) -> T {
+        let mut new = self.current.settings.clone();
+        new.extend(self.wanted.clone());
+        action(&Edit {
+            old: &self.current.settings,
+            new: &new,
+            wanted: &self.wanted,
+        })
+    }
+
+    /// The wanted keys that do not have their values.
+    pub fn differences(&self) -> impl Iterator<Item = &String> {
+        let differs = |key: &&String| {
+            self.current.settings.get(*key) != self.wanted.get(*key) && is_compared(key)
+        };
+        self.wanted.keys().filter(differs)
+    }
+
+    pub fn to_write(&self) -> Values {
+        let keys = self.differences();
+        keys.map(|key| (key.clone(), self.wanted[key].clone()))
+            .collect()
+    }
+
+    /// Fails unless these of the wanted keys were last read with their values.
+    pub fn reads_back(&self, among: impl Fn(&str) -> bool) -> Result<(), Detail> {
+        // Once firmware negotiates, the switch's values may replace ours.
+        let is_ours = |key: &str| !settings::is_negotiated(&self.current.settings, key);
+        let Some(key) = self.differences().find(|key| among(key) && is_ours(key)) else {
+            return Ok(());
+        };
+        let (wanted, found) = (&self.wanted[key], self.current.get(key));
+        let cause = self.current.fault(key).cloned().unwrap_or_default();
+        Err(cause
+            .reworded(|_| format!("{key} was set to {wanted} but reads back as {found}"))
+            .with_key(key))
+    }
+
+    pub fn read_again(&mut self, io: &mut Io) {
+        self.current = read_for(io, &self.wanted);
+    }
+
+    /// Reads one group again, if the change's earlier writes can have reached it.
+    pub fn catch_up(&mut self, io: &mut Io, group: &Group) {
+        match group.scope {
+            Scope::Rdma => return,
+            // They may have come through the card's other port, unseen by this one's session.
+            Scope::Card => io.forget(Area::Congestion),
+            Scope::Host | Scope::Port => {}
+        }
+        self.refresh(io, group);
+    }
+
+    /// Reads one group again.
+    pub fn refresh(&mut self, io: &mut Io, group: &Group) {
+        self.current.forget(|key| group.has(key));
+        (group.read)(io, &Need::For(&self.wanted), &mut self.current);
+    }
+}
+
+/// Reads the groups that `wanted` touches, and those that their planning looks at.
+pub(crate) fn read_for(io: &mut Io, wanted: &Values) -> Record {
+    let touched: Vec<&Group> = GROUPS
+        .iter()
+        .copied()
+        .filter(|group| wanted.keys().any(|key| group.has(key)))
+        .collect();
+    io.read(&Need::For(wanted), |group| {
+        touched.iter().any(|other| {
+            std::ptr::eq(*other, group)
+                || other
+                    .inputs
+                    .iter()
+                    .chain(other.disturbs)
+                    .any(|key| group.has(key))
+        })
+    })
+}

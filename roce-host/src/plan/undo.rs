@@ -1,0 +1,280 @@
+//! What an undo wants: the values that its change altered, and nothing else.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Mode, Part, Targets, Work, read_for};
+use crate::access::Session;
+use crate::model::Failure;
+use crate::profile::Wanted;
+use crate::settings::{self, Undoing, is_compared};
+use crate::{Leftover, Record, Selection, Step, Topology, Values};
+
+/// What a change has altered on one device, and so may put back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    /// The values to go back to, and those that stood beside them.
+    #[serde(flatten)]
+    pub before: Record,
+    /// The keys, each with the value that the change meant to leave.
+    #[serde(default)]
+    altered: Values,
+}
+
+impl Claim {
+    /// Until the change has been read back, it also claims what its writes can disturb in passing.
+    fn new(before: Record, written: Values) -> Self {
+        let mut altered = settings::disturbed(&before.settings, &written);
+        altered.extend(written);
+        Self { before, altered }
+    }
+
+    pub fn of(part: &Part) -> Option<Self> {
+        let written = part.to_write();
+        let before = Record::new(&part.current.device, part.current.settings.clone());
+        (!written.is_empty()).then(|| Self::new(before, written))
+    }
+
+    /// The first release journalled no claims, but its steps tell them.
+    pub fn upgrade(&mut self, steps: &[Step]) {
+        if self.altered.is_empty() {
+            let own = steps
+                .iter()
+                .filter(|step| step.device == self.before.device.name);
+            let written = own.map(|step| (step.key.clone(), step.new.clone()));
+            *self = Self::new(self.before.clone(), written.collect());
+        }
+    }
+
+    /// Gives up what a read after the last write shows to be as it was.
+    pub fn narrow(&mut self, now: &Record) {
+        let before = &self.before;
+        if now.device.id == before.device.id {
+            (self.altered).retain(|key, _| {
+                !is_compared(key) || now.settings.get(key) != before.settings.get(key)
+            });
+        }
+    }
+
+    /// Keeps some keys, and the bookkeeping that goes with them. `false` if none is left.
+    fn retain(&mut self, keeps: impl Fn(&str) -> bool) -> bool {
+        let is_any_kept = self
+            .altered
+            .keys()
+            .any(|key| is_compared(key) && keeps(key));
+        self.altered
+            .retain(|key, _| is_any_kept && (keeps(key) || settings::is_bookkeeping(key)));
+        is_any_kept
+    }
+
+    pub fn keep_only(&mut self, left: &[Leftover]) -> bool {
+        let name = self.before.device.name.clone();
+        self.retain(|key| {
+            left.iter()
+                .any(|left| left.device == name && left.key == key)
+        })
+    }
+
+    pub fn outlast_reboot(&mut self) -> bool {
+        self.altered.retain(|key, _| settings::outlasts_reboot(key));
+        self.retain(|_| true)
+    }
+
+    /// Gives up the keys that a later request has set, also in the list of what is left.
+    pub fn release(&mut self, wanted: &Values, left: &mut Vec<Leftover>) -> bool {
+        let is_taken = |key: &str| {
+            wanted.contains_key(key)
+                || (settings::is_bookkeeping(key) && is_compared(key) && shares_group(key, wanted))
+        };
+        left.retain(|left| left.device != self.before.device.name || !is_taken(&left.key));
+        self.altered
+            .retain(|key, _| !is_compared(key) || !is_taken(key));
+        self.retain(|_| true)
+    }
+
+    fn out_of_reach(&self, why: &dyn std::fmt::Display) -> Vec<Leftover> {
+        let mut values = settings::restorable(self.before.settings.clone());
+        values.retain(|key, _| is_compared(key) && self.altered.contains_key(key));
+        let left = |(key, wanted)| Leftover {
+            device: self.before.device.name.clone(),
+            key,
+            wanted,
+            found: format!("unknown ({why})"),
+        };
+        values.into_iter().map(left).collect()
+    }
+
+    /// What its undo wants of a device that reads as `now`. What that undo could disturb in
+    /// passing has to keep its present value, which may be another tool's.
+    fn wanted(&self, mut wanted: Values, now: &Values) -> Values {
+        let mut written = wanted.clone();
+        written.retain(|key, value| is_compared(key) && now.get(key) != Some(value));
+        for (key, value) in settings::disturbed(now, &written) {
+            if is_compared(&key) && !settings::is_transient(&key) {
+                wanted.entry(key).or_insert(value);
+            }
+        }
+        let after = [&self.before.settings, now, &wanted].into_iter().flatten();
+        let after = settings::restorable(
+            after
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+        );
+        let is_negotiated = |key: &str| {
+            [now, &after]
+                .iter()
+                .all(|values| settings::is_negotiated(values, key))
+        };
+        wanted.retain(|key, _| after.contains_key(key) && !is_negotiated(key));
+        wanted
+    }
+
+    /// Becomes the claim of the undo itself, which a crash or a second pass then completes.
+    fn aim_at(&mut self, part: &Part) {
+        let held = part
+            .skipped
+            .iter()
+            .map(|left| (left.key.clone(), left.wanted.clone()));
+        let wanted: Values = part.wanted.clone().into_iter().chain(held).collect();
+        let so_far = |(key, value): (&String, &crate::Value)| {
+            (key.clone(), self.altered.get(key).unwrap_or(value).clone())
+        };
+        self.altered = wanted.iter().map(so_far).collect();
+        self.before.device = part.current.device.clone();
+        self.before
+            .settings
+            .retain(|key, _| settings::is_public(key));
+        self.before.settings.extend(wanted);
+    }
+}
+
+fn shares_group(key: &str, values: &Values) -> bool {
+    settings::group_of(key).is_some_and(|group| values.keys().any(|other| group.has(other)))
+}
+
+/// After a reboot, a saved change is in force only because it was reapplied. Without it, each key
+/// would have the value that was saved before, or else the one that the reapply found.
+pub(crate) fn claim_reapplied(
+    claims: &mut Vec<Claim>,
+    before: &[Record],
+    after: &[Record],
+    reapplied: &[Claim],
+) {
+    for Record {
+        device,
+        settings: saved,
+        ..
+    } in after
+    {
+        let earlier = before.iter().find(|record| record.device.id == device.id);
+        let earlier = earlier
+            .map(|record| record.settings.clone())
+            .unwrap_or_default();
+        let reapply = reapplied
+            .iter()
+            .find(|claim| claim.before.device.id == device.id);
+        let mut values = reapply
+            .map(|claim| claim.before.settings.clone())
+            .unwrap_or_default();
+        values.extend(earlier.clone());
+        let mut written = saved.clone();
+        written.retain(|key, value| {
+            earlier.get(key) != Some(value)
+                && values.contains_key(key)
+                && !settings::outlasts_reboot(key)
+        });
+        if written.is_empty() {
+            continue;
+        }
+        let mut claim = Claim::new(Record::new(device, values), written.clone());
+        if let Some(reapply) = reapply {
+            claim.altered = reapply.altered.clone();
+            claim.altered.retain(|key, _| {
+                !settings::is_public(key)
+                    && shares_group(key, &written)
+                    && !shares_group(key, &earlier)
+            });
+            claim.altered.extend(written);
+        }
+        match claims
+            .iter_mut()
+            .find(|own| own.before.device.id == device.id)
+        {
+            Some(own) => {
+                claim
+                    .before
+                    .settings
+                    .retain(|key, _| !settings::outlasts_reboot(key));
+                own.before.settings.extend(claim.before.settings);
+                own.altered.extend(claim.altered);
+            }
+            None => claims.push(claim),
+        }
+    }
+}
+
+impl Work {
+    /// Plans whatever can be put back, and brings the claims up to date with that plan.
+    pub fn undo(
+        session: &mut Session,
+        claims: &mut Vec<Claim>,
+        topology: Result<&Topology, &Failure>,
+    ) -> Self {
+        let mut work = Self::new(Mode::Undo);
+        let records: Vec<_> = claims.iter().map(|claim| claim.before.clone()).collect();
+        let targets = topology.map_err(|failure| failure.clone().into());
+        let targets = match targets
+            .and_then(|topology| Targets::from_records(&records, topology, &Selection::all()))
+        {
+            Ok(targets) => targets,
+            Err(error) => {
+                work.out_of_reach = claims
+                    .iter()
+                    .flat_map(|claim| claim.out_of_reach(&error))
+                    .collect();
+                return work;
+            }
+        };
+        let places = crate::store::places(&records);
+        for (record, why) in &targets.missing {
+            work.out_of_reach
+                .extend(claims[places[&record.device.id]].out_of_reach(why));
+        }
+        for mut target in targets.targets {
+            let claim = &mut claims[places[&target.device.id]];
+            target
+                .wanted
+                .values
+                .retain(|key, _| claim.altered.contains_key(key));
+            let current = read_for(&mut session.io(&target.device), &target.wanted.values);
+            let wanted = Wanted {
+                values: claim.wanted(target.wanted.values, &current.settings),
+                ..Wanted::default()
+            };
+            let undoing = Undoing {
+                before: &claim.before.settings,
+                altered: &claim.altered,
+            };
+            match work.add(current, &wanted, Some(undoing), false) {
+                Ok(part) => claim.aim_at(part),
+                Err(why) => work.out_of_reach.extend(claim.out_of_reach(&why)),
+            }
+        }
+        claims.retain(|claim| !claim.altered.is_empty());
+        work.order();
+        work
+    }
+
+    /// All that an undo wants and that is not so.
+    pub fn leftovers(&self) -> Vec<Leftover> {
+        let differing = self.summary().steps.into_iter().map(|step| Leftover {
+            found: step.old.to_string(),
+            device: step.device,
+            key: step.key,
+            wanted: step.new,
+        });
+        let skipped = self.parts.iter().flat_map(|part| &part.skipped);
+        differing
+            .chain(skipped.chain(&self.out_of_reach).cloned())
+            .collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! What is wanted of one device, while its plan is worked out.
+
+use std::collections::BTreeSet;
+
+use super::{Role, find};
+use crate::{Detail, Leftover, Note, NoteKind, Reading, Record, Value, Values};
+
+/// The change that a draft undoes.
+#[derive(Clone, Copy)]
+pub(crate) struct Undoing<'a> {
+    /// The device as the change found it.
+    pub before: &'a Values,
+    /// What the change meant to leave.
+    pub altered: &'a Values,
+}
+
+pub(crate) struct Draft<'a> {
+    pub current: &'a Record,
+    pub wanted: Values,
+    /// The keys that the user named. Any other is skipped where it cannot be done.
+    pub required: BTreeSet<String>,
+    pub notes: &'a mut Vec<Note>,
+    /// False when the plan only compares, so that privilege does not matter.
+    pub will_write: bool,
+    pub undoing: Option<Undoing<'a>>,
+    /// What an undo has had to give up on.
+    pub skipped: Vec<Leftover>,
+}
+
+impl Draft<'_> {
+    pub fn old(&self, key: &str) -> Option<&Value> {
+        self.current.settings.get(key)
+    }
+
+    /// The value that `key` will have.
+    pub fn after(&self, key: &str) -> &Value {
+        self.wanted
+            .get(key)
+            .or(self.old(key))
+            .unwrap_or(&Value::Unset)
+    }
+
+    pub fn changes(&self, key: &str) -> bool {
+        self.wanted
+            .get(key)
+            .is_some_and(|value| self.old(key) != Some(value))
+    }
+
+    /// Wants `value`, unless something else is wanted or the setting is not known here.
+    pub fn imply(&mut self, key: &str, value: impl Into<Value>) {
+        if self.old(key).is_some() && !self.wanted.contains_key(key) {
+            self.wanted.insert(key.into(), value.into());
+        }
+    }
+
+    /// Wants `key` to keep its value.
+    pub fn pin(&mut self, key: &str) {
+        self.imply(key, self.after(key).clone());
+    }
+
+    /// Stops wanting `from`, and wants `to` as firmly.
+    pub fn translate(&mut self, from: &str, to: String, value: Value) {
+        self.wanted.remove(from);
+        if self.required.contains(from) {
+            self.required.insert(to.clone());
+        }
+        self.wanted.entry(to).or_insert(value);
+    }
+
+    /// Gives up on `key`, or refuses if the user named it.
+    pub fn skip(&mut self, key: &str, kind: NoteKind, why: &str) -> Result<(), Detail> {
+        let setting = find(key);
+        let mut why = why.to_owned();
+        if let Some(needs) = setting
+            .and_then(|setting| setting.mlxconfig)
+            .filter(|_| kind == NoteKind::Skipped)
+        {
+            why += &format!(" (it needs {needs} in mlxconfig)");
+        }
+        if self.required.contains(key) && (self.will_write || kind == NoteKind::Skipped) {
+            return Err(Detail::about(key, why));
+        }
+        let (wanted, now) = (self.wanted.remove(key), self.current.get(key));
+        if let Some(wanted) =
+            wanted.filter(|wanted| self.undoing.is_some() && now != Reading::Known(wanted))
+        {
+            self.skipped.push(Leftover {
+                device: self.current.device.name.clone(),
+                key: key.into(),
+                wanted,
+                found: now
+                    .known()
+                    .map_or(now.to_string(), |value| format!("{value} ({why})")),
+            });
+        }
+        if setting.is_none_or(|setting| setting.role != Role::Hint) {
+            why.extend(
+                setting
+                    .and_then(|setting| setting.uncovered.filter(|_| self.undoing.is_none()))
+                    .map(|effect| format!("; {effect}")),
+            );
+            let family = setting.map_or(key, |setting| setting.key);
+            self.notes.push(Note::about(
+                kind,
+                &self.current.device.name,
+                Some(family),
+                why,
+            ));
+        }
+        Ok(())
+    }
+
+    /// Refuses to change these keys. An undo leaves them, and does the rest.
+    pub fn hold(&mut self, keys: &[&str], why: &str) -> Result<(), Detail> {
+        let changing: Vec<_> = keys.iter().filter(|key| self.changes(key)).collect();
+        match changing.first() {
+            Some(key) if self.will_write => Err(Detail::from(why).with_key(key)),
+            _ if self.undoing.is_none() => Ok(()),
+            _ => (changing.iter()).try_for_each(|key| self.skip(key, NoteKind::Refused, why)),
+        }
+    }
+
+    /// Gives up on whatever cannot be read, and so not put back, or may not be written.
+    pub fn skip_unavailable(&mut self, among: impl Fn(&str) -> bool) -> Result<(), Detail> {
+        let current = self.current;
+        let keys: Vec<String> = self
+            .wanted
+            .keys()
+            .filter(|key| among(key))
+            .cloned()
+            .collect();
+        for key in &keys {
+            match (current.get(key), current.barred(key)) {
+                _ if find(key).is_some_and(|setting| setting.role == Role::Hint) => {}
+                _ if super::is_gone(current, key) => drop(self.wanted.remove(key)),
+                (Reading::Unsupported(why), _) => self.skip(key, NoteKind::Skipped, why)?,
+                (Reading::Unreadable(_), _)
+                    if self.will_write
+                        && let Some(fault) = current.fault(key) =>
+                {
+                    return Err(Detail::about(key, fault.clone()));
+                }
+                (Reading::Unreadable(why), _) => self.skip(key, NoteKind::Unknown, why)?,
+                (Reading::Known(_), Some(why)) if self.will_write && self.changes(key) => {
+                    self.skip(key, NoteKind::Unknown, why)?;
+                }
+                (Reading::Known(_), _) => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! What the declarations say of a key, for planning, undoing and saving.
+
+use super::{DcbxOwner, Edit, GROUPS, Group, Lifetime, Rivals, Role, dcbx, find, is_public};
+use crate::{Reading, Record, Scope, Values};
+
+/// Whether firmware takes this key from the switch, on a port with these values.
+pub(crate) fn is_negotiated(values: &Values, key: &str) -> bool {
+    rivals(key) == Rivals::LldpadAndFirmware
+        && values.get(dcbx::DCBX) == Some(&DcbxOwner::Firmware.into())
+}
+
+/// Whether a key comes from the system's own configuration at boot.
+pub(crate) fn is_kept_by_the_system(key: &str) -> bool {
+    find(key).is_some_and(|setting| setting.is_network_config || setting.scope() == Scope::Host)
+}
+
+/// Whether what a key belongs to, such as a VLAN, has been deleted.
+pub(crate) fn is_gone(record: &Record, key: &str) -> bool {
+    is_transient(key) && matches!(record.get(key), Reading::Unsupported(_))
+}
+
+pub(crate) fn is_transient(key: &str) -> bool {
+    find(key).is_some_and(|setting| setting.is_transient)
+}
+
+/// Hints are context for a write, and never a difference.
+pub(crate) fn is_compared(key: &str) -> bool {
+    find(key).is_none_or(|setting| setting.role != Role::Hint)
+}
+
+/// Whether a key only serves to put others back exactly.
+pub(crate) fn is_bookkeeping(key: &str) -> bool {
+    !is_public(key) && !is_transient(key)
+}
+
+pub(crate) fn outlasts_reboot(key: &str) -> bool {
+    find(key).is_some_and(|setting| setting.lifetime == Lifetime::InFile)
+}
+
+/// The recorded values that were the host's to choose.
+pub(crate) fn restorable(mut values: Values) -> Values {
+    GROUPS
+        .iter()
+        .for_each(|group| (group.restorable)(&mut values));
+    values
+}
+
+/// The values that are worth bringing back after a reboot.
+pub(crate) fn savable(values: Values) -> Values {
+    let values = restorable(values);
+    let is_ours = |key: &str| is_public(key) && !is_negotiated(&values, key);
+    values
+        .clone()
+        .into_iter()
+        .filter(|(key, _)| is_ours(key))
+        .collect()
+}
+
+/// Those of a device's values that a write of `written` can change in passing.
+pub(crate) fn disturbed(values: &Values, written: &Values) -> Values {
+    let mut new = values.clone();
+    new.extend(written.clone());
+    let edit = Edit {
+        old: values,
+        new: &new,
+        wanted: written,
+    };
+    let is_written = |group: &&&Group| written.keys().any(|key| group.has(key));
+    let groups: Vec<_> = GROUPS.iter().filter(is_written).collect();
+    let mut disturbed = values.clone();
+    disturbed.retain(|key, _| {
+        let family = find(key).map_or(key.as_str(), |setting| setting.key);
+        (groups.iter())
+            .any(|group| group.disturbs.contains(&family) && (group.can_disturb)(&edit, key))
+    });
+    disturbed
+}
+
+pub(crate) fn rivals(key: &str) -> Rivals {
+    find(key).map_or(Rivals::None, |setting| setting.rivals)
+}
