@@ -44,7 +44,9 @@ impl Show {
                 "`show --all` adds accelerations, ECN and congestion control.",
             ) + "\n"
         });
-        context.out.result(&to_json(&inspection), || {
+        let mut json = to_json(&inspection);
+        json["left"] = json!(super::history::left_on(&host, &selection));
+        context.out.result(&json, || {
             render(&inspection, self.all) + &hint.unwrap_or_default()
         })?;
         Ok(Status::Fine)

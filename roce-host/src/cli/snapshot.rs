@@ -56,6 +56,7 @@ impl Snapshot {
             }
             _ => return context.out.raw(&snapshot.to_json()).map(|()| Status::Fine),
         };
+        super::relay::start(Default::default());
         let ports = snapshot.of(Scope::Port).count();
         let report = json!({ "baseline": self.name, "file": self.output.as_ref().map(|file| file.display().to_string()), "ports": ports, "notes": notes });
         context.out.result(&report, || {

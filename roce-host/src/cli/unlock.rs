@@ -31,6 +31,7 @@ impl Unlock {
                     .map(|semaphore| format!("{}: {semaphore}", port.pci)),
             );
         }
+        super::relay::start(Default::default());
         let text = || {
             if freed.is_empty() {
                 "No semaphore was held.\n".into()

@@ -19,6 +19,7 @@ pub struct Note {
 /// What a [`Note`] means for the outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum NoteKind {
     /// It does not exist here, or was left out on purpose.
     Skipped,

@@ -27,6 +27,7 @@ use crate::{
 
 /// What a host should be like.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Goal<'a> {
     /// As a profile says. Unless devices are named, the management path is left out.
     Profile(&'a Profile),
