@@ -1,6 +1,7 @@
 //! Rules for the source code that the compiler cannot enforce.
 
 mod keys;
+mod layers;
 
 use std::path::Path;
 
