@@ -106,8 +106,11 @@ pub fn render(plan: &Plan) -> String {
     render_steps(&plan.steps) + &render_notes(&plan.notes)
 }
 
+/// The old value, the new one, and a warning.
+type Line = (String, String, Option<String>);
+
 /// A device's steps that are worth showing: its bookkeeping only if there is nothing else.
-pub fn shown(steps: &[Step]) -> Vec<(String, (String, String, Option<String>))> {
+pub fn shown(steps: &[Step]) -> Vec<(String, Line)> {
     let is_implied = |step: &Step| {
         let leader = settings::find(&step.key).and_then(|setting| setting.follows);
         let is_alike = |other: &Step| (&other.old, &other.new) == (&step.old, &step.new);

@@ -7,7 +7,7 @@ use proc_macro2::{Delimiter, TokenTree};
 use crate::{code, files, inside, is};
 
 /// The library's modules, lowest first.
-const ORDER: [&str; 20] = [
+const ORDER: [&str; 21] = [
     "model",
     "machine",
     "kernel",
@@ -15,6 +15,7 @@ const ORDER: [&str; 20] = [
     "topology",
     "settings",
     "snapshot",
+    "store",
     "profile",
     "plan",
     "change",

@@ -7,8 +7,10 @@ const STATES: [ChangeState; 7] = [
     Running, Pending, Done, Undoing, Undone, Incomplete, Superseded,
 ];
 
-/// Each event in the manual's words, and what has to hold of the change beside it.
-fn events() -> Vec<(&'static str, Event<'static>, fn(&mut Change))> {
+/// An event in the manual's words, and what has to hold of the change beside it.
+type Occasion = (&'static str, Event<'static>, fn(&mut Change));
+
+fn events() -> Vec<Occasion> {
     let leave = |change: &mut Change| change.left = vec![Leftover::link(&Device::host())];
     let expire = |change: &mut Change| change.deadline_ms = Some(1000);
     vec![
