@@ -167,3 +167,45 @@ async fn it_works_without_the_bus_and_returns_to_it() {
     kill(Pid::from_raw(agent.id() as i32), Signal::SIGTERM).unwrap();
     assert!(agent.wait().unwrap().success());
 }
+
+#[tokio::test]
+#[ignore = "needs dbus-daemon"]
+async fn an_incomplete_undo_is_reported_until_its_change_is_named_and_finished() {
+    type Steps = Vec<(String, String, String, String, bool)>;
+    let rig = Rig::new("cards=1", NO_POLL).await;
+    let first = rig.apply("accl.slow_restart = false", Options::new()).await;
+    rig.sim()
+        .inject("refuse-writes=ROCE_ACCL".parse().unwrap())
+        .unwrap();
+    assert_eq!(
+        rig.host
+            .rollback(&Default::default())
+            .unwrap_err()
+            .exit_code(),
+        4
+    );
+    rig.sim().clear_faults().unwrap();
+    rig.until(PORT, "SavedState", "incomplete").await;
+
+    let second = rig.apply("mtu = 4200", confirm_within(60)).await;
+    for method in ["ConfirmChange", "RollbackChange"] {
+        rig.call(method, &first).await.unwrap_err();
+    }
+    let reply = rig.call("PlanRollback", &()).await.unwrap();
+    let (id, steps, _): (u64, Steps, Vec<(String, String)>) = reply.body().deserialize().unwrap();
+    assert_eq!((id, &*steps[0].1), (second, "mtu"));
+    rig.call("ConfirmChange", &second).await.unwrap();
+    rig.until(MANAGER, "SavedState", "incomplete").await;
+    let problems: Vec<String> = rig.get(MANAGER, "Problems").await.unwrap();
+    assert!(
+        problems[0].contains("accl.slow_restart should be on but is off"),
+        "{problems:?}"
+    );
+
+    let reply = rig.call("RollbackChange", &first).await.unwrap();
+    assert_eq!(
+        reply.body().deserialize::<Steps>().unwrap()[0].1,
+        "accl.slow_restart"
+    );
+    rig.until(MANAGER, "SavedState", "matches").await;
+}

@@ -77,6 +77,8 @@ fn anyone_reads_and_only_some_change(lab: &Lab) {
         "Reapply",
         "Confirm",
         "Rollback",
+        "ConfirmChange t 1",
+        "RollbackChange t 1",
     ] {
         let refused = lab.run(&format!("{AS_USER} {}", call(method)));
         assert!(refused.stderr.contains("polkit's consent"), "{refused:?}");

@@ -105,6 +105,15 @@ impl Bench {
         self.try_apply(words, &[]).unwrap()
     }
 
+    /// Makes a change as another tool would, with nothing in our journal.
+    #[track_caller]
+    pub fn rival(&self, words: &str) {
+        let rival = self.host.clone().with_state_directory("/var/lib/rival");
+        rival
+            .apply(&profile(words), &Selection::all(), &options())
+            .unwrap();
+    }
+
     /// The message of a change that must be refused without a write.
     #[track_caller]
     pub fn refusal(&self, words: &str, devices: &[&str]) -> String {

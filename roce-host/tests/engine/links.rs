@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use roce_host::{ChangeKind, Options, Progress, Selection};
+use roce_host::{ChangeKind, Options, Profile, Progress, Selection, Step};
 use roce_sim::Fault;
 
 use crate::bench::{Bench, assert_has, notes, options, profile};
@@ -163,7 +163,10 @@ fn no_later_change_bounces_the_partner_of_a_member_that_never_returned() {
 fn a_member_that_was_down_anyway_holds_nothing_up() {
     let bench = Bench::new("soft-bond");
     bench.sim.set_link(SECOND_CARD, false).unwrap();
-    bench.apply("pfc=3");
+    assert_has(
+        notes(&bench.apply("pfc=3")),
+        "ens1np0: no other member of bond0 is up",
+    );
     assert_eq!(bench.values("pfc"), ["3", "3"]);
 }
 
@@ -182,4 +185,34 @@ fn a_reapply_spares_the_partner_and_does_the_rest() {
     assert_has(notes(&outcome), "ens1np0: not bounced, because ens2np0");
     assert_eq!(bench.values("tos"), ["106", "106"]);
     assert_eq!(bench.link_drops(), drops);
+}
+
+#[test]
+fn a_profile_for_one_member_does_not_hide_its_lost_partner() {
+    let bench = Bench::new("bond,cards=1");
+    bench.sim.inject(Fault::LinkStaysDown).unwrap();
+    bench.try_apply("pfc=3", &[]).unwrap_err();
+    let one = Profile::parse("[[port]]\nname = 'ens1f1np1'\npfc = [4]", "one.toml").unwrap();
+    let error = bench
+        .host
+        .apply(&one, &Selection::all(), &options())
+        .unwrap_err();
+    assert_has(&error, "ens1f1np1: not bounced, because ens1f0np0");
+    assert_eq!((error.exit_code(), bench.link_drops()[1]), (2, 0));
+}
+
+#[test]
+fn a_plan_counts_the_queue_pairs_of_a_port_and_its_vfs() {
+    let bench = Bench::new("vfs=1");
+    let rdma = bench.host.topology().unwrap().rdma;
+    for (device, count) in rdma[..2].iter().zip([12, 5]) {
+        bench.sim.set_queue_pairs(&device.name, count).unwrap();
+    }
+    let counts = |steps: Vec<Step>| {
+        let drops = steps.into_iter().filter(|step| step.drops_link);
+        drops.map(|step| step.queue_pairs).collect::<Vec<_>>()
+    };
+    assert_eq!(counts(bench.apply("pfc=3").plan.steps), [Some(17), Some(0)]);
+    let (_, undo) = bench.host.preview_rollback(None).unwrap();
+    assert_eq!(counts(undo.plan.steps), [Some(17), Some(0)]);
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod files;
+mod life;
 mod links;
 mod profiles;
 mod round_trip;
@@ -13,3 +14,4 @@ mod sweep;
 #[allow(dead_code, reason = "the scenarios use the rest")]
 mod tools;
 mod topologies;
+mod undo;

@@ -97,7 +97,7 @@ impl Rig for Guest {
 
     fn reset(&self) {
         self.ok(
-            "rm -rf /var/lib/roce-host /etc/nccl.conf $WORK/*; echo 2 >/proc/sys/net/ipv4/tcp_ecn",
+            "rm -rf /var/lib/roce-host /run/roce-host/var /etc/nccl.conf $WORK/*; echo 2 >/proc/sys/net/ipv4/tcp_ecn",
         );
         self.lab.factory_reset().unwrap();
         wait_until("the links are up", || {

@@ -7,7 +7,7 @@ use crate::guest::Guest;
 use crate::rig::{BINARY, Rig, assert_has, wait_until};
 use crate::sim::Sim;
 use crate::tools::Tool;
-use crate::{files, mishaps, witnesses};
+use crate::{deadline, files, mishaps, witnesses};
 
 /// The same tools and the same change must leave the same firmware state under either driver.
 fn the_simulator_keeps_step(guest: &Guest) {
@@ -206,6 +206,20 @@ fn lockdown(guest: &Guest) {
     );
     guest.ok("roce-host restore original");
     assert_eq!(guest.state(), before);
+
+    // A reloaded driver lists every DSCP, and deleting an entry zeroes it in the card.
+    let map = || guest.cards(|card| card.ports[0].settings.dscp_priority.clone());
+    let factory = map();
+    guest.ok("roce-host apply lossless");
+    guest.lab.reload_driver().unwrap();
+    guest.ok("roce-host reapply");
+    assert_has(
+        &guest.expect(4, "roce-host rollback"),
+        "would erase the card's DSCP map",
+    );
+    guest.ok("roce-host apply lossless");
+    assert_lossless(guest);
+    assert_eq!(map(), factory);
 }
 
 const WITNESSES: [Scenario<Guest>; 3] = [
@@ -291,6 +305,9 @@ fn eight_cards() {
 fn rivals_and_power_cuts() {
     let mut guest = Guest::boot(Options::default(), "gateway");
     changes_race_mstreg(&guest);
+    run(&guest, &deadline::all());
+    run(&guest, &deadline::IN_A_GUEST);
+    guest.reset();
 
     let before = guest.state();
     guest.ok("roce-host apply lossless --confirm 1h");
@@ -372,10 +389,16 @@ mod thorough {
         });
         assert_eq!(guest.state(), before);
 
+        guest.ok("printf '#!/bin/sh\necho no bus >&2; exit 1' >$WORK/systemd-run && chmod +x $WORK/systemd-run");
+        let refused = guest.expect(2, "PATH=$WORK:$PATH roce-host apply lossless --confirm 1h");
+        assert_has(&refused, "no bus");
+        assert_eq!(guest.state(), before);
+
         let (inside, netdev) = ("ip netns exec lab", &guest.ports[0].netdev);
         guest.ok(&format!(
             "ip netns add lab && ip link set {netdev} netns lab
-            {inside} roce-host apply -d {netdev} --set mtu=4200 --confirm 2s"
+            systemd-run --wait --unit login2 {inside} roce-host apply -d {netdev} --set mtu=4200 --confirm 10s
+            {inside} grep 4200 /sys/class/net/{netdev}/mtu"
         ));
         wait_until("it is undone in its own namespace", || {
             guest.ok(&format!("{inside} cat /sys/class/net/{netdev}/mtu")) == "1500\n"

@@ -1,6 +1,7 @@
 //! End-to-end scenarios, written once and run through the command on the simulator, on the real
 //! Linux driver in the lab, and on a physical port.
 
+mod deadline;
 mod everywhere;
 mod files;
 mod guest;

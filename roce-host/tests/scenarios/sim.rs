@@ -6,9 +6,9 @@ use mlxreg_sys::{Method, Register};
 use roce_sim::{Fault, Host};
 use tempfile::TempDir;
 
-use crate::rig::{Emulated, Output, Rig, local_sh};
+use crate::rig::{Emulated, Output, Rig, assert_has, local_sh};
 use crate::tools::{Port, Tool};
-use crate::{everywhere, mishaps};
+use crate::{deadline, everywhere, mishaps};
 
 pub struct Sim {
     cards: usize,
@@ -118,6 +118,24 @@ fn one_card() {
 }
 
 #[test]
+fn the_way_back() {
+    everywhere::run(&Sim::new(1), &deadline::all());
+}
+
+#[test]
 fn eight_cards() {
     everywhere::run(&Sim::new(8), &everywhere::all());
+}
+
+#[test]
+fn a_timer_that_systemd_does_not_start_refuses_the_change() {
+    let sim = Sim::new(1);
+    let before = sim.state();
+    sim.ok("mkdir -p $ROOT/run/systemd/system
+        printf '#!/bin/sh\necho no bus >&2; exit 1' >$WORK/systemd-run && chmod +x $WORK/systemd-run");
+    let refused = sim.expect(2, "PATH=$WORK:$PATH roce-host apply lossless --confirm 1h");
+    assert_has(&refused, "starting the rollback timer with systemd-run");
+    assert_has(&refused, "no bus");
+    assert_eq!(sim.state(), before);
+    sim.ok("roce-host apply lossless");
 }
