@@ -10,7 +10,7 @@ use crate::driver::Driver;
 use crate::firmware::{Card, Fault, Model, Scenario};
 use crate::fs::GID_SLOTS;
 use crate::layout::{MAX_FUNCTIONS, is_name};
-use crate::world::{At, Dev, Role, World};
+use crate::world::{At, Dev, Planted, Role, World};
 use crate::{Host, Kernel, ensure};
 
 impl Host {
@@ -100,6 +100,35 @@ impl Host {
     /// Unloads and loads the driver. Firmware keeps what the driver does not overwrite.
     pub fn reload_driver(&self) -> io::Result<()> {
         self.on_host(|world| (0..world.nics.len()).for_each(|nic| world.attach(nic)))
+    }
+
+    /// Unloads and loads `mlx5_ib` alone. The RDMA devices lose their marking, and the netdevs stay.
+    pub fn reload_rdma_driver(&self) -> io::Result<()> {
+        self.on_host(World::register_rdma_devices)
+    }
+
+    /// Loads or unloads `rdma_cm`, whose defaults and configfs folder go with it.
+    pub fn set_rdma_cm(&self, loaded: bool) -> io::Result<()> {
+        self.on_host(|world| {
+            world.system_mut();
+            world.live_mut().rdma_cm_unloaded = !loaded;
+            if loaded {
+                return;
+            }
+            world.live.rdma_cm_reloads += 1;
+            world.live.configfs.clear();
+            for dev in world.devs().collect::<Vec<_>>() {
+                if let Ok(rdma) = world.rdma_mut(dev) {
+                    (rdma.marking.tos, rdma.marking.roce_v1) = (0, false);
+                }
+            }
+        })
+    }
+
+    /// Puts a file or link under /sys, /proc or /dev for good, over any that is there. It is found
+    /// by that path only, and listed only in a folder that the model lacks.
+    pub fn plant(&self, path: &str, node: Planted) -> io::Result<()> {
+        self.on_host(|world| drop(world.system_mut().planted.insert(path.into(), node)))
     }
 
     /// Resets all firmware, loads the driver, changes the boot id and empties /run.

@@ -83,6 +83,11 @@ impl Host {
         self.call(|world, tree| tree.read_link(world, path))
     }
 
+    /// The inode number of an RDMA device's folder, or of rdma_cm's in configfs.
+    pub fn inode(&self, path: &Path) -> io::Result<u64> {
+        self.call(|world, tree| tree.inode(world, path))
+    }
+
     /// Makes a directory in configfs.
     pub fn make_dir(&self, path: &Path) -> io::Result<()> {
         self.call(|world, tree| tree.make_dir(world, path))

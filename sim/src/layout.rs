@@ -17,6 +17,7 @@ model=M               cx4, cx5, cx6dx (default), cx7, cx8, bf2 or bf3
 bond                  each card's two ports in a hardware bond, with one RDMA device
 soft-bond             a bond across the first two cards
 management-bond       the default route on a VLAN over a bond of the first two ports
+diskless              booted by PXE through the first port, with its root on NFS and no default route
 vfs=N                 up to 256 virtual functions on each port
 sfs=N                 up to 256 subfunctions on each port
 switchdev             representors beside each uplink
@@ -56,6 +57,8 @@ pub struct Layout {
     pub(crate) bond: bool,
     pub(crate) soft_bond: bool,
     pub(crate) management_bond: bool,
+    #[serde(default)]
+    pub(crate) diskless: bool,
     pub(crate) vfs: usize,
     pub(crate) sfs: usize,
     pub(crate) switchdev: bool,
@@ -110,6 +113,7 @@ impl Layout {
             ("bond", None) => self.bond = true,
             ("soft-bond", None) => self.soft_bond = true,
             ("management-bond", None) => self.management_bond = true,
+            ("diskless", None) => self.diskless = true,
             ("vfs", Some(n)) => self.vfs = count(word, n, 0..=MAX_FUNCTIONS)?,
             ("sfs", Some(n)) => self.sfs = count(word, n, 0..=MAX_FUNCTIONS)?,
             ("switchdev", None) => self.switchdev = true,
@@ -165,6 +169,8 @@ impl FromStr for Layout {
             "soft-bond needs two cards"
         } else if layout.management_bond && layout.cards() * layout.ports() < 2 {
             "management-bond needs two ports"
+        } else if layout.diskless && layout.cards() == 0 {
+            "diskless needs a card"
         } else {
             return Ok(layout);
         };

@@ -18,6 +18,7 @@ pub use host::Host;
 pub use layout::Layout;
 pub use lldp::lldp_frame;
 pub use state::{DriverMemory, DriverSettings, HostSettings, PortStats, State, Stats};
+pub use world::Planted;
 pub use world::{ClassRule, Marking};
 
 /// The outcome of a call into the simulated kernel. The error is an errno.

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fs;
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -47,6 +48,10 @@ impl Machine for Linux {
 
     fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
         fs::read_link(path)
+    }
+
+    fn inode(&self, path: &Path) -> io::Result<u64> {
+        Ok(fs::metadata(path)?.ino())
     }
 
     fn make_dir(&self, path: &Path) -> io::Result<()> {

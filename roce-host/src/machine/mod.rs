@@ -46,6 +46,10 @@ pub trait Machine: Send + Sync {
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;
     /// Where a symbolic link points.
     fn read_link(&self, path: &Path) -> io::Result<PathBuf>;
+    /// The inode number of a kernel object's folder. It outlasts a rename, but not the object.
+    fn inode(&self, _path: &Path) -> io::Result<u64> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// Makes a configfs directory.
     fn make_dir(&self, path: &Path) -> io::Result<()>;
     /// Removes a configfs directory.

@@ -64,6 +64,10 @@ impl Machine for Simulated {
         }
     }
 
+    fn inode(&self, path: &Path) -> io::Result<u64> {
+        self.0.inode(path)
+    }
+
     fn make_dir(&self, path: &Path) -> io::Result<()> {
         self.0.make_dir(path)
     }

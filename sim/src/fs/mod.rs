@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 
 use libc::{EACCES, EEXIST, EINVAL, EISDIR, ENOENT, ENOTDIR, EPERM, ERANGE};
 
-use crate::world::World;
+use crate::world::{Planted, World};
 use crate::{Kernel, ensure};
 use node::{Entries, File, Guard, Node, dir};
 pub use rdma::GID_SLOTS;
@@ -94,6 +94,9 @@ impl Tree {
     }
 
     pub fn read(&self, world: &mut World, path: &Path) -> Kernel<Vec<u8>> {
+        if let Some(Planted::File(text)) = world.system.planted.get(path) {
+            return Ok(format!("{text}\n").into_bytes());
+        }
         (self.open(world, path, false)?.read)(world).map(String::into_bytes)
     }
 
@@ -111,12 +114,35 @@ impl Tree {
     }
 
     pub fn list(&self, world: &World, path: &Path) -> Kernel<Vec<String>> {
-        let entries = self.entries(world, &self.resolve(world, path)?)?;
-        Ok(entries.0.keys().cloned().collect())
+        let trail = self.resolve(world, path);
+        if matches!(trail, Err(ENOENT)) {
+            let below = world.system.planted.keys();
+            let names = below.filter_map(|file| file.strip_prefix(path).ok()?.iter().next());
+            let mut names: Vec<_> = names.map(|name| name.display().to_string()).collect();
+            names.dedup();
+            return ensure(!names.is_empty(), ENOENT).map(|()| names);
+        }
+        Ok(self.entries(world, &trail?)?.0.keys().cloned().collect())
+    }
+
+    /// Only the folders of RDMA devices and of rdma_cm have one.
+    pub fn inode(&self, world: &World, path: &Path) -> Kernel<u64> {
+        match &self.resolve(world, path)?[..] {
+            trail if path_of(trail) == Path::new(configfs::PATH) => Ok(world.live.rdma_cm_reloads),
+            [.., (class, _), (name, _)] if class == "infiniband" => {
+                let dev = *world.index().rdma.get(name).ok_or(ENOENT)?;
+                let reloads = world.rdma(dev).ok_or(ENOENT)?.reloads;
+                Ok(u64::from(world.netdev(dev).ifindex) << 32 | u64::from(reloads))
+            }
+            _ => Err(libc::EOPNOTSUPP),
+        }
     }
 
     /// The target as sysfs spells it: relative, and ending in the target's own name.
     pub fn read_link(&self, world: &World, path: &Path) -> Kernel<PathBuf> {
+        if let Some(Planted::Link(target)) = world.system.planted.get(path) {
+            return Ok(target.clone());
+        }
         let mut trail = self.walk(world, path)?;
         let Some((_, Node::Link(target))) = trail.pop() else {
             return Err(EINVAL);

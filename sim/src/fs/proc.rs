@@ -1,10 +1,10 @@
-//! /proc: a few processes, the caller's privileges and some sysctls.
+//! /proc: a few processes, the caller's privileges, how the host booted and some sysctls.
 
-use super::c_number;
 use super::node::{Entries, Guard, Node, dir, file, holding, live_dir, text};
+use super::{c_number, colon_hex};
 use crate::ensure;
 use crate::layout::User;
-use crate::world::World;
+use crate::world::{Dev, World};
 
 pub fn root() -> Node {
     let caller = dir(caller);
@@ -23,10 +23,34 @@ pub fn root() -> Node {
         processes
             .map(|(pid, name)| (pid, holding("comm", text(name).into())))
             .collect::<Entries>()
+            .with("cmdline", file(|world| Ok(command_line(world))))
+            .with("mounts", file(|world| Ok(root_mount(world))))
             .with("self", caller.clone())
             .with("sys", sysctls.clone())
             .with("uptime", uptime)
     })
+}
+
+fn boot_port(world: &World) -> Option<Dev> {
+    let first = world.physical_functions().next().map(Dev::Mlx5);
+    first.filter(|_| world.system.layout.diskless)
+}
+
+fn command_line(world: &World) -> String {
+    let Some(port) = boot_port(world) else {
+        return "root=/dev/sda1 ro".into();
+    };
+    let mac = colon_hex(&world.netdev(port).mac.to_be_bytes()[2..], 1);
+    format!("root=dhcp ip=dhcp BOOTIF=01-{}", mac.replace(':', "-"))
+}
+
+fn root_mount(world: &World) -> String {
+    let ip = boot_port(world).and_then(|port| world.netdev(world.master(port).unwrap_or(port)).ip);
+    let Some([a, b, c, _]) = ip.map(|ip| ip.octets()) else {
+        return "/dev/sda1 / ext4 rw,relatime 0 0".into();
+    };
+    let server = format!("{a}.{b}.{c}.1");
+    format!("{server}:/image / nfs4 rw,vers=4.2,proto=tcp,addr={server} 0 0")
 }
 
 fn caller(world: &World) -> Entries {

@@ -198,8 +198,12 @@ fn kernel(world: &World) -> Entries {
         true => "none [integrity] confidentiality",
         false => "[none] integrity confidentiality",
     };
+    let config = dir(|world| {
+        let rdma_cm = (!world.live.rdma_cm_unloaded).then(|| ("rdma_cm", configfs::root()));
+        rdma_cm.into_iter().collect()
+    });
     Entries::default()
-        .with("config", holding("rdma_cm", configfs::root()))
+        .with("config", config)
         .with("debug", congestion::debugfs())
         .with("security", holding("lockdown", text(lockdown).into()))
 }

@@ -39,6 +39,17 @@ impl World {
         self.attach(nic);
     }
 
+    /// Registers mlx5's RDMA devices anew, and leaves the netdevs alone.
+    pub fn register_rdma_devices(&mut self) {
+        for at in self.functions().collect::<Vec<_>>() {
+            let function = &mut self.reshape(at.nic).functions[at.function];
+            function.rdma = function.rdma.take().map(|old| Rdma {
+                reloads: old.reloads + 1,
+                ..rdma(old.name)
+            });
+        }
+    }
+
     /// Binds the driver to a card, and brings its netdevs up as the network manager would.
     pub fn attach(&mut self, nic: usize) {
         for at in self.functions_of(nic) {
@@ -65,5 +76,6 @@ pub fn rdma(name: String) -> Rdma {
         gid_slot: 2,
         marking: Marking::default(),
         queue_pairs: 0,
+        reloads: 0,
     }
 }

@@ -46,6 +46,9 @@ impl World {
         let address = Ipv4Addr::new(192, 0, 2, world.host_number());
         world.devices_mut(management).0.ip = Some(address);
         world.system.default_routes.push((management, 100));
+        if layout.diskless {
+            world.system.default_routes.clear();
+        }
 
         for &at in &ports {
             world.add_functions(at, layout.vfs, Role::Virtual);

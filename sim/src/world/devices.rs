@@ -62,6 +62,9 @@ pub struct Rdma {
     /// The connected queue pairs of applications.
     #[serde(default)]
     pub queue_pairs: u16,
+    /// How often it has registered anew beside the same netdev.
+    #[serde(default)]
+    pub reloads: u32,
 }
 
 /// A netdev that is not mlx5's.

@@ -7,7 +7,8 @@ mod marking;
 mod network;
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,10 +29,22 @@ pub struct System {
     pub links: Vec<Link>,
     /// Each with its metric.
     pub default_routes: Vec<(Dev, u32)>,
+    /// Kernel files that a test has put over the model's own.
+    #[serde(default)]
+    pub planted: BTreeMap<PathBuf, Planted>,
     last_ifindex: u32,
     last_subnet: u16,
     cards_made: u8,
     rdma_made: u32,
+}
+
+/// A kernel file that the model does not make itself.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Planted {
+    /// An attribute, with its text.
+    File(String),
+    /// A symbolic link, with its target.
+    Link(PathBuf),
 }
 
 /// What changes often and belongs to no card.
@@ -43,6 +56,10 @@ pub struct Live {
     pub faults: Vec<Fault>,
     pub lldpad: bool,
     pub tcp_ecn: u8,
+    #[serde(default)]
+    pub rdma_cm_unloaded: bool,
+    #[serde(default)]
+    pub rdma_cm_reloads: u64,
 }
 
 /// The parts are numbered: these two, and then the cards.
