@@ -1,11 +1,13 @@
 //! The kernel's wire formats and files, encoded and decoded over a [`crate::machine::Machine`].
 
+pub mod cmdline;
 pub mod dcb;
 pub mod ethtool;
 pub mod gid;
 pub mod link;
 pub mod netlink;
 pub mod rdma;
+pub mod root;
 pub mod route;
 pub mod statistics;
 pub mod sysfs;

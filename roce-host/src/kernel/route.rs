@@ -57,23 +57,27 @@ fn octets(address: IpAddr) -> Vec<u8> {
     }
 }
 
-/// The interface indexes through which `local` answers `peer`; none if it has no route there.
-pub fn interfaces_towards(machine: &dyn Machine, peer: IpAddr, local: IpAddr) -> Attempt<Vec<u32>> {
+/// The interface indexes through which `peer` is reached from `local`, or from any address; none
+/// if there is no route.
+pub fn interfaces_towards(
+    machine: &dyn Machine,
+    peer: IpAddr,
+    local: Option<IpAddr>,
+) -> Attempt<Vec<u32>> {
     // Asks for the whole route, with all of its paths, and not only for the path of one flow.
     const RTM_F_FIB_MATCH: u32 = 0x2000;
-    let (peer, local) = (octets(peer), octets(local));
-    let family = if peer.len() == 4 {
+    let (to, from) = (octets(peer), local.map(octets).unwrap_or_default());
+    let family = if to.len() == 4 {
         libc::AF_INET
     } else {
         libc::AF_INET6
     };
-    let bits = peer.len() as u8 * 8;
-    let header = [family as u8, bits, bits, 0, 0, 0, 0, 0];
-    let addresses = [
-        attribute(libc::RTA_DST, &peer),
-        attribute(libc::RTA_SRC, &local),
-    ]
-    .concat();
+    let bits = |address: &[u8]| address.len() as u8 * 8;
+    let header = [family as u8, bits(&to), bits(&from), 0, 0, 0, 0, 0];
+    let mut addresses = attribute(libc::RTA_DST, &to);
+    if local.is_some() {
+        addresses.extend(attribute(libc::RTA_SRC, &from));
+    }
     let request = [&header[..], &RTM_F_FIB_MATCH.to_ne_bytes(), &addresses].concat();
     match netlink::exchange(machine, libc::RTM_GETROUTE, 0, &request) {
         Ok(routes) => Ok(routes.iter().flat_map(|route| next_hops(route)).collect()),
@@ -85,7 +89,10 @@ pub fn interfaces_towards(machine: &dyn Machine, peer: IpAddr, local: IpAddr) ->
         {
             Ok(Vec::new())
         }
-        Err(error) => Err(Failure::io("finding the route to the SSH client", &error)),
+        Err(error) => Err(Failure::io(
+            format_args!("finding the route to {peer}"),
+            &error,
+        )),
     }
 }
 
