@@ -6,6 +6,8 @@ mod life;
 mod links;
 mod profiles;
 mod round_trip;
+#[path = "../support/sabotage.rs"]
+mod sabotage;
 mod saved;
 mod settings;
 mod state;

@@ -1,17 +1,13 @@
 //! Every operation of a full change in turn is failed, silently dropped, or is where the process dies.
 
-use std::any::Any;
-use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use mlxreg_sys::{Cause, Method, Route, RouteKind};
-use roce_host::machine::{Machine, Simulated};
-use roce_host::{Error, Goal, Host, Outcome, Selection, Timer, Unfinished};
+use roce_host::{Error, Goal, Host, Outcome, Selection, Unfinished};
 use roce_sim::Fault;
 
 use crate::bench::{Bench, Everything, NCCL, options, profile};
+use crate::sabotage::{Fate, Operation, sabotaged};
 
 const LAYOUT: &str = "ofed,cards=2";
 /// Touches every group of settings but the two that take over from a rival.
@@ -36,118 +32,16 @@ struct Saboteur {
 }
 
 impl Saboteur {
-    fn pass<T>(
-        &self,
-        is_write: bool,
-        dropped: impl FnOnce() -> T,
-        action: impl FnOnce() -> io::Result<T>,
-    ) -> io::Result<T> {
-        let strikes = (is_write || self.mishap == Mishap::Fail)
+    fn decide(&self, operation: Operation) -> Fate {
+        let strikes = (operation != Operation::Read || self.mishap == Mishap::Fail)
             && self.count.fetch_add(1, Relaxed) == self.at;
         self.is_dead
             .fetch_or(strikes && self.mishap == Mishap::Crash, Relaxed);
         match (self.is_dead.load(Relaxed), strikes, self.mishap) {
-            (false, false, _) => action(),
-            (false, true, Mishap::Drop) => Ok(dropped()),
-            _ => Err(io::Error::from_raw_os_error(libc::EIO)),
+            (false, false, _) => Fate::Pass,
+            (false, true, Mishap::Drop) => Fate::Drop,
+            _ => Fate::Fail,
         }
-    }
-
-    fn read<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        self.pass(false, || unreachable!("a read is never dropped"), action)
-    }
-
-    fn write(&self, action: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        self.pass(true, || (), action)
-    }
-}
-
-struct Sabotaged<T>(T, Arc<Saboteur>);
-
-impl Machine for Sabotaged<Simulated> {
-    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        self.1.read(|| self.0.read(path))
-    }
-    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        self.1.write(|| self.0.write(path, bytes))
-    }
-    fn replace(&self, path: &Path, bytes: Option<&[u8]>) -> io::Result<()> {
-        self.1.write(|| self.0.replace(path, bytes))
-    }
-    fn rewrite(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        self.1.write(|| self.0.rewrite(path, bytes))
-    }
-    fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
-        self.1.read(|| self.0.rdma_netlink(request))
-    }
-    fn writable(&self, path: &Path) -> bool {
-        self.0.writable(path)
-    }
-    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        self.1.read(|| self.0.list(path))
-    }
-    fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
-        self.1.read(|| self.0.read_link(path))
-    }
-    fn make_dir(&self, path: &Path) -> io::Result<()> {
-        self.1.write(|| self.0.make_dir(path))
-    }
-    fn remove_dir(&self, path: &Path) -> io::Result<()> {
-        self.1.write(|| self.0.remove_dir(path))
-    }
-    fn try_lock(&self, path: &Path) -> io::Result<Option<Box<dyn Any + Send>>> {
-        self.1.read(|| self.0.try_lock(path))
-    }
-    fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
-        let kind = u16::from_ne_bytes([request[4], request[5]]);
-        let header = |length: u32, kind: u16| {
-            [&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &[0; 10]].concat()
-        };
-        let status_zero = [
-            &[0; 4][..],
-            &5u16.to_ne_bytes(),
-            &13u16.to_ne_bytes(),
-            &[0; 4],
-        ]
-        .concat();
-        let success = || [header(28, kind), status_zero, header(36, 2), vec![0; 20]].concat();
-        self.1.pass(
-            [libc::RTM_SETDCB, libc::RTM_SETLINK].contains(&kind),
-            success,
-            || self.0.netlink(request),
-        )
-    }
-    fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {
-        let command = u32::from_ne_bytes(*buffer.first_chunk().unwrap());
-        self.1.pass(
-            [0x13, 0x49].contains(&command),
-            || (),
-            || self.0.ethtool(netdev, buffer),
-        )
-    }
-    fn registers(&self, pci: &str, only: Option<RouteKind>) -> Result<Box<dyn Route>, Cause> {
-        let route = self
-            .1
-            .read(|| Ok(self.0.registers(pci, only)))
-            .map_err(|error| Cause::io("opening", error))??;
-        Ok(Box::new(Sabotaged(route, self.1.clone())))
-    }
-    fn run(&self, program: &str, args: &[&str]) -> io::Result<bool> {
-        self.1.pass(true, || true, || self.0.run(program, args))
-    }
-}
-
-impl Route for Sabotaged<Box<dyn Route>> {
-    fn kind(&self) -> RouteKind {
-        self.0.kind()
-    }
-    fn access(&mut self, method: Method, id: u16, data: &mut [u8]) -> Result<(), Cause> {
-        let passed = self.1.pass(
-            method == Method::Set,
-            || Ok(()),
-            || Ok(self.0.access(method, id, data)),
-        );
-        passed.map_err(|error| Cause::io("the gateway", error))?
     }
 }
 
@@ -220,9 +114,8 @@ fn sweep(mishap: Mishap, prepare: fn() -> Bench, check: impl Fn(&Bench, &Host, &
             count: AtomicUsize::new(0),
             is_dead: AtomicBool::new(false),
         });
-        let host = Host::on(Sabotaged(Simulated(bench.sim.clone()), saboteur.clone()))
-            .with_caller(None)
-            .with_timer(Timer::Caller);
+        let decider = saboteur.clone();
+        let host = sabotaged(&bench.sim, move |operation| decider.decide(operation));
         check(&bench, &host, &format!("{mishap:?} at {at}"));
         if saboteur.count.load(Relaxed) <= at {
             return at;
