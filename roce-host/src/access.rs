@@ -118,6 +118,11 @@ impl<'a> Io<'a> {
         self.ethtool()
     }
 
+    /// A session of its own, for the other devices that a write reaches.
+    pub fn session(&self) -> Session<'a> {
+        Session::new(self.machine, self.route)
+    }
+
     pub fn link(&self) -> Link<'a> {
         Link {
             machine: self.machine,

@@ -85,7 +85,9 @@ impl Engine<'_> {
             ));
         }
         let mut change = Change::default();
-        if outcome.changed || outcome.saved {
+        let is_reapply = matches!(goal, Goal::Saved);
+        let is_news = || !work.parts.is_empty() && self.journal.awaits_reapply(&writer.now());
+        if outcome.changed || outcome.saved || (is_reapply && is_news()) {
             work.bounced().try_for_each(|port| links.owe(port))?;
             let (kind, source) = match goal {
                 Goal::Profile(profile) => (ChangeKind::Apply, profile.name().to_owned()),
@@ -96,7 +98,9 @@ impl Engine<'_> {
                 kind,
                 source,
                 steps: outcome.plan.steps.clone(),
-                claims: work.parts.iter().filter_map(Claim::of).collect(),
+                claims: (work.parts.iter())
+                    .filter_map(|part| Claim::of(part, is_reapply))
+                    .collect(),
                 saved,
                 links: links.owed.clone(),
                 confirm_ms: options
@@ -280,7 +284,7 @@ impl Engine<'_> {
             let earlier = change.clone();
             change.claims.retain_mut(|claim| {
                 let part = work.part(&claim.before.device);
-                part.is_none_or(|part| claim.release(&part.wanted, &mut change.left))
+                part.is_none_or(|part| claim.release(&part.asked(), &mut change.left))
             });
             if saves {
                 change.saved = None;

@@ -246,6 +246,25 @@ pub(super) fn incomplete(change: &Change) -> Error {
 }
 
 impl Journal<'_> {
+    /// The reapplies that have succeeded since the boot, oldest first.
+    fn reapplies(&self, now: &Clock) -> impl DoubleEndedIterator<Item = Change> {
+        let all = self.history(Some(true)).into_iter().flatten().flatten();
+        all.filter(|reapply| !now.has_rebooted(reapply) && reapply.state == ChangeState::Done)
+    }
+
+    /// The first reapply after a reboot is journalled even if it writes nothing, since an undo has
+    /// to know whether the changes from before are in force again.
+    pub(super) fn awaits_reapply(&self, now: &Clock) -> bool {
+        let oldest = self
+            .history(Some(false))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .next();
+        oldest.is_some_and(|old| now.has_rebooted(&old))
+            && self.reapplies(now).next_back().is_none()
+    }
+
     /// Makes a change from an earlier boot claim only what is left of it in this one.
     pub(super) fn rebase(&self, change: &mut Change, now: &Clock) {
         if !now.has_rebooted(change) {
@@ -257,11 +276,11 @@ impl Journal<'_> {
             .as_ref()
             .filter(|_| change.state == ChangeState::Done)
         {
-            let reapplies = self.history(Some(true)).into_iter().flatten().flatten();
-            let since_boot = reapplies
-                .filter(|reapply| !now.has_rebooted(reapply) && reapply.state == ChangeState::Done);
-            let fresh: Vec<_> = since_boot.flat_map(|reapply| reapply.claims).collect();
-            plan::claim_reapplied(&mut change.claims, &saved.before, &saved.after, &fresh);
+            let fresh: Vec<_> = self
+                .reapplies(now)
+                .flat_map(|reapply| reapply.claims)
+                .collect();
+            plan::claim_reapplied(&mut change.claims, saved, &fresh);
         }
         change.boot_id.clone_from(&now.boot_id);
         change.links = Default::default();

@@ -7,6 +7,8 @@ use crate::{Detail, Leftover, Record, Scope, Values};
 pub(crate) struct Part {
     pub current: Record,
     pub wanted: Values,
+    /// What was asked for too, and holds without being written.
+    pub met: Values,
     /// What an undo wanted too, and had to give up on.
     pub skipped: Vec<Leftover>,
 }
@@ -28,6 +30,15 @@ impl Part {
             self.current.settings.get(*key) != self.wanted.get(*key) && is_compared(key)
         };
         self.wanted.keys().filter(differs)
+    }
+
+    /// All that the device is asked to have, which ends what earlier requests said of those keys.
+    pub fn asked(&self) -> Values {
+        self.wanted
+            .clone()
+            .into_iter()
+            .chain(self.met.clone())
+            .collect()
     }
 
     pub fn to_write(&self) -> Values {

@@ -45,18 +45,17 @@ impl SavedChange {
         }
 
         let mut places = store::places(&after);
-        let present = work.parts.iter().map(|part| (&part.current, &part.wanted));
-        for (current, wanted) in present.chain(
+        let present = work.parts.iter().map(|part| (&part.current, part.asked()));
+        for (current, mut wanted) in present.chain(
             targets
                 .future
                 .iter()
-                .map(|record| (record, &record.settings)),
+                .map(|record| (record, record.settings.clone())),
         ) {
             let place = *places
                 .entry(current.device.id.clone())
                 .or_insert(after.len());
             after.resize_with(after.len().max(place + 1), Record::default);
-            let mut wanted = wanted.clone();
             if is_restore {
                 let is_ours = |key: &str, value: &Value| {
                     after[place].settings.contains_key(key)

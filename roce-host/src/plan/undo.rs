@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Part, Targets, Work, read_for};
+use super::{Mode, Part, SavedChange, Targets, Work, read_for};
 use crate::access::Session;
 use crate::model::Failure;
 use crate::profile::Wanted;
@@ -28,10 +28,12 @@ impl Claim {
         Self { before, altered }
     }
 
-    pub fn of(part: &Part) -> Option<Self> {
+    /// A reapply also records the devices that it finds as they should be: see [`claim_reapplied`].
+    pub fn of(part: &Part, is_reapply: bool) -> Option<Self> {
         let written = part.to_write();
         let before = Record::new(&part.current.device, part.current.settings.clone());
-        (!written.is_empty()).then(|| Self::new(before, written))
+        let is_claimed = !written.is_empty() || (is_reapply && !part.wanted.is_empty());
+        is_claimed.then(|| Self::new(before, written))
     }
 
     /// The first release journalled no claims, but its steps tell them.
@@ -49,8 +51,13 @@ impl Claim {
     pub fn narrow(&mut self, now: &Record) {
         let before = &self.before;
         if now.device.id == before.device.id {
+            // What was handed to firmware can change at any time.
+            let [owned, still_owned] =
+                [before, now].map(|record| settings::hosts_own(record.settings.clone()));
             (self.altered).retain(|key, _| {
-                !is_compared(key) || now.settings.get(key) != before.settings.get(key)
+                !is_compared(key)
+                    || now.settings.get(key) != before.settings.get(key)
+                    || (owned.contains_key(key) && !still_owned.contains_key(key))
             });
         }
     }
@@ -108,8 +115,12 @@ impl Claim {
     fn wanted(&self, mut wanted: Values, now: &Values) -> Values {
         let mut written = wanted.clone();
         written.retain(|key, value| is_compared(key) && now.get(key) != Some(value));
-        for (key, value) in settings::disturbed(now, &written) {
-            if is_compared(&key) && !settings::is_transient(&key) {
+        let mut disturbed = settings::disturbed(now, &written);
+        settings::leave_to_firmware(&written, &mut disturbed);
+        for (key, value) in disturbed {
+            // Bookkeeping that the claim knows nothing of follows from what is written.
+            let is_known = settings::is_public(&key) || self.before.settings.contains_key(&key);
+            if is_known && is_compared(&key) && !settings::is_transient(&key) {
                 wanted.entry(key).or_insert(value);
             }
         }
@@ -151,50 +162,52 @@ fn shares_group(key: &str, values: &Values) -> bool {
     settings::group_of(key).is_some_and(|group| values.keys().any(|other| group.has(other)))
 }
 
-/// After a reboot, a saved change is in force only because it was reapplied. Without it, each key
-/// would have the value that was saved before, or else the one that the reapply found.
-pub(crate) fn claim_reapplied(
-    claims: &mut Vec<Claim>,
-    before: &[Record],
-    after: &[Record],
-    reapplied: &[Claim],
-) {
+/// After a reboot, a saved change is in force only on the devices that were reapplied. Without it,
+/// each key would have the value that was saved before, or else the one that the reapply found.
+/// `reapplied` holds the claims of this boot's reapplies, oldest first.
+pub(crate) fn claim_reapplied(claims: &mut Vec<Claim>, saved: &SavedChange, reapplied: &[Claim]) {
     for Record {
         device,
-        settings: saved,
+        settings: later,
         ..
-    } in after
+    } in &saved.after
     {
-        let earlier = before.iter().find(|record| record.device.id == device.id);
+        let earlier = (saved.before.iter()).find(|record| record.device.id == device.id);
         let earlier = earlier
             .map(|record| record.settings.clone())
             .unwrap_or_default();
-        let reapply = reapplied
+        let (mut values, mut bookkeeping) = (Values::new(), Values::new());
+        for reapply in reapplied
             .iter()
-            .find(|claim| claim.before.device.id == device.id);
-        let mut values = reapply
-            .map(|claim| claim.before.settings.clone())
-            .unwrap_or_default();
+            .rev()
+            .filter(|claim| claim.before.device.id == device.id)
+        {
+            values.extend(reapply.before.settings.clone());
+            bookkeeping.extend(reapply.altered.clone());
+        }
+        if values.is_empty() {
+            continue;
+        }
         values.extend(earlier.clone());
-        let mut written = saved.clone();
-        written.retain(|key, value| {
-            earlier.get(key) != Some(value)
+        // A key that the change took out of the saved settings, as it does when it hands the
+        // buffers to firmware, has to come back too.
+        let mut written: Values = earlier.clone().into_iter().chain(later.clone()).collect();
+        written.retain(|key, _| {
+            earlier.get(key) != later.get(key)
                 && values.contains_key(key)
                 && !settings::outlasts_reboot(key)
         });
         if written.is_empty() {
             continue;
         }
-        let mut claim = Claim::new(Record::new(device, values), written.clone());
-        if let Some(reapply) = reapply {
-            claim.altered = reapply.altered.clone();
-            claim.altered.retain(|key, _| {
-                !settings::is_public(key)
-                    && shares_group(key, &written)
-                    && !shares_group(key, &earlier)
-            });
-            claim.altered.extend(written);
-        }
+        bookkeeping.retain(|key, _| {
+            !settings::is_public(key) && shares_group(key, &written) && !shares_group(key, &earlier)
+        });
+        values.retain(|key, _| settings::is_public(key) || bookkeeping.contains_key(key));
+        let mut claim = Claim {
+            before: Record::new(device, values),
+            altered: bookkeeping.into_iter().chain(written).collect(),
+        };
         match claims
             .iter_mut()
             .find(|own| own.before.device.id == device.id)

@@ -10,7 +10,7 @@ use super::{Part, Plan, Step, Target, Targets, read_for};
 use crate::access::{Io, Session};
 use crate::profile::Wanted;
 use crate::settings::{self, Draft, GROUPS, Group, Rivals, Stage, Undoing, bluefield, rivals};
-use crate::{Detail, Device, Error, Leftover, Note, NoteKind, Record, Result, Scope, keys};
+use crate::{Detail, Device, Error, Leftover, Note, NoteKind, Record, Result, Scope, Values, keys};
 
 /// How strict planning is.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -150,6 +150,7 @@ impl Work {
             notes: &mut self.notes,
             will_write,
             undoing,
+            met: Values::new(),
             skipped: Vec::new(),
         };
         if will_write {
@@ -164,6 +165,7 @@ impl Work {
         draft.skip_unavailable(|_| true)?;
         let part = Part {
             wanted: draft.wanted,
+            met: draft.met,
             skipped: draft.skipped,
             current,
         };

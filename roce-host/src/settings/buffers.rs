@@ -10,7 +10,7 @@ use super::{Draft, Edit, Group, Need, Role, Stage, Undoing, flow, headroom, mtu,
 use crate::access::{Area, Io};
 use crate::kernel::dcb::Buffers;
 use crate::model::{Attempt, Failure, if_present};
-use crate::{Detail, Kind, Record, Scope, Typed};
+use crate::{Detail, Kind, NoteKind, Record, Scope, Typed};
 
 words! {
     /// Who sizes a port's receive buffers.
@@ -140,6 +140,13 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
 
 fn complete(draft: &mut Draft) -> Result<(), Detail> {
     draft.skip_unavailable(|key| GROUP.has(key))?;
+    for key in [BUFFER_SIZES, BUFFER_MAP] {
+        // Even a value that matches lasts only if the buffers are taken from firmware.
+        let is_written = draft.will_write && draft.wanted.contains_key(key);
+        if let Some(why) = draft.current.barred(key).filter(|_| is_written) {
+            draft.skip(key, NoteKind::Unknown, why)?;
+        }
+    }
     if draft.wanted.contains_key(BUFFER_SIZES) || draft.wanted.contains_key(BUFFER_MAP) {
         draft.imply(BUFFER_OWNER, Software);
     }

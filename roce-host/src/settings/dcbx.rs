@@ -4,7 +4,7 @@ use mlxreg_sys::reg::dcbx_param;
 use mlxreg_sys::{Field, Register};
 
 use super::declare::{declare, words};
-use super::{Edit, Group, Need, Role, Stage, scheduling};
+use super::{Edit, Group, Need, Role, Stage, flow, scheduling};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::DcbxMode;
 use crate::model::Attempt;
@@ -41,7 +41,19 @@ const FIELDS: [(&str, Field); 2] = [
 ];
 
 pub static GROUP: Group = Group {
-    disturbs: &[DCBX, DCBX_VERSION, DCBX_WILLING],
+    disturbs: &[
+        DCBX,
+        DCBX_VERSION,
+        DCBX_WILLING,
+        flow::PFC,
+        flow::PFC_RX,
+        flow::PAUSE,
+        scheduling::ETS_CLASSES,
+        scheduling::ETS_ALGORITHMS,
+        scheduling::ETS_WEIGHTS,
+    ],
+    // Firmware that is handed the port puts the switch's settings in place of the host's.
+    can_disturb: |edit, key| GROUP.has(key) || (edit.changes(DCBX) && !is_host(edit)),
     registers: |need| Vec::from_iter(need.includes(DCBX).then(request)),
     stage: |edit| {
         if is_host(edit) {

@@ -23,6 +23,8 @@ pub(crate) struct Draft<'a> {
     /// False when the plan only compares, so that privilege does not matter.
     pub will_write: bool,
     pub undoing: Option<Undoing<'a>>,
+    /// What is no longer in `wanted`, because the device does the same without it.
+    pub met: Values,
     /// What an undo has had to give up on.
     pub skipped: Vec<Leftover>,
 }

@@ -78,7 +78,7 @@ pub static GROUP: Group = Group {
         BUFFER_THRESHOLDS,
     ],
     can_disturb: |edit, key| match GROUP.has(key) {
-        true => edit.changes(PFC),
+        true => edit.changes(PFC) || edit.changes(PFC_RX),
         false => edit.changes(PFC) || edit.changes(CABLE_LENGTH),
     },
     registers: |need| Vec::from_iter((!need.is_glance()).then(request)),
@@ -181,7 +181,7 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
         // So that the two are saved together, and what is saved is never both.
         [PFC, PFC_RX].iter().for_each(|key| draft.pin(key));
     }
-    if has_pause && pfc.mask() != 0 && (draft.changes(PAUSE) || draft.changes(PFC)) {
+    if has_pause && pfc.mask() != 0 && [PAUSE, PFC, PFC_RX].iter().any(|key| draft.changes(key)) {
         let hint = match draft.undoing {
             Some(_) => String::new(),
             None => format!("; add `{PFC} = []`"),

@@ -89,7 +89,9 @@ fn leave_ucx_default(draft: &mut Draft) -> Result<(), Detail> {
     let is_default = draft.old(UCX_TOS).is_none_or(|tos| *tos == Value::Unset)
         && draft.after(UCX_TOS).int() == Some(UCX_DEFAULT_TOS.into());
     if is_default && !draft.required.contains(UCX_TOS) && !draft.wanted.contains_key(UCX_LINES) {
-        draft.wanted.remove(UCX_TOS);
+        let wanted = draft.wanted.remove_entry(UCX_TOS);
+        let is_installed = draft.old(UCX_TOS).is_some();
+        draft.met.extend(wanted.filter(|_| is_installed));
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use crate::access::{Area, Io};
 use crate::kernel::link::Link;
 use crate::machine::Machine;
 use crate::model::{Attempt, Failure};
-use crate::{Detail, Kind, Note, NoteKind, Record, Scope, Value};
+use crate::{Detail, Device, Kind, Note, NoteKind, Record, Scope, Value};
 
 /// What PMTU counts beyond the netdev's MTU.
 pub const FRAMING: u32 = 22;
@@ -124,22 +124,59 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
             .get(&format!("{MTU_ABOVE}.{netdev}"))
             .and_then(Value::int)
     };
-    let was_in_step = card_mtu(io).ok() == Some(io.link().mtu()?);
+    let (wanted, mut session) = (edit.after(MTU).int(), io.session());
+    let mut in_step = ports_reached(io)?;
+    in_step.retain(|port| {
+        let mut io = session.io(port);
+        card_mtu(&mut io).is_ok_and(|card| io.link().mtu().is_ok_and(|own| own == card))
+    });
     io.forget(Area::Port);
+    session.forget_all();
     if let Some(bond) = &io.device.bond {
-        set(bond, earlier(bond).or(edit.after(MTU).int()))?;
+        set(bond, earlier(bond).or(wanted))?;
     }
-    set(&io.device.name, edit.after(MTU).int())?;
+    set(&io.device.name, wanted)?;
+    // A netdev reports the MTU that was asked for, whatever the card made of it. Taking it back
+    // to the card's lets an undo see that something is left.
+    let mut outcome = Ok(());
+    for port in &in_step {
+        let mut io = session.io(port);
+        let card = card_mtu(&mut io)?;
+        if card != io.link().mtu()? {
+            set(&port.name, Some(card))?;
+            outcome = Err(Failure::fault(format!("the card kept MTU {card}")));
+        }
+    }
+    outcome?;
     above(machine, &io.device.name)?
         .iter()
-        .try_for_each(|netdev| set(netdev, earlier(netdev)))?;
-    // The netdev reports the MTU that was asked for, whatever the card made of it.
-    match was_in_step.then(|| card_mtu(io)).transpose()? {
-        Some(card) if Some(card) != edit.after(MTU).int() => {
-            Err(Failure::fault(format!("the card kept MTU {card}")))
+        .try_for_each(|netdev| set(netdev, earlier(netdev)))
+}
+
+/// The port, and those that take their MTU from the same bond.
+fn ports_reached(io: &Io) -> Attempt<Vec<Device>> {
+    let mut ports = vec![io.device.clone()];
+    let Some(bond) = &io.device.bond else {
+        return Ok(ports);
+    };
+    for name in io.machine.stacked(bond, "lower_")? {
+        let target = |link: &str| {
+            let path = io
+                .machine
+                .read_link(format!("/sys/class/net/{name}/{link}").as_ref());
+            Some(path.ok()?.file_name()?.to_str()?.to_owned())
+        };
+        let is_port = target("device/driver").is_some_and(|driver| driver == "mlx5_core")
+            && target("device/physfn").is_none();
+        if let Some(pci) = target("device").filter(|_| is_port && name != io.device.name) {
+            ports.push(Device {
+                name,
+                pci,
+                ..Device::default()
+            });
         }
-        _ => Ok(()),
     }
+    Ok(ports)
 }
 
 fn card_mtu(io: &mut Io) -> Attempt<u32> {

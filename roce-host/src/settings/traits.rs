@@ -1,12 +1,19 @@
 //! What the declarations say of a key, for planning, undoing and saving.
 
-use super::{DcbxOwner, Edit, GROUPS, Group, Lifetime, Rivals, Role, dcbx, find, is_public};
+use super::{DcbxOwner, Edit, GROUPS, Group, Lifetime, Rivals, Role, dcbx, find, flow, is_public};
 use crate::{Reading, Record, Scope, Values};
 
 /// Whether firmware takes this key from the switch, on a port with these values.
 pub(crate) fn is_negotiated(values: &Values, key: &str) -> bool {
     rivals(key) == Rivals::LldpadAndFirmware
         && values.get(dcbx::DCBX) == Some(&DcbxOwner::Firmware.into())
+}
+
+/// Takes out of `values` what is no longer the host's to keep once `written` is in force.
+pub(crate) fn leave_to_firmware(written: &Values, values: &mut Values) {
+    // The switch's PFC turns global pause off.
+    values
+        .retain(|key, _| !is_negotiated(written, if key == flow::PAUSE { flow::PFC } else { key }));
 }
 
 /// Whether a key comes from the system's own configuration at boot.
@@ -45,15 +52,18 @@ pub(crate) fn restorable(mut values: Values) -> Values {
     values
 }
 
+/// The values that firmware does not decide.
+pub(crate) fn hosts_own(values: Values) -> Values {
+    let mut own = restorable(values.clone());
+    own.retain(|key, _| !is_negotiated(&values, key));
+    own
+}
+
 /// The values that are worth bringing back after a reboot.
 pub(crate) fn savable(values: Values) -> Values {
-    let values = restorable(values);
-    let is_ours = |key: &str| is_public(key) && !is_negotiated(&values, key);
-    values
-        .clone()
-        .into_iter()
-        .filter(|(key, _)| is_ours(key))
-        .collect()
+    let mut own = hosts_own(values);
+    own.retain(|key, _| is_public(key));
+    own
 }
 
 /// Those of a device's values that a write of `written` can change in passing.

@@ -12,7 +12,7 @@ use super::{Draft, Edit, Entries, Group, Need, Rivals, Role, Stage, Undoing};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::DscpTable;
 use crate::model::{Attempt, Failure};
-use crate::{Detail, Kind, Record, Scope, Value, Values, text};
+use crate::{Detail, Kind, Note, NoteKind, Record, Scope, Value, Values, text};
 
 words! {
     /// Which field of a packet decides its priority.
@@ -197,6 +197,14 @@ fn spare_the_map(draft: &mut Draft, listed: &DscpTable) -> Result<(), Detail> {
     let table = draft.wanted.get(DRIVER_DSCP_TABLE).and_then(parse_table);
     if table.is_some_and(|table| precious.clone().any(|dscp| !table.contains_key(dscp))) {
         draft.wanted.remove(DRIVER_DSCP_TABLE);
+        let why = "the entries that the driver has listed since stay, as only registers could put their earlier values back";
+        let note = Note::about(
+            NoteKind::Skipped,
+            &draft.current.device.name,
+            Some(DSCP_MAP),
+            why,
+        );
+        draft.notes.extend(draft.undoing.is_none().then_some(note));
     }
     if listed.is_empty() || *draft.after(TRUST) != Trust::Pcp.into() {
         return Ok(());
@@ -215,14 +223,16 @@ fn spare_the_map(draft: &mut Draft, listed: &DscpTable) -> Result<(), Detail> {
     Ok(())
 }
 
-/// The driver falls back to PCP trust when it cannot write the map, and zeroes a deleted entry.
+/// The driver falls back to PCP trust when it cannot write the map. It gives the card each entry
+/// that it is told to list, and zeroes a deleted one.
 fn can_disturb(edit: &Edit, key: &str) -> bool {
-    let lists = |table, dscp| parse_table(table).is_some_and(|table| table.contains_key(&dscp));
     let entry = keys::DSCP_MAP
         .entry_of(key)
         .and_then(|dscp| dscp.parse().ok());
-    entry.is_none_or(|dscp| {
-        lists(edit.old(DRIVER_DSCP_TABLE), dscp) && !lists(edit.after(DRIVER_DSCP_TABLE), dscp)
+    entry.is_none_or(|dscp: u8| {
+        let [old, new] = [edit.old(DRIVER_DSCP_TABLE), edit.after(DRIVER_DSCP_TABLE)]
+            .map(|table| parse_table(table)?.get(&dscp).copied());
+        old != new && edit.old(key).int() != Some(new.unwrap_or(0).into())
     })
 }
 

@@ -9,6 +9,7 @@ mod round_trip;
 #[path = "../support/sabotage.rs"]
 mod sabotage;
 mod saved;
+mod sequences;
 mod settings;
 mod state;
 mod sweep;
