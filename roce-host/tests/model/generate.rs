@@ -1,0 +1,253 @@
+//! A layout and a sequence from a seed. Values come from short lists, so that steps collide.
+
+use mlxreg_sys::reg::{pbmc, pfcc, pmtu, qetcr, qpdpm, qpts, roce_accl};
+use roce_sim::Fault;
+
+use crate::cards::VARIABLES;
+use crate::steps::{Command, How, Id, Mishap, Step, Trouble, Window};
+use crate::tools::Tool;
+
+pub const LENGTH: usize = 25;
+
+const LAYOUTS: &[&str] = &[
+    "inbox",
+    "ofed,cards=1",
+    "cards=1,bond",
+    "cards=1,lockdown",
+    "cards=1,dual-port",
+    "soft-bond",
+    "cards=1,firmware-dcbx",
+    "cards=3,management-bond",
+    "cards=1,vfs=1",
+    "cards=1,lldpad",
+    "cards=1,stale-driver",
+    "cards=1,model=cx5",
+    "ofed,cards=1,bond,lockdown",
+];
+
+/// Each key with its values, between bars. The keys that disturb each other stand more than once.
+const SETTINGS: &[&str] = &[
+    "pfc=3|4|3,4|none",
+    "pfc=3|4|none",
+    "pfc=3|5",
+    "pfc_rx=3|4",
+    "pause=off|both|rx",
+    "trust=pcp|dscp",
+    "trust=pcp|dscp",
+    "dscp_map.26=3|5",
+    "dscp_map.10=1|4",
+    "cable_length=7|30",
+    "pfc_stall_ms=100|8000",
+    "mtu=1500|4200|9000",
+    "ets.classes=0,0,0,3,0,0,6,0|1,0,2,3,4,5,6,7",
+    "rate_limit_mbps=0,0,0,0,0,0,100,0|0,0,0,0,0,0,0,0",
+    "buffer.owner=firmware|software",
+    "buffer.sizes=131072,180224,0,0,0,0,0,0|262144,262144,0,0,0,0,0,0",
+    "buffer.map=0,0,0,1,0,0,0,0|0,0,0,0,0,0,0,0",
+    "dcbx=host|firmware",
+    "cnp.dscp=40|48",
+    "accl.tx_window=on|off",
+    "cc.slot.15=on|off",
+    "tos=0|104|162",
+    "roce_version=1|2",
+    "nccl.tos=96|unset",
+    "nccl.gid_index=3|unset",
+    "tcp_ecn=1|2",
+];
+
+/// SplitMix64, so that a seed means the same whatever a library does.
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        ((mixed ^ mixed >> 31) % limit as u64) as usize
+    }
+
+    fn percent(&mut self, chance: usize) -> bool {
+        self.below(100) < chance
+    }
+
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())].clone()
+    }
+}
+
+struct Generator {
+    dice: Dice,
+    layout: &'static str,
+    /// The few settings that this sequence is mostly about.
+    theme: Vec<&'static str>,
+}
+
+pub fn sequence(seed: usize) -> (&'static str, Vec<Step>) {
+    let mut dice = Dice(seed as u64);
+    let layout = LAYOUTS[seed % LAYOUTS.len()];
+    let mut theme: Vec<_> = (0..4).map(|_| dice.pick(SETTINGS)).collect();
+    theme.extend(layout.contains("bond").then_some(SETTINGS[0]));
+    theme.extend(layout.contains("dcbx").then_some("dcbx=host|host|firmware"));
+    theme.extend(layout.contains("lldpad").then_some("lldpad=off"));
+    let mut generator = Generator {
+        dice,
+        layout,
+        theme,
+    };
+    // Something to roll back.
+    let mut steps = Vec::from_iter(
+        (0..2).map(|_| Step::Run(Command::Apply(generator.words(), How::default()), None)),
+    );
+    while steps.len() < LENGTH {
+        let sequel = steps.last().and_then(|last| generator.sequel(last));
+        steps.push(sequel.unwrap_or_else(|| generator.step()));
+    }
+    (layout, steps)
+}
+
+impl Generator {
+    /// What usually follows. Without it, most commands would find the host busy.
+    fn sequel(&mut self, last: &Step) -> Option<Step> {
+        let command = match last {
+            _ if self.dice.percent(30) => return None,
+            Step::Reboot | Step::Reload => Command::Reapply,
+            Step::Run(Command::Apply(_, how) | Command::Restore(how), _) => {
+                let confirm = Command::Confirm(self.id());
+                let other = match how.confirm? {
+                    Window::Short => Command::Settle,
+                    Window::Long => confirm.clone(),
+                };
+                let rollback = Command::Rollback(self.id());
+                self.dice.pick(&[confirm, rollback, other])
+            }
+            _ => return None,
+        };
+        Some(self.run(command))
+    }
+
+    fn step(&mut self) -> Step {
+        let command = match self.dice.below(100) {
+            0..40 => Command::Apply(self.words(), self.how()),
+            40..45 => Command::Restore(self.how()),
+            45..63 => Command::Rollback(self.id()),
+            63..65 => Command::Confirm(self.id()),
+            65..67 => Command::Reapply,
+            67..69 => Command::Settle,
+            69..72 => return Step::Snapshot,
+            72..83 => return Step::Tool(self.dice.below(6), self.tool()),
+            83..87 => {
+                let variable = self.dice.pick(VARIABLES).variable;
+                return Step::Edit(variable, self.dice.pick(&[None, Some(3), Some(160)]));
+            }
+            87..89 => return Step::Unplug(self.dice.below(6)),
+            89..91 => return Step::Plug,
+            91..95 => return Step::Reload,
+            _ => return Step::Reboot,
+        };
+        self.run(command)
+    }
+
+    fn run(&mut self, command: Command) -> Step {
+        let registers = [
+            &pfcc::LAYOUT,
+            &pfcc::LAYOUT,
+            &qpts::LAYOUT,
+            &qpdpm::LAYOUT,
+            &pbmc::LAYOUT,
+            &pmtu::LAYOUT,
+            &qetcr::LAYOUT,
+            &roce_accl::LAYOUT,
+        ];
+        let register = self.dice.pick(&registers).id;
+        let nth = 1 + self.dice.below(4) as u32;
+        let latest = self.dice.pick(&[4, 10, 20]);
+        let at = self.dice.below(latest);
+        let (at, mishap) = match self.dice.below(100) {
+            0..11 => (at, Mishap::Kill),
+            11..15 => (at, Mishap::Disk),
+            15..21 => (at / 2, Mishap::Firmware(Fault::RefuseWrites(register))),
+            21..24 => (at / 2, Mishap::Firmware(Fault::IgnoreWrites(register))),
+            24..27 => (at / 2, Mishap::Firmware(Fault::RefuseNthWrite(nth))),
+            27..30 => (at / 2, Mishap::Firmware(Fault::IgnoreNthWrite(nth))),
+            // Each wait for such a link takes real time.
+            30..36 if self.layout.contains("bond") => (0, Mishap::Firmware(Fault::LinkStaysDown)),
+            _ => return Step::Run(command, None),
+        };
+        // "Without registers, only the driver can be asked", so what it hides from us is no fault.
+        let is_seen = match mishap {
+            Mishap::Firmware(Fault::RefuseWrites(id)) => {
+                ![qpts::LAYOUT.id, qpdpm::LAYOUT.id].contains(&id)
+            }
+            Mishap::Firmware(fault) => fault == Fault::LinkStaysDown,
+            _ => true,
+        };
+        let is_fair = is_seen || !self.layout.contains("lockdown");
+        Step::Run(command, is_fair.then_some(Trouble { at, mishap }))
+    }
+
+    fn words(&mut self) -> Vec<String> {
+        let presets = ["lossless", "lossless", "lossy", "spectrum-x"];
+        let preset = self.dice.percent(25).then(|| self.dice.pick(&presets));
+        let mut words = Vec::from_iter(preset.map(str::to_owned));
+        for _ in words.len()..=self.dice.below(3) {
+            let from = if self.dice.percent(75) {
+                &self.theme
+            } else {
+                SETTINGS
+            };
+            let (key, values) = self.dice.pick(from).split_once('=').unwrap();
+            let value = self.dice.pick(&Vec::from_iter(values.split('|')));
+            words.retain(|word| !word.starts_with(&format!("{key}=")));
+            words.push(format!("{key}={value}"));
+        }
+        words
+    }
+
+    fn how(&mut self) -> How {
+        let window = self.dice.pick(&[Window::Short, Window::Long]);
+        let named = if self.layout.contains("management") {
+            70
+        } else {
+            25
+        };
+        How {
+            port: self.dice.percent(named).then(|| self.dice.below(6)),
+            once: self.dice.percent(20),
+            confirm: self.dice.percent(20).then_some(window),
+            fails_check: self.dice.percent(8),
+        }
+    }
+
+    fn id(&mut self) -> Id {
+        let number = Id::Number(1 + self.dice.below(6) as u64);
+        self.dice
+            .pick(&[Id::Unnamed, Id::Unnamed, Id::Due, Id::Due, number])
+    }
+
+    fn tool(&mut self) -> Tool {
+        let dice = &mut self.dice;
+        let (dscp, priority) = (dice.pick(&[10, 26, 48]), dice.pick(&[2, 3, 5]));
+        let on = dice.percent(50);
+        let tools = [
+            Tool::Pfc(dice.pick(&[0, 8, 32])),
+            Tool::Pfc(8),
+            Tool::Pause(on, on),
+            Tool::AddDscp(dscp, priority),
+            Tool::Mtu(dice.pick(&[1500, 2000, 9000])),
+            Tool::CmTos(dice.pick(&[0, 32, 106])),
+            Tool::DeleteDscp(dscp, dscp >> 3),
+            Tool::RawTrust(1 + u32::from(on)),
+            Tool::RawDscp(dscp, priority),
+            Tool::RawPfcRx(dice.pick(&[0, 8])),
+            Tool::RawAccl(dice.below(3), on),
+            Tool::RawSlot(15, on),
+        ];
+        // Under lockdown no tool has registers, and none is let erase a DSCP, so that only we could.
+        let usable = if self.layout.contains("lockdown") {
+            6
+        } else {
+            tools.len()
+        };
+        dice.pick(&tools[..usable])
+    }
+}

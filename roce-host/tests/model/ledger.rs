@@ -1,0 +1,293 @@
+//! The model: for each change, its state and what its undo owes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use roce_host::ChangeState::{self, *};
+
+use crate::Verdict;
+use crate::keys::{
+    self, HOST, Key, Keys, SAVED, are_neighbours, differences, is_derived, is_firmwares,
+    is_in_a_file, named,
+};
+use crate::rig::{Moment, Rig};
+use crate::trace::Phase;
+
+#[derive(Default)]
+pub struct Entry {
+    pub state: ChangeState,
+    pub is_reapply: bool,
+    pub is_expired: bool,
+    /// What it asked to have saved. `None` under `--once`.
+    pub to_save: Option<Keys>,
+    /// The keys that it altered, with their earlier values.
+    pub owed: Keys,
+    /// What its undo may write as well, because it was stopped before it knew what it had altered.
+    pub doubtful: Keys,
+    /// The earlier values of all that it ever altered in files.
+    pub files: Keys,
+    /// The host as it left it.
+    pub after: Keys,
+    /// The saved settings before and after it, if it saved any.
+    pub saved: Option<(Keys, Keys)>,
+    /// Whether the cards have been reset since.
+    pub is_from_earlier_boot: bool,
+    /// Whether its undo left nothing but links.
+    pub lacks_only_links: bool,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub entries: BTreeMap<u64, Entry>,
+    /// The devices that were reapplied since the boot, each as its first reapply found it.
+    pub reapplied: Keys,
+}
+
+impl Entry {
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, Running | Pending | Undoing)
+    }
+
+    /// Whether it waits for a confirmation that can still come.
+    pub fn is_waiting(&self) -> bool {
+        self.state == Pending && !self.is_expired && !self.is_from_earlier_boot
+    }
+
+    /// Notes what happened between two moments as this change's doing.
+    pub fn owe(&mut self, start: &Moment, end: &Moment) {
+        for key in differences(&start.keys, &end.keys) {
+            let earlier = start.keys[&key].clone();
+            if is_in_a_file(&key) {
+                self.files.entry(key.clone()).or_insert(earlier.clone());
+            }
+            self.owed.entry(key).or_insert(earlier);
+        }
+        if start.saved != end.saved && self.state != Undoing {
+            self.saved = Some((start.saved.clone(), end.saved.clone()));
+        }
+    }
+
+    /// A phase was stopped, so all that it listed and all beside that may have been written.
+    pub fn doubt(&mut self, start: &Keys, listed: &BTreeSet<Key>) {
+        let near = start
+            .iter()
+            .filter(|(key, _)| listed.iter().any(|other| are_neighbours(key, other)));
+        for (key, value) in near {
+            self.doubtful.entry(key.clone()).or_insert(value.clone());
+        }
+    }
+}
+
+impl Ledger {
+    pub fn open(&self) -> Option<(u64, &Entry)> {
+        let open = self.entries.iter().find(|(_, entry)| entry.is_open());
+        open.map(|(&id, entry)| (id, entry))
+    }
+
+    /// The change that `rollback` has to take, or `None` if it has to refuse.
+    pub fn due_for_rollback(&self, named: Option<u64>) -> Option<u64> {
+        let is_named = |id: u64| named.is_none_or(|named| named == id);
+        if let Some((id, _)) = self.open() {
+            return is_named(id).then_some(id);
+        }
+        if named
+            .and_then(|id| self.entries.get(&id))
+            .is_some_and(|entry| entry.state == Incomplete)
+        {
+            return named;
+        }
+        let (&id, _) = self
+            .entries
+            .iter()
+            .rev()
+            .find(|&(&id, entry)| match entry.state {
+                Done => !entry.is_reapply,
+                Incomplete => is_named(id) || !entry.lacks_only_links,
+                _ => false,
+            })?;
+        is_named(id).then_some(id)
+    }
+
+    pub fn reboot(&mut self) {
+        self.reapplied.clear();
+        for entry in self.entries.values_mut() {
+            entry.is_from_earlier_boot = true;
+            entry.owed.retain(|key, _| is_in_a_file(key));
+            entry.doubtful.retain(|key, _| is_in_a_file(key));
+        }
+    }
+
+    /// What the disk did not take of the journal is lost at a reboot, so an undo may be made again.
+    pub fn fall_back_to_the_disk(&mut self, rig: &Rig) {
+        for change in rig.host.history().unwrap().into_iter().map(Result::unwrap) {
+            let entry = self.entries.get_mut(&change.id).unwrap();
+            if entry.state != change.state {
+                entry.state = change.state;
+                entry.doubtful.extend(entry.files.clone());
+            }
+        }
+    }
+
+    /// "If the change was saved and has been reapplied, its keys go to what was saved before it, or
+    /// else to what the cards booted with."
+    pub fn begin_undo(&mut self, id: u64) {
+        let entry = self.entries.entry(id).or_default();
+        if let Some((before, after)) = &entry.saved
+            && entry.is_from_earlier_boot
+            && entry.state == Done
+        {
+            for key in differences(before, after) {
+                let is_reapplied = self.reapplied.keys().any(|(device, _)| *device == key.0);
+                let earlier = before.get(&key).or(self.reapplied.get(&key));
+                if let Some(earlier) = earlier.filter(|_| is_reapplied && !is_in_a_file(&key)) {
+                    entry.owed.insert(key, earlier.clone());
+                }
+            }
+            entry.after.clear();
+        }
+        entry.is_from_earlier_boot = false;
+        entry.state = Undoing;
+    }
+
+    /// An undo has put back what its change altered and nothing else, or has listed it as left.
+    pub fn end_undo(&mut self, rig: &Rig, id: u64, phase: &Phase, is_troubled: bool) -> Verdict {
+        let entry = self.entries.get_mut(&id).unwrap();
+        let (start, end) = (&phase.start.keys, &phase.end.keys);
+        let mut still_owed = Keys::new();
+        for left in &phase.left {
+            let key = named(&left.device, &left.key);
+            let is_true = match left.key.as_str() {
+                "link" => phase.end.links.down.contains(&left.device),
+                SAVED => entry.owed.get(&key).is_some_and(|owed| *owed != end[&key]),
+                _ => end.get(&key) != Some(&left.wanted.to_string()),
+            };
+            require!(is_true, "falsely listed as left: {left}");
+            if let Some(now) = start.get(&key) {
+                let wanted = entry
+                    .owed
+                    .get(&key)
+                    .or(entry.doubtful.get(&key))
+                    .unwrap_or(now);
+                still_owed.insert(key, wanted.clone());
+            }
+        }
+        let is_quiet = |key: &Key| {
+            start
+                .iter()
+                .all(|(other, value)| other.0 != key.0 || entry.after.get(other) == Some(value))
+        };
+        for (key, now) in end {
+            let wanted = entry.owed.get(key).unwrap_or(&start[key]);
+            if now == wanted || entry.doubtful.get(key) == Some(now) {
+                continue;
+            }
+            if still_owed.contains_key(key) {
+                require!(
+                    is_troubled
+                        || rig.is_locked_down()
+                        || !phase.start.links.down.is_empty()
+                        || !is_quiet(key),
+                    "left for no reason: {key:?} is {now}, not {wanted}"
+                );
+                continue;
+            }
+            let is_hidden = is_derived(key) || rig.hides(key);
+            let is_left_to_software = key.1.starts_with("buffer.")
+                && still_owed
+                    .get(&keys::key(&key.0, "buffer.owner"))
+                    .is_some_and(|owner| owner == "firmware");
+            let is_excused = is_firmwares(end, key)
+                || is_left_to_software
+                || (is_hidden
+                    && (!is_quiet(key) || still_owed.keys().any(|left| are_neighbours(key, left))))
+                || (!entry.owed.contains_key(key) && phase.is_consequence(rig, key));
+            let broken = if entry.owed.contains_key(key) {
+                "not put back"
+            } else {
+                "an undo wrote what is not its own"
+            };
+            require!(
+                is_excused,
+                "{broken}: {key:?} is {now}, not {wanted}, after the undo of change {id}"
+            );
+        }
+        for port in phase.end.links.down.difference(&phase.start.links.down) {
+            let is_listed = phase
+                .left
+                .iter()
+                .any(|left| left.device == *port && left.key == "link");
+            require!(is_listed, "a lost link is not listed: {port}");
+        }
+        entry.state = if phase.left.is_empty() {
+            Undone
+        } else {
+            Incomplete
+        };
+        entry.lacks_only_links = phase.left.iter().all(|left| left.key == "link");
+        entry
+            .doubtful
+            .retain(|key, _| still_owed.keys().any(|left| are_neighbours(key, left)));
+        entry.owed = still_owed;
+        entry.after.clear();
+        Ok(())
+    }
+
+    /// "Apply the value that you want for that key. The old undo then never touches it again."
+    /// A request that failed may or may not have come that far.
+    pub fn take_over(&mut self, rig: &Rig, wish: &Keys, saves: bool, is_sure: bool) {
+        let shown = shown_as_left(rig);
+        let is_taken = |key: &Key| is_sure && wish.contains_key(key);
+        for (&id, entry) in self
+            .entries
+            .iter_mut()
+            .filter(|(_, entry)| entry.state == Incomplete)
+        {
+            // A request also settles what has to be written together with its keys.
+            let is_settled = |key: &Key| {
+                let is_near = wish.keys().any(|other| are_neighbours(key, other))
+                    || (saves && *key == keys::key(HOST, SAVED));
+                is_near && !shown.contains(&(id, key.clone()))
+            };
+            entry
+                .owed
+                .retain(|key, _| !is_taken(key) && !is_settled(key));
+            entry.doubtful.retain(|key, _| !is_taken(key));
+            entry.lacks_only_links = entry.owed.is_empty();
+        }
+    }
+
+    /// `Host::incomplete` shows what is left until it is resolved, and nothing else.
+    pub fn check_left(&self, rig: &Rig, now: &Keys) -> Verdict {
+        let shown = shown_as_left(rig);
+        for (&id, entry) in self
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.state == Incomplete)
+        {
+            for (key, wanted) in &entry.owed {
+                require!(
+                    now[key] == *wanted || shown.contains(&(id, key.clone())),
+                    "left, and not shown: {key:?} of change {id}"
+                );
+            }
+        }
+        for (id, key) in shown.iter().filter(|(_, key)| now.contains_key(key)) {
+            let is_owed = self
+                .entries
+                .get(id)
+                .is_some_and(|entry| entry.owed.contains_key(key));
+            require!(is_owed, "shown, and not left: {key:?} of change {id}");
+        }
+        Ok(())
+    }
+}
+
+fn shown_as_left(rig: &Rig) -> BTreeSet<(u64, Key)> {
+    let changes = rig.host.incomplete().unwrap();
+    let left = changes.iter().flat_map(|change| {
+        change
+            .left
+            .iter()
+            .map(|left| (change.id, named(&left.device, &left.key)))
+    });
+    left.collect()
+}

@@ -1,0 +1,169 @@
+//! A simulated host, what can be seen of it, and what others do to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use roce_host::Host;
+use tempfile::TempDir;
+
+use crate::cards::{self, Port, VARIABLES};
+use crate::keys::{HOST, Key, Keys, SAVED, key};
+use crate::tools::{self, Tool};
+
+pub struct Rig {
+    pub layout: &'static str,
+    pub sim: roce_sim::Host,
+    /// An onlooker, whom no mishap strikes.
+    pub host: Host,
+    pub ports: Vec<Port>,
+    _directory: TempDir,
+}
+
+/// The host at one moment.
+#[derive(Clone, PartialEq)]
+pub struct Moment {
+    pub keys: Keys,
+    /// What `saved.json` holds of those keys.
+    pub saved: Keys,
+    pub links: Links,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Links {
+    /// How often each port has been taken down.
+    pub drops: BTreeMap<String, u64>,
+    pub down: BTreeSet<String>,
+}
+
+impl Rig {
+    pub fn new(layout: &'static str) -> Self {
+        // A change syncs every file that it writes, which takes no time in memory.
+        let directory = tempfile::tempdir_in("/dev/shm")
+            .or_else(|_| tempfile::tempdir())
+            .unwrap();
+        let sim = roce_sim::Host::create(directory.path(), &layout.parse().unwrap()).unwrap();
+        fs::create_dir_all(sim.files().join("etc/ucx")).unwrap();
+        Self {
+            layout,
+            host: Host::simulated(&directory).unwrap().with_caller(None),
+            ports: cards::ports(&sim),
+            sim,
+            _directory: directory,
+        }
+    }
+
+    pub fn is_ofed(&self) -> bool {
+        self.layout.contains("ofed")
+    }
+
+    pub fn is_locked_down(&self) -> bool {
+        self.layout.contains("lockdown")
+    }
+
+    /// Whether this host gives no way to read the key, or to take it over.
+    pub fn hides(&self, (_, name): &Key) -> bool {
+        (self.is_locked_down() && (name == "pfc_rx" || name.starts_with("buffer.")))
+            || (!self.is_ofed() && name == "traffic_class")
+    }
+
+    pub fn port(&self, number: usize) -> &Port {
+        &self.ports[number % self.ports.len()]
+    }
+
+    /// The port, and the other members of its bond.
+    pub fn unit<'a>(&'a self, port: &'a Port) -> impl Iterator<Item = &'a Port> {
+        let is_with = |other: &&Port| {
+            other.name == port.name || (port.bond.is_some() && other.bond == port.bond)
+        };
+        self.ports.iter().filter(is_with)
+    }
+
+    pub fn now(&self) -> Moment {
+        let mut keys = cards::decode(&self.sim, &self.ports);
+        let (mut saved, mut digest) = (Keys::new(), DefaultHasher::new());
+        for record in self.host.saved().unwrap() {
+            (&record.device.id, &record.settings).hash(&mut digest);
+            let values = record.settings.iter();
+            saved.extend(
+                values.map(|(name, value)| (key(&record.device.name, name), value.to_string())),
+            );
+        }
+        saved.retain(|key, _| keys.contains_key(key) && !self.hides(key));
+        keys.insert(key(HOST, SAVED), format!("{:x}", digest.finish()));
+        Moment {
+            keys,
+            saved,
+            links: self.links(),
+        }
+    }
+
+    pub fn links(&self) -> Links {
+        let stats = self.sim.stats().unwrap().ports;
+        let is_down = |port: &&Port| {
+            let carrier = format!("/sys/class/net/{}/carrier", port.name);
+            self.sim.read(carrier.as_ref()).unwrap() != b"1\n"
+        };
+        Links {
+            drops: self
+                .ports
+                .iter()
+                .map(|port| (port.name.clone(), stats[&port.pci].link_drops))
+                .collect(),
+            down: self
+                .ports
+                .iter()
+                .filter(is_down)
+                .map(|port| port.name.clone())
+                .collect(),
+        }
+    }
+
+    /// Leaves exactly these links down, whatever took them down, and ends all faults.
+    pub fn hold_down(&self, down: &BTreeSet<String>) {
+        self.sim.clear_faults().unwrap();
+        for port in &self.ports {
+            self.sim.set_link(&port.pci, true).unwrap();
+            self.sim
+                .set_link(&port.pci, !down.contains(&port.name))
+                .unwrap();
+        }
+    }
+
+    pub fn tool(&self, number: usize, tool: &Tool) {
+        let port = self.port(number);
+        let rdma = port
+            .rdma
+            .clone()
+            .or_else(|| self.ports[0].rdma.clone())
+            .unwrap();
+        // A command that was killed can have left the folder that the tool makes.
+        let _ = self
+            .sim
+            .remove_dir(format!("/sys/kernel/config/rdma_cm/{rdma}").as_ref());
+        // Mostly through the bond, as is proper.
+        let bond = port
+            .bond
+            .as_ref()
+            .filter(|_| matches!(tool, Tool::Mtu(1500 | 9000)));
+        let netdev = bond.unwrap_or(&port.name).clone();
+        tool.on_sim(
+            &self.sim,
+            &tools::Port {
+                netdev,
+                rdma,
+                pci: port.pci.clone(),
+            },
+        );
+    }
+
+    pub fn edit(&self, variable: &str, value: Option<u8>) {
+        let known = VARIABLES.iter().find(|known| known.variable == variable);
+        let path = self.sim.files().join(known.unwrap().file);
+        let text = fs::read_to_string(&path).unwrap_or_default();
+        let others = text.lines().filter(|line| !line.starts_with(variable));
+        let own = value.map(|value| format!("{variable}={value}\n"));
+        let lines = others.map(|line| format!("{line}\n")).chain(own);
+        fs::write(path, lines.collect::<String>()).unwrap();
+    }
+}
