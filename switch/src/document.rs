@@ -4,10 +4,14 @@
 
 use serde_json::Value;
 
+use crate::budget::Budget;
 use crate::error::{Invalid, Parsed};
 use crate::text::Line;
 
 const MAX_BYTES: usize = 16 << 20;
+/// What a parsed value takes, and what an object takes besides.
+const VALUE_BYTES: usize = 96;
+const OBJECT_BYTES: usize = 640;
 
 /// Whether a line can be the first of an NVUE configuration in YAML.
 pub fn starts_yaml(line: &str) -> bool {
@@ -28,7 +32,7 @@ fn starts_json(line: &str) -> bool {
 }
 
 /// The documents in `lines`, after any title. None, if this is other text.
-pub fn parse(lines: &[Line]) -> Parsed<Vec<Value>> {
+pub fn parse(lines: &[Line], budget: &mut Budget) -> Parsed<Vec<Value>> {
     let Some(start) = lines
         .iter()
         .position(|line| starts_json(line.text) || starts_yaml(line.text))
@@ -50,14 +54,26 @@ pub fn parse(lines: &[Line]) -> Parsed<Vec<Value>> {
         Invalid::new(cause).at(lines[line.clamp(1, lines.len()) - 1].number)
     };
     if !starts_json(lines[0].text) {
-        return serde_saphyr::from_str_multiple(&text).map_err(|error: serde_saphyr::Error| {
-            let cause = match error.budget_breach() {
-                Some(_) => "YAML nested deeper than 64 levels, or with too many nodes",
-                None => "not valid YAML: look for a tab, a wrapped line or a key given twice",
-            };
-            invalid(cause, error.location().map_or(1, |at| at.line() as usize))
-        });
+        // An alias repeats what it names, so only the parser can count. At most every other node is an object.
+        let options = serde_saphyr::options! {
+            budget: serde_saphyr::budget! {
+                max_nodes: (budget.left() / (VALUE_BYTES + OBJECT_BYTES / 2)).min(1_000_000),
+                max_total_scalar_bytes: budget.left() / 4,
+            },
+        };
+        let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(&text, options)
+            .map_err(|error: serde_saphyr::Error| {
+                let cause = match error.budget_breach() {
+                    Some(_) => "YAML nested deeper than 64 levels, or with too many nodes",
+                    None => "not valid YAML: look for a tab, a wrapped line or a key given twice",
+                };
+                invalid(cause, error.location().map_or(1, |at| at.line() as usize))
+            })?;
+        budget.spend(documents.iter().map(weight).sum())?;
+        return Ok(documents);
     }
+    let count = |marks: &[char]| text.matches(marks).count();
+    budget.spend(count(&[',', '[']) * VALUE_BYTES + count(&['{']) * OBJECT_BYTES)?;
     let mut stream = serde_json::Deserializer::from_str(&text).into_iter();
     let mut documents = Vec::new();
     // Anything but a further document is a footer.
@@ -77,6 +93,18 @@ pub fn parse(lines: &[Line]) -> Parsed<Vec<Value>> {
         })?);
     }
     Ok(documents)
+}
+
+fn weight(value: &Value) -> usize {
+    VALUE_BYTES
+        + match value {
+            Value::Object(entries) => {
+                let entries = entries.iter().map(|(key, value)| key.len() + weight(value));
+                OBJECT_BYTES + entries.sum::<usize>()
+            }
+            Value::Array(items) => items.iter().map(weight).sum(),
+            _ => value.as_str().map_or(0, str::len),
+        }
 }
 
 /// A string, number or boolean as text.

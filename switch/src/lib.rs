@@ -15,6 +15,7 @@
 //! # Ok::<(), roce_switch::Error>(())
 //! ```
 
+mod budget;
 pub mod counters;
 mod dcb_text;
 mod document;

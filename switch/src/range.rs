@@ -52,6 +52,9 @@ pub fn ports(list: &str) -> Parsed<Vec<String>> {
             Some(previous) => previous.trim_end_matches(is_digit),
             None => "",
         };
+        if stem.len() + item.len() > MAX_NAME_BYTES {
+            return Err(Invalid::new("an interface's name is too long"));
+        }
         expand(&format!("{stem}{item}"), "", &mut names)?;
     }
     Ok(names)

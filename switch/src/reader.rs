@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::budget::Budget;
 use crate::error::{Error, Invalid, Parsed};
 use crate::lldp::{Neighbor, lldpctl, pcap};
 use crate::nvue::{self, Statement};
@@ -31,6 +32,7 @@ pub struct Reader {
     nvue: Vec<Configuration<nvue::Config>>,
     sonic: Vec<Configuration<sonic::Database>>,
     notes: Vec<String>,
+    budget: Budget,
 }
 
 struct Configuration<T> {
@@ -40,6 +42,14 @@ struct Configuration<T> {
 }
 
 impl Reader {
+    /// One that refuses inputs which expand to more than about this many bytes, however large they are.
+    pub fn within(bytes: usize) -> Self {
+        Self {
+            budget: Budget::within(bytes),
+            ..Self::default()
+        }
+    }
+
     /// Reads one file's content. `name` is only for messages.
     pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
         let file: Arc<str> = printable(name).into();
@@ -60,20 +70,17 @@ impl Reader {
 
     pub fn finish(mut self) -> Result<Switches, Error> {
         for config in &self.nvue {
-            let source = config.files.join(", ").into();
-            self.records.extend(
-                config
-                    .content
-                    .records(&config.hostname)
-                    .into_iter()
-                    .map(|record| record.from(&source)),
-            );
+            let source: Arc<str> = config.files.join(", ").into();
+            let records = (config.content.records(&config.hostname, &mut self.budget))
+                .map_err(|error| error.in_file(&source))?;
+            self.records
+                .extend(records.into_iter().map(|record| record.from(&source)));
         }
         for config in &self.sonic {
             let source: Arc<str> = config.files.join(", ").into();
             let records = config
                 .content
-                .records()
+                .records(&mut self.budget)
                 .map_err(|error| error.in_file(&source))?;
             if records.is_empty() {
                 return Err(Invalid::new("no port in PORT or PORT_QOS_MAP").in_file(&source));
@@ -91,6 +98,7 @@ impl Reader {
                 MAX_INPUT_BYTES >> 20
             )));
         }
+        self.budget.earn(bytes.len());
         if let Some(neighbors) = pcap::read(bytes)? {
             self.add_neighbors(file, neighbors);
             return Ok(());
@@ -147,7 +155,7 @@ impl Reader {
     /// Reads what one command printed, and returns whether it was of a known kind.
     fn output(&mut self, file: &Arc<str>, command: Command, lines: &[Line]) -> Parsed<bool> {
         let mut found = false;
-        let documents = document::parse(lines)?;
+        let documents = document::parse(lines, &mut self.budget)?;
         let mut neighbors = if documents.is_empty() {
             lldpctl::text(lines)?
         } else {
@@ -155,8 +163,9 @@ impl Reader {
         };
         for document in &documents {
             neighbors.extend(lldpctl::json(document)?);
-            found |= self.configure(file, None, nvue::statements(document)?)?;
-            if let Some(database) = sonic::Database::parse(document)? {
+            let statements = nvue::statements(document, &mut self.budget)?;
+            found |= self.configure(file, None, statements)?;
+            if let Some(database) = sonic::Database::parse(document, &mut self.budget)? {
                 configuration(&mut self.sonic, database.hostname(), file)?.merge(database);
                 found = true;
             }
@@ -165,7 +174,7 @@ impl Reader {
         if documents.is_empty() && neighbors.is_empty() {
             let mut records = netq::read(lines)?;
             if records.is_empty() {
-                records = nvue::show::read(command, lines)?;
+                records = nvue::show::read(command, lines, &mut self.budget)?;
                 records.extend(dcb_text::read(lines)?);
             }
             self.records
@@ -195,7 +204,7 @@ impl Reader {
         let config = configuration(&mut self.nvue, hostname, file)?;
         statements
             .iter()
-            .try_for_each(|statement| config.apply(statement))?;
+            .try_for_each(|statement| config.apply(statement, &mut self.budget))?;
         Ok(true)
     }
 }

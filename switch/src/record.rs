@@ -56,6 +56,41 @@ impl Record {
         }
     }
 
+    /// About the bytes that it takes, its place in the index included.
+    pub fn weight(&self) -> usize {
+        let text = |text: &Option<String>| text.as_ref().map_or(0, |text| 32 + text.len());
+        let details = self.details.as_deref().map_or(0, |it| {
+            let names = [
+                &it.alias,
+                &it.bond,
+                &it.pfc_profile,
+                &it.mapping_profile,
+                &it.ecn_profile,
+            ];
+            let neighbor = it
+                .neighbor
+                .as_ref()
+                .map_or(0, |end| end.name.len() + end.port.len());
+            size_of::<Identity>() + names.map(text).iter().sum::<usize>() + neighbor
+        });
+        let it = &self.settings;
+        let maps = [
+            &it.dscp_priority,
+            &it.pcp_priority,
+            &it.priority_group,
+            &it.priority_class,
+        ];
+        let settings = size_of::<Settings>()
+            + 16 * maps.iter().flat_map(|map| map.iter()).count()
+            + it.contradictions
+                .iter()
+                .map(|text| 64 + text.len())
+                .sum::<usize>();
+        2 * (size_of::<Self>() + text(&self.hostname) + text(&self.port))
+            + details
+            + settings / Arc::strong_count(it)
+    }
+
     pub fn is_on(&self, hostname: Option<&str>) -> bool {
         self.hostname
             .as_deref()

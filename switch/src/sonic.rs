@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::budget::Budget;
 use crate::document::scalar;
 use crate::error::{Invalid, Parsed};
 use crate::record::{Rank, Record};
@@ -29,7 +30,8 @@ const TABLES: [&str; 15] = [
     "PORTCHANNEL",
     "PORTCHANNEL_MEMBER",
 ];
-const MAX_FIELDS: usize = 1_000_000;
+/// What a row takes before its fields.
+const ROW_BYTES: usize = 640;
 /// Some platforms have more than eight classes and queues.
 const MAX_CLASS: u8 = 63;
 
@@ -43,9 +45,8 @@ pub struct Database(BTreeMap<&'static str, BTreeMap<String, Fields>>);
 
 impl Database {
     /// Takes the tables of interest, nested or in the flat `TABLE|key` form of a database dump.
-    pub fn parse(document: &Value) -> Parsed<Option<Self>> {
+    pub fn parse(document: &Value, budget: &mut Budget) -> Parsed<Option<Self>> {
         let mut database = Self::default();
-        let mut budget = MAX_FIELDS;
         for (name, content) in document.as_object().into_iter().flatten() {
             let (table, key) = name
                 .split_once('|')
@@ -63,11 +64,11 @@ impl Database {
                     rows,
                     key,
                     content.get("value").unwrap_or(content),
-                    &mut budget,
+                    budget,
                 ),
                 None => entries
                     .iter()
-                    .try_for_each(|(key, fields)| insert(table, rows, key, fields, &mut budget)),
+                    .try_for_each(|(key, fields)| insert(table, rows, key, fields, budget)),
             };
             inserted.map_err(|error| error.within(table))?;
         }
@@ -88,7 +89,7 @@ impl Database {
         }
     }
 
-    pub fn records(&self) -> Parsed<Vec<Record>> {
+    pub fn records(&self, budget: &mut Budget) -> Parsed<Vec<Record>> {
         let keys = |table| self.0.get(table).into_iter().flat_map(BTreeMap::keys);
         let ports: BTreeSet<_> = keys("PORT")
             .chain(keys("PORT_QOS_MAP"))
@@ -135,6 +136,7 @@ impl Database {
             details.neighbor = name("DEVICE_NEIGHBOR", "name")
                 .zip(name("DEVICE_NEIGHBOR", "port"))
                 .map(|(name, port)| Link { name, port });
+            budget.spend(record.weight())?;
             Ok(record)
         };
         ports
@@ -296,7 +298,7 @@ fn insert(
     rows: &mut BTreeMap<String, Fields>,
     key: &str,
     entry: &Value,
-    budget: &mut usize,
+    budget: &mut Budget,
 ) -> Parsed<()> {
     let text = |value: &Value| match value {
         Value::Array(items) => Some(
@@ -330,8 +332,8 @@ fn insert(
     };
     for port in ports.split(',').map(printable) {
         for suffix in &suffixes {
-            let too_many = || Invalid::new(format!("more than {MAX_FIELDS} fields"));
-            *budget = budget.checked_sub(fields.len() + 1).ok_or_else(too_many)?;
+            budget.spend(ROW_BYTES + port.len())?;
+            budget.keep(fields.keys().chain(fields.values()))?;
             rows.entry(format!("{port}{suffix}"))
                 .or_default()
                 .extend(fields.clone());

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::statement::{MAX_SETTINGS, Statement, too_large};
+use super::statement::Statement;
+use crate::budget::Budget;
 use crate::error::{Invalid, Parsed};
 use crate::{range, value};
 
 /// The state of RoCE after `nv unset`: off, even in a part of a configuration.
 const UNSET: &str = "unset";
+/// Of a path and its value. Each port that uses a profile works through its name.
+const MAX_SETTING_BYTES: usize = 512;
 
 /// Settings by their path, such as `qos pfc default-global rx`. Every value has been checked.
 #[derive(Default)]
@@ -20,12 +23,20 @@ pub struct Config {
     pub(super) has_system: bool,
     /// It declares its ports, as an export does, so no others are in use.
     pub(super) lists_ports: bool,
-    expanded: usize,
+    /// The reader's, for as long as a statement is applied.
+    budget: Budget,
     last_list: (String, Vec<String>),
 }
 
 impl Config {
-    pub fn apply(&mut self, statement: &Statement) -> Parsed<()> {
+    pub fn apply(&mut self, statement: &Statement, budget: &mut Budget) -> Parsed<()> {
+        std::mem::swap(&mut self.budget, budget);
+        let result = self.take(statement);
+        std::mem::swap(&mut self.budget, budget);
+        result
+    }
+
+    fn take(&mut self, statement: &Statement) -> Parsed<()> {
         let lower: Vec<_> = statement
             .words
             .iter()
@@ -157,6 +168,7 @@ impl Config {
                         "qos {kind} {profile} {by} {number} {}",
                         key.first().unwrap_or(&"")
                     );
+                    self.budget.keep([&path])?;
                     self.remove(path.trim_end());
                 }
             }
@@ -178,19 +190,20 @@ impl Config {
                 Err(_) => return Ok(()),
                 Ok(names) => names,
             };
-            self.spend(names.len())?;
+            self.budget.keep(&names)?;
             self.last_list = (list.into(), names);
         } else if !is_read {
             return Ok(());
         }
         for name in self.last_list.1.clone() {
-            self.spend(1)?;
+            let text: usize = words.iter().map(|word| word.len()).sum();
+            self.budget.spend(64 + name.len() + text)?;
             let path = format!("interface {name}");
             match *words {
                 ["bond", "member", members] => {
                     for member in range::ports(members)? {
                         let key = format!("{path} bond member {member}");
-                        self.spend(1)?;
+                        self.budget.keep([&key])?;
                         if unset {
                             self.remove(&key)
                         } else {
@@ -256,18 +269,12 @@ impl Config {
     }
 
     fn put(&mut self, path: String, text: &str) -> Parsed<()> {
-        self.spend(1 + (path.len() + text.len()) / 64)?;
+        if path.len() + text.len() > MAX_SETTING_BYTES {
+            return Err(Invalid::new("a name is too long"));
+        }
+        self.budget.keep([&path, text])?;
         self.settings.insert(path, text.into());
         Ok(())
-    }
-
-    fn spend(&mut self, settings: usize) -> Parsed<()> {
-        self.expanded += settings;
-        if self.expanded > MAX_SETTINGS {
-            Err(too_large())
-        } else {
-            Ok(())
-        }
     }
 
     fn remove(&mut self, path: &str) {

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use super::{Config, defaults};
 use crate::Fact::{self, Assumed, Stated};
+use crate::budget::Budget;
+use crate::error::Parsed;
 use crate::record::{Rank, Record};
 use crate::text::printable;
 use crate::{Mode, Os, Schedule, Set8, Settings, value};
@@ -21,7 +23,7 @@ const KINDS: [&str; 6] = [
 ];
 
 impl Config {
-    pub fn records(&self, hostname: &Option<String>) -> Vec<Record> {
+    pub fn records(&self, hostname: &Option<String>, budget: &mut Budget) -> Parsed<Vec<Record>> {
         let mode = self.mode();
         let global = Arc::new(self.global(mode));
         let record = |rank, port: Option<&String>, settings| {
@@ -96,11 +98,13 @@ impl Config {
                 details.ecn_profile,
             ] = ["pfc", "mapping", "congestion-control"]
                 .map(|kind| bound(kind).as_deref().map(printable));
-            records.push(own);
-            records
-                .extend(is_closed.then(|| record(Rank::Config, Some(port), Arc::clone(&global))));
+            let shared = is_closed.then(|| record(Rank::Config, Some(port), Arc::clone(&global)));
+            for record in [own].into_iter().chain(shared) {
+                budget.spend(record.weight())?;
+                records.push(record);
+            }
         }
-        records
+        Ok(records)
     }
 
     fn mode(&self) -> Fact<Mode> {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::defaults;
 use crate::Fact::Stated;
+use crate::budget::Budget;
 use crate::error::{Invalid, Parsed};
 use crate::record::{Rank, Record};
 use crate::table::{Row, Table, tables};
 use crate::text::{Command, Line, after, printable};
 use crate::{Mode, Os, Schedule, Set8, Settings, range, value};
 
-pub fn read(command: Command, lines: &[Line]) -> Parsed<Vec<Record>> {
+pub fn read(command: Command, lines: &[Line], budget: &mut Budget) -> Parsed<Vec<Record>> {
     let text = command.text.to_lowercase();
     let words: Vec<_> = text
         .split_whitespace()
@@ -28,6 +29,7 @@ pub fn read(command: Command, lines: &[Line]) -> Parsed<Vec<Record>> {
         ["nv", "show", ..] => return Ok(Vec::new()),
         _ => (Vec::new(), ""),
     };
+    budget.keep(&ports)?;
     let banner = |line: &Line| {
         after(line.text, "interface:")
             .filter(|name| !name.is_empty() && !name.contains(' '))
@@ -51,6 +53,7 @@ pub fn read(command: Command, lines: &[Line]) -> Parsed<Vec<Record>> {
                     Arc::clone(&settings),
                 )
             };
+            let before = records.len();
             records.extend(
                 ports
                     .iter()
@@ -59,6 +62,7 @@ pub fn read(command: Command, lines: &[Line]) -> Parsed<Vec<Record>> {
             );
             records
                 .extend((ports.is_empty() && !is_empty).then(|| record(Rank::SwitchState, None)));
+            budget.spend(records[before..].iter().map(Record::weight).sum())?;
             if records.len() > range::MAX_PORTS {
                 return Err(Invalid::new(format!(
                     "more than {} ports",
@@ -105,9 +109,8 @@ fn settings(view: &str, tables: &[Table]) -> Parsed<Settings> {
 }
 
 fn summary(view: &str, table: &Table, settings: &mut Settings) -> Parsed<()> {
-    let rows: Vec<_> = table.tree().collect();
     let leaf = |path: &str| path.rsplit('/').next().unwrap_or_default().to_string();
-    let has = |key| rows.iter().any(|(path, _)| leaf(path) == key);
+    let has = |key| table.tree().any(|(path, _)| leaf(&path) == key);
     let view = match view {
         "" if has("pfc-priority") || has("congestion-mode") || has("trust-mode") => "roce",
         "" if has("xoff-threshold") && has("switch-priority") => "pfc",
@@ -121,15 +124,11 @@ fn summary(view: &str, table: &Table, settings: &mut Settings) -> Parsed<()> {
     };
     let (operational, applied) = (table.column("operational"), table.column("applied"));
     let mut roce = Roce::default();
-    for (path, row) in &rows {
+    for (path, row) in table.tree() {
         let Some(text) = row.cell(operational).or(row.cell(applied)) else {
             continue;
         };
-        let key = if view == "link" {
-            path.clone()
-        } else {
-            leaf(path)
-        };
+        let key = if view == "link" { path } else { leaf(&path) };
         let taken = take(view, &key, text, settings, &mut roce)
             .map_err(|error| error.within(&key).at(row.line))?;
         if let Some(other) = row

@@ -2,12 +2,11 @@
 
 use serde_json::Value;
 
+use crate::budget::Budget;
 use crate::document::scalar;
-use crate::error::{Invalid, Parsed};
+use crate::error::Parsed;
 use crate::text::printable;
 
-/// The most settings that ranges and lists may expand to.
-pub(super) const MAX_SETTINGS: usize = 2_000_000;
 /// The longest statement that is read has seven words.
 const MAX_WORDS: usize = 8;
 
@@ -47,12 +46,11 @@ impl Statement {
 }
 
 /// The statements of `startup.yaml` or `nv config show`. None, if this is another document.
-pub fn statements(document: &Value) -> Parsed<Vec<Statement>> {
+pub fn statements(document: &Value, budget: &mut Budget) -> Parsed<Vec<Statement>> {
     let sections = document
         .as_array()
         .map_or(std::slice::from_ref(document), Vec::as_slice);
     let mut statements = Vec::new();
-    let mut budget = MAX_SETTINGS * 32;
     for (key, tree) in sections.iter().filter_map(Value::as_object).flatten() {
         let mut path = match key.as_str() {
             "set" | "unset" => Vec::new(),
@@ -60,9 +58,7 @@ pub fn statements(document: &Value) -> Parsed<Vec<Statement>> {
             _ => continue,
         };
         leaves(tree, &mut path, &mut |path| {
-            budget = budget
-                .checked_sub(path.iter().map(|word| word.len() + 1).sum())
-                .ok_or_else(too_large)?;
+            budget.keep(path.iter().take(MAX_WORDS))?;
             statements.push(Statement::new(key == "unset", path, None));
             Ok(())
         })?;
@@ -89,10 +85,4 @@ fn leaves(
         (_, Some(value)) => descend(value, &Value::Null),
         _ => leaf(path),
     }
-}
-
-pub(super) fn too_large() -> Invalid {
-    Invalid::new(format!(
-        "the configuration expands to more than {MAX_SETTINGS} settings"
-    ))
 }
