@@ -54,6 +54,7 @@ mod metrics;
 mod model;
 mod plan;
 mod profile;
+pub mod reconcile;
 #[cfg(feature = "analysis")]
 mod report;
 pub mod settings;

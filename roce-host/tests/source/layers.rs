@@ -7,7 +7,7 @@ use proc_macro2::{Delimiter, TokenTree};
 use crate::{code, files, inside, is};
 
 /// The library's modules, lowest first.
-const ORDER: [&str; 21] = [
+const ORDER: [&str; 22] = [
     "model",
     "machine",
     "kernel",
@@ -21,6 +21,7 @@ const ORDER: [&str; 21] = [
     "change",
     "host",
     "inspect",
+    "reconcile",
     "counters",
     "check",
     "diagnosis",
