@@ -83,6 +83,8 @@ fn median(mut times: Vec<Duration>) -> Duration {
 }
 
 async fn idle(rig: &Rig, pid: u32) {
+    // The threads that parse requests end after ten idle seconds, and take their time with them.
+    tokio::time::sleep(Duration::from_secs(11)).await;
     let writes = || rig.sim().stats().unwrap().writes();
     let (cpu_before, writes_before) = (cpu_time(pid), writes());
     tokio::time::sleep(IDLE).await;
@@ -120,7 +122,7 @@ async fn churn(rig: &Rig, pid: u32, rounds: u32) {
     }
 }
 
-/// Of all threads. The agent's last as long as it does.
+/// Of all threads that are alive.
 fn cpu_time(pid: u32) -> Duration {
     let thread = |entry: std::io::Result<std::fs::DirEntry>| {
         let statistics = std::fs::read_to_string(entry.unwrap().path().join("schedstat")).unwrap();

@@ -2,34 +2,17 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
 
 use netlink_sys::protocols::{NETLINK_KOBJECT_UEVENT, NETLINK_ROUTE};
 use netlink_sys::{Socket, SocketAddr};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use roce_host::Host;
-
-use crate::switches::Fabric;
+use roce_host::reconcile::Event;
 
 const KERNEL_UEVENTS: u32 = 1;
 /// These come after udev has renamed a device and applied its `.link` file.
 const UDEV_UEVENTS: u32 = 2;
-
-pub enum Event {
-    /// Devices may have come or gone.
-    Devices,
-    /// The function at this PCI address has a new RDMA device: the one sign of every kind of reset.
-    Reset(String),
-    /// Some process wrote to the journal.
-    Journal,
-    /// The netdev of this index changed.
-    Link(u32),
-    /// Some process set DCB.
-    Dcb,
-    /// The switch files or the LLDP neighbours changed.
-    Fabric(roce_host::Result<Option<Arc<Fabric>>>),
-}
 
 pub fn listen(host: &Host, send: impl Fn(Event) + Clone + Send + 'static) -> io::Result<()> {
     let journal = crate::real_path(host, &host.state_directory().join("journal"));
@@ -67,7 +50,7 @@ fn watch(
     inotify
         .add_watch(
             folder,
-            AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_MODIFY,
+            AddWatchFlags::IN_MOVE | AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_DELETE,
         )
         .map_err(|error| named(folder, error.into()))?;
     std::thread::spawn(move || {
@@ -112,11 +95,11 @@ fn uevent(message: &[u8]) -> Option<Event> {
             .find_map(|entry| Some(entry.split_once(key)?.1))
     };
     let path = field("DEVPATH=")?;
-    match (field("SUBSYSTEM=")?, field("ACTION=")?) {
-        ("infiniband", "add") => Some(Event::Reset(path.rsplit('/').nth(2)?.into())),
-        ("infiniband" | "net", _) if !path.starts_with("/devices/virtual/") => Some(Event::Devices),
-        _ => None,
-    }
+    let matters = match field("SUBSYSTEM=")? {
+        "infiniband" | "net" => !path.starts_with("/devices/virtual/"),
+        _ => path == "/module/rdma_cm",
+    };
+    matters.then_some(Event::Devices)
 }
 
 fn route_event(message: &[u8]) -> Option<Event> {
@@ -143,9 +126,8 @@ mod tests {
             uevent(text.as_bytes())
         };
         let rdma = "/devices/pci0000:00/0000:00:02.0/0000:17:00.1/infiniband/mlx5_1";
-        let [added, removed] = ["add", "remove"].map(|action| event(action, rdma, "infiniband"));
-        assert!(matches!(added, Some(Event::Reset(pci)) if pci == "0000:17:00.1"));
-        assert!(matches!(removed, Some(Event::Devices)));
+        assert_eq!(event("add", rdma, "infiniband"), Some(Event::Devices));
+        assert!(event("add", "/module/rdma_cm", "module").is_some());
         assert!(event("add", "/devices/virtual/net/veth0", "net").is_none());
         assert!(event("add", "/devices/pci0000:00/usb1", "usb").is_none());
     }

@@ -9,7 +9,9 @@ use roce_host::{Error, Host, Result, Selection, Snapshot, read_bytes};
 use roce_switch::MAX_INPUT_BYTES;
 
 use crate::config::Config;
-use crate::events::Event;
+
+/// `None` while nothing at all is known.
+pub type Learnt = Result<Option<Arc<Fabric>>>;
 
 /// What is known of the switches, and how the host is cabled to them.
 pub struct Fabric {
@@ -29,20 +31,25 @@ impl Fabric {
         })
     }
 
-    /// `snapshot` is of `selection`.
-    pub fn check(
+    /// The part of a snapshot of `selection` that is to be compared.
+    pub fn narrow(
         &self,
         host: &Host,
         mut snapshot: Snapshot,
         selection: &Selection,
-    ) -> Result<Report> {
+    ) -> Result<Snapshot> {
         host.leave_out_management(&mut snapshot, selection, &self.options)?;
-        check::against_switch(&snapshot, &self.switches, &self.options)
+        Ok(snapshot)
+    }
+
+    /// It touches no device.
+    pub fn check(&self, snapshot: &Snapshot) -> Result<Report> {
+        check::against_switch(snapshot, &self.switches, &self.options)
     }
 }
 
 /// Sends the fabric at once, and again whenever a file or a neighbour has changed.
-pub fn follow(host: &Host, config: &Config, send: impl Fn(Event) + Send + 'static) {
+pub fn follow(host: &Host, config: &Config, send: impl Fn(Learnt) + Send + 'static) {
     if !config.lldp && config.switch_files.is_empty() {
         return;
     }
@@ -54,7 +61,7 @@ pub fn follow(host: &Host, config: &Config, send: impl Fn(Event) + Send + 'stati
             let stamps: Vec<_> = config.switch_files.iter().map(stamp).collect();
             let inputs = Some((stamps, heard.neighbors.clone(), heard.lldpd_runs));
             if inputs != last {
-                send(Event::Fabric(gather(&config, &heard)));
+                send(gather(&config, &heard));
                 last = inputs;
             }
             std::thread::sleep(std::mem::replace(&mut pause, config.poll));
@@ -81,8 +88,7 @@ fn listen(host: &Host) -> Result<Heard> {
     host.hear_neighbors(&netdevs, LLDP_WAIT, |_| {})
 }
 
-/// `None` while nothing at all is known.
-fn gather(config: &Config, heard: &Heard) -> Result<Option<Arc<Fabric>>> {
+fn gather(config: &Config, heard: &Heard) -> Learnt {
     if config.switch_files.is_empty() && heard.neighbors.is_empty() {
         return Ok(None);
     }

@@ -35,14 +35,19 @@ impl Client {
         })
     }
 
-    /// Root and the agent's own user need no consent. For anyone else, no polkit means no.
+    /// Root, or the agent's own user.
+    pub fn is_trusted(self) -> bool {
+        self.uid.is_root() || self.uid == Uid::effective()
+    }
+
+    /// The trusted need no consent. For anyone else, no polkit means no.
     pub async fn authorized(
         connection: &Connection,
         header: &Header<'_>,
         action: &str,
     ) -> Result<Self> {
         let client = Self::of(connection, header).await?;
-        if client.uid.is_root() || client.uid == Uid::effective() {
+        if client.is_trusted() {
             return Ok(client);
         }
         let why = match ask_polkit(connection, header, action).await {
@@ -64,6 +69,7 @@ impl Client {
         format!("{name}(uid {}{pid}) over D-Bus", self.uid)
     }
 
+    /// The caller's process can make this wait.
     pub fn ssh_connection(self) -> Option<Caller> {
         self.pid.and_then(Caller::of_process)
     }

@@ -1,21 +1,31 @@
 //! `org.rocehost.Agent1.Manager`: the host as a whole, and every method.
 
-use roce_host::{Host, Options, Outcome, Selection};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use roce_host::{Host, Options, Outcome};
 use zbus::message::Header;
 use zbus::{Connection, OwnedObjectPath};
 
 use super::access::{CHANGE, CONFIRM, Client, SAVE_BASELINE};
+use super::arguments::{Dictionary, Texts};
 use super::error::{Error, Result};
-use super::request::{self, Dictionary, Request};
+use super::lane::{Lane, Turn, aside};
+use super::request::{self, Limits, Request};
 use super::wire::{self, Findings, Notes, Settings, Steps};
 use crate::keeper::{Handle, States};
-use crate::switches::Fabric;
 
 const APPLY_OPTIONS: &[&str] = &["Devices", "Vfs", "Set", "ConfirmUSec", "Once"];
+
+type Call<'a> = (&'a Connection, Header<'a>);
 
 pub struct Manager {
     keeper: Handle,
     states: States,
+    reads: Lane,
+    /// The changes whose callers are not yet known to be allowed.
+    unproven: Lane,
+    changes: Lane,
 }
 
 impl Manager {
@@ -23,27 +33,80 @@ impl Manager {
         Self {
             keeper: keeper.clone(),
             states: keeper.states(),
+            reads: Lane::shared(),
+            unproven: Lane::with_reserve(),
+            changes: Lane::shared(),
         }
     }
 
-    /// Runs a change for a caller who is authorized, and logs who that was.
+    /// Waits until this is the only read under way, and says how much its caller may ask.
+    async fn begin_read(
+        &self,
+        (connection, header): Call<'_>,
+    ) -> Result<(Turn<'_>, Client, Limits)> {
+        let place = self.reads.enter(&header)?;
+        let client = Client::of(connection, &header).await?;
+        let limits = if client.is_trusted() {
+            Limits::TRUSTED
+        } else {
+            Limits::ANYONE
+        };
+        Ok((place.turn().await, client, limits))
+    }
+
+    /// Reads the host as it is for this caller, whose SSH connection counts as management.
+    async fn read<T: Send + 'static>(
+        &self,
+        client: Client,
+        work: impl FnOnce(&Host) -> roce_host::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let ssh = aside(move || Ok(client.ssh_connection())).await?;
+        let read = move |host: &Host| work(&host.clone().with_caller(ssh));
+        Ok(self.keeper.read(read).await?)
+    }
+
+    /// Runs a change for a caller who is authorized, and logs who that was. `parse` is not even
+    /// begun for any other.
+    async fn parse_and_change<P: Send + 'static, T: Send + 'static>(
+        &self,
+        (connection, header): Call<'_>,
+        action: &str,
+        parse: impl Future<Output = roce_host::Result<P>>,
+        work: impl FnOnce(&Host, P, Options) -> roce_host::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let place = self.unproven.enter(&header)?;
+        let client = Client::authorized(connection, &header, action).await?;
+        drop(place);
+        let place = self.changes.enter(&header)?;
+        // Asked now, since the process may be gone when its turn comes.
+        let ssh = client.ssh_connection();
+        let (_place, turn) = place.turn().await;
+        let method = header.member().map(ToString::to_string).unwrap_or_default();
+        let who = aside(move || Ok(client.name())).await?;
+        let failed = |error: &roce_host::Error| tracing::warn!("{method} by {who} failed: {error}");
+        let parsed = parse.await.inspect_err(failed)?;
+        // The next change can then reach the keeper too, and so stand ahead of any read.
+        drop(turn);
+        tracing::info!("{method} by {who}");
+        let who = who.clone();
+        let outcome = self.keeper.change(move |host, options| {
+            work(
+                &host.clone().with_caller(ssh),
+                parsed,
+                Options { who, ..options },
+            )
+        });
+        Ok(outcome.await.inspect_err(failed)?)
+    }
+
     async fn change<T: Send + 'static>(
         &self,
-        (connection, header): (&Connection, Header<'_>),
+        call: Call<'_>,
         action: &str,
         work: impl FnOnce(&Host, Options) -> roce_host::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let client = Client::authorized(connection, &header, action).await?;
-        // Asked now, since the process may be gone when its turn comes.
-        let ssh = client.ssh_connection();
-        let method = header.member().map(ToString::to_string).unwrap_or_default();
-        let outcome = self.keeper.change(move |host, options| {
-            let who = client.name();
-            tracing::info!("{method} by {who}");
-            work(&host.clone().with_caller(ssh), Options { who, ..options })
-                .inspect_err(|error| tracing::warn!("{method} failed: {error}"))
-        });
-        Ok(outcome.await?)
+        let work = |host: &Host, (), options: Options| work(host, options);
+        (self.parse_and_change(call, action, async { Ok(()) }, work)).await
     }
 }
 
@@ -63,19 +126,17 @@ impl Manager {
         &self,
         #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
-        options: Dictionary,
+        options: Dictionary<'_>,
     ) -> Result<String> {
-        let request = Request::parse(options, &["Devices", "Vfs"])?;
-        let client = Client::of(connection, &header).await?;
-        let snapshot = self.keeper.read(move |host| {
-            let host = host.clone().with_caller(client.ssh_connection());
-            Ok(host.export(&request.selection)?.to_json())
-        });
-        Ok(snapshot.await?)
+        let (_turn, client, limits) = self.begin_read((connection, header)).await?;
+        let request = Request::parse(options, &["Devices", "Vfs"], limits)?;
+        let snapshot = self.read(client, move |host| host.export(&request.selection));
+        Ok(snapshot.await?.to_json())
     }
 
     #[zbus(out_args("names"))]
-    async fn list_baselines(&self) -> Result<Vec<String>> {
+    async fn list_baselines(&self, #[zbus(header)] header: Header<'_>) -> Result<Vec<String>> {
+        let _turn = self.reads.enter(&header)?.turn().await;
         Ok(self.keeper.read(Host::baselines).await?)
     }
 
@@ -84,16 +145,13 @@ impl Manager {
         &self,
         #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
-        profile: String,
-        options: Dictionary,
+        profile: &str,
+        options: Dictionary<'_>,
     ) -> Result<(Steps, Notes)> {
-        request::check_size("profile", std::slice::from_ref(&profile))?;
-        let request = Request::parse(options, APPLY_OPTIONS)?;
-        let client = Client::of(connection, &header).await?;
-        let plan = self.keeper.read(move |host| {
-            let host = host.clone().with_caller(client.ssh_connection());
-            host.plan(&request.profile(&profile)?, &request.selection)
-        });
+        let (_turn, client, limits) = self.begin_read((connection, header)).await?;
+        let request = Request::parse(options, APPLY_OPTIONS, limits)?;
+        let profile = request.profile(profile).await?;
+        let plan = self.read(client, move |host| host.plan(&profile, &request.selection));
         let plan = plan.await?;
         Ok((wire::steps(&plan.steps), wire::notes(&plan)))
     }
@@ -103,29 +161,29 @@ impl Manager {
         &self,
         #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
-        switch_files: Vec<String>,
-        options: Dictionary,
+        switch_files: Texts<'_>,
+        options: Dictionary<'_>,
     ) -> Result<(String, Findings)> {
-        request::check_size("switch_files", &switch_files)?;
-        let client = Client::of(connection, &header).await?;
-        let compare = move |host: &Host, fabric: &Fabric, selection: &Selection| {
-            let host = host.clone().with_caller(client.ssh_connection());
-            fabric.check(&host, host.snapshot(selection)?, selection)
-        };
-        let report = if switch_files.is_empty() {
-            let request = Request::parse(options, &["Devices", "Vfs"])?;
+        let (_turn, client, limits) = self.begin_read((connection, header)).await?;
+        let (fabric, selection) = if switch_files.0.is_empty() {
+            let request = Request::parse(options, &["Devices", "Vfs"], limits)?;
             let fabric = self.states.borrow().fabric.clone().ok_or_else(|| {
                 Error::Unsupported("the agent has no switch file, and has heard no LLDP".into())
             })?;
-            let check = move |host: &Host| compare(host, &fabric, &request.selection);
-            self.keeper.read(check).await?
+            (fabric, request.selection)
         } else {
-            let request = Request::parse(options, &["Devices", "Vfs", "SwitchPorts"])?;
-            let check = move |host: &Host| {
-                compare(host, &request.fabric(&switch_files)?, &request.selection)
-            };
-            self.keeper.read(check).await?
+            let request = Request::parse(options, &["Devices", "Vfs", "SwitchPorts"], limits)?;
+            (
+                Arc::new(request.fabric(&switch_files.0).await?),
+                request.selection,
+            )
         };
+        let read = move |host: &Host| {
+            let snapshot = fabric.narrow(host, host.snapshot(&selection)?, &selection)?;
+            Ok((fabric, snapshot))
+        };
+        let (fabric, snapshot) = self.read(client, read).await?;
+        let report = aside(move || fabric.check(&snapshot)).await?;
         let findings = report.ports.iter().flat_map(wire::findings);
         Ok((wire::word(report.verdict), findings.collect()))
     }
@@ -134,13 +192,21 @@ impl Manager {
         &self,
         #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
-        name: String,
-        options: Dictionary,
+        name: &str,
+        options: Dictionary<'_>,
     ) -> Result<()> {
-        let request = Request::parse(options, &["Devices", "Vfs", "Replace"])?;
-        self.change((connection, header), SAVE_BASELINE, move |host, _| {
-            host.save_baseline(&name, &host.snapshot(&request.selection)?, request.replace)
-        })
+        let parse = async {
+            let request = Request::parse(options, &["Devices", "Vfs", "Replace"], Limits::TRUSTED)?;
+            Ok((name.to_owned(), request))
+        };
+        self.parse_and_change(
+            (connection, header),
+            SAVE_BASELINE,
+            parse,
+            |host, (name, request), _| {
+                host.save_baseline(&name, &host.snapshot(&request.selection)?, request.replace)
+            },
+        )
         .await
     }
 
@@ -149,14 +215,21 @@ impl Manager {
         &self,
         #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
-        profile: String,
-        options: Dictionary,
+        profile: &str,
+        options: Dictionary<'_>,
     ) -> Result<(u64, Steps, Notes)> {
-        let request = Request::parse(options, APPLY_OPTIONS)?;
-        let outcome = self.change((connection, header), CHANGE, move |host, options| {
-            let profile = request.profile(&profile)?;
-            host.apply(&profile, &request.selection, &request.options(options))
-        });
+        let parse = async {
+            let request = Request::parse(options, APPLY_OPTIONS, Limits::TRUSTED)?;
+            Ok((request.profile(profile).await?, request))
+        };
+        let outcome = self.parse_and_change(
+            (connection, header),
+            CHANGE,
+            parse,
+            |host, (profile, request), options| {
+                host.apply(&profile, &request.selection, &request.options(options))
+            },
+        );
         outcome.await.map(report)
     }
 
@@ -165,14 +238,26 @@ impl Manager {
         &self,
         #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
-        snapshot: String,
-        options: Dictionary,
+        snapshot: &str,
+        options: Dictionary<'_>,
     ) -> Result<(u64, Steps, Notes)> {
-        let request = Request::parse(options, &["Devices", "ConfirmUSec", "Once"])?;
-        let outcome = self.change((connection, header), CHANGE, move |host, options| {
-            let snapshot = request::snapshot(host, &snapshot)?;
-            host.restore(&snapshot, &request.selection, &request.options(options))
-        });
+        let parse = async {
+            let allowed = ["Devices", "ConfirmUSec", "Once"];
+            let request = Request::parse(options, &allowed, Limits::TRUSTED)?;
+            Ok((request::Source::parse(snapshot).await?, request))
+        };
+        let outcome = self.parse_and_change(
+            (connection, header),
+            CHANGE,
+            parse,
+            |host, (source, request), options| {
+                host.restore(
+                    &source.snapshot(host)?,
+                    &request.selection,
+                    &request.options(options),
+                )
+            },
+        );
         outcome.await.map(report)
     }
 
@@ -238,7 +323,11 @@ impl Manager {
     }
 
     #[zbus(out_args("id", "steps", "notes"))]
-    async fn plan_rollback(&self) -> Result<(u64, Steps, Notes)> {
+    async fn plan_rollback(
+        &self,
+        #[zbus(header)] header: Header<'_>,
+    ) -> Result<(u64, Steps, Notes)> {
+        let _turn = self.reads.enter(&header)?.turn().await;
         let (_, outcome) = self.keeper.read(|host| host.preview_rollback(None)).await?;
         Ok(report(outcome))
     }
@@ -256,35 +345,42 @@ impl Manager {
     #[zbus(property)]
     fn ports(&self) -> Vec<OwnedObjectPath> {
         let state = self.states.borrow();
-        (state.ports.keys().flat_map(|pci| super::port_path(pci))).collect()
+        (state
+            .status
+            .ports
+            .keys()
+            .flat_map(|pci| super::port_path(pci)))
+        .collect()
     }
 
     #[zbus(property)]
     fn settings(&self) -> Settings {
-        wire::settings(&self.states.borrow().settings)
+        wire::settings(&self.states.borrow().status.settings)
     }
 
     #[zbus(property)]
-    fn saved_state(&self) -> &str {
-        self.states.borrow().saved.verdict.word()
+    fn saved_state(&self) -> String {
+        wire::word(self.states.borrow().status.saved.state)
     }
 
     #[zbus(property)]
     fn drift(&self) -> Steps {
-        wire::steps(&self.states.borrow().saved.drift)
+        wire::steps(&self.states.borrow().status.saved.drift)
     }
 
     #[zbus(property)]
     fn pending_change(&self) -> u64 {
         let state = self.states.borrow();
-        let pending = (state.open_change.as_ref()).filter(|open| open.deadline_us.is_some());
+        let pending = (state.status.open_change.as_ref()).filter(|open| open.deadline.is_some());
         pending.map_or(0, |open| open.id)
     }
 
     #[zbus(property, name = "ConfirmDeadlineUSec")]
     fn confirm_deadline(&self) -> u64 {
         let state = self.states.borrow();
-        (state.open_change.as_ref().and_then(|open| open.deadline_us)).unwrap_or(0)
+        let deadline = (state.status.open_change.as_ref()).and_then(|open| open.deadline);
+        let since_1970 = deadline.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        since_1970.map_or(0, |time| time.as_micros().try_into().unwrap_or(u64::MAX))
     }
 
     #[zbus(property)]

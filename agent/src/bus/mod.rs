@@ -1,7 +1,9 @@
 //! The agent on D-Bus: its connection, and the signals that follow the keeper's state.
 
 mod access;
+mod arguments;
 mod error;
+mod lane;
 mod manager;
 mod port;
 mod request;
@@ -64,7 +66,14 @@ async fn connect(keeper: &Handle) -> zbus::Result<(Connection, Vec<String>)> {
     } else {
         Builder::system()
     };
-    let ports: Vec<_> = keeper.states().borrow().ports.keys().cloned().collect();
+    let ports: Vec<_> = keeper
+        .states()
+        .borrow()
+        .status
+        .ports
+        .keys()
+        .cloned()
+        .collect();
     for pci in &ports {
         builder = builder.serve_at(port_path(pci)?, Port::new(keeper, pci));
     }
@@ -98,11 +107,11 @@ async fn announce(
     loop {
         let state = states.borrow_and_update().clone();
         let gone: Vec<_> =
-            (ports.extract_if(.., |pci, _| !state.ports.contains_key(pci))).collect();
+            (ports.extract_if(.., |pci, _| !state.status.ports.contains_key(pci))).collect();
         for (pci, _) in gone {
             server.remove::<Port, _>(port_path(&pci)?).await?;
         }
-        for pci in state.ports.keys() {
+        for pci in state.status.ports.keys() {
             let path = port_path(pci)?;
             if !ports.contains_key(pci) {
                 server.at(&path, Port::new(keeper, pci)).await?;

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use roce_host::check::PortReport;
+use roce_host::reconcile::PortStatus;
+
 use super::wire::{self, Findings, Settings, Steps};
 use crate::keeper::{Handle, States};
-use crate::state;
 
 pub struct Port {
     states: States,
@@ -20,9 +22,23 @@ impl Port {
     }
 
     /// A port that has just gone has empty properties until its object is removed.
-    fn with<T: Default>(&self, read: impl FnOnce(&state::Port) -> T) -> T {
+    fn with<T: Default>(&self, read: impl FnOnce(&PortStatus) -> T) -> T {
         let state = self.states.borrow();
-        state.ports.get(&self.pci).map(read).unwrap_or_default()
+        state
+            .status
+            .ports
+            .get(&self.pci)
+            .map(read)
+            .unwrap_or_default()
+    }
+
+    fn with_switch<T: Default>(&self, read: impl FnOnce(&PortReport) -> T) -> T {
+        let (name, state) = (self.name(), self.states.borrow());
+        let mut reports = state.switch_reports.iter();
+        reports
+            .find(|report| report.device == name)
+            .map(read)
+            .unwrap_or_default()
     }
 }
 
@@ -45,7 +61,7 @@ impl Port {
 
     #[zbus(property)]
     fn rdma_device(&self) -> String {
-        self.with(|port| port.rdma.clone())
+        self.with(|port| port.rdma.clone().unwrap_or_default())
     }
 
     #[zbus(property)]
@@ -85,8 +101,8 @@ impl Port {
     }
 
     #[zbus(property)]
-    fn saved_state(&self) -> &str {
-        self.with(|port| port.saved.verdict).word()
+    fn saved_state(&self) -> String {
+        wire::word(self.with(|port| port.saved.state))
     }
 
     #[zbus(property)]
@@ -96,16 +112,16 @@ impl Port {
 
     #[zbus(property)]
     fn switch_port(&self) -> String {
-        self.with(|port| wire::text(port.switch.other_end.as_deref().unwrap_or_default()))
+        self.with_switch(|report| wire::text(report.other_end.as_deref().unwrap_or_default()))
     }
 
     #[zbus(property)]
     fn switch_state(&self) -> String {
-        wire::word(self.with(|port| port.switch.verdict))
+        wire::word(self.with_switch(|report| report.verdict))
     }
 
     #[zbus(property)]
     fn switch_findings(&self) -> Findings {
-        self.with(|port| wire::findings(&port.switch))
+        self.with_switch(wire::findings)
     }
 }

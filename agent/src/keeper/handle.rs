@@ -1,44 +1,35 @@
 //! The keeper, as other threads see it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use roce_host::{Error, Host, Options, Result};
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 
-use crate::events::Event;
+use super::inbox::{Inbox, Message};
 use crate::state::State;
 
 /// Longer than any wait that the library makes without reporting progress.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
-const MOST_WAITING_READS: usize = 128;
 
 pub type States = watch::Receiver<Arc<State>>;
-type Work = Box<dyn FnOnce(&Host, Options) -> Reply + Send>;
+type Job = Box<dyn FnOnce(&Host, Options) -> Reply + Send>;
 type Reply = Box<dyn FnOnce()>;
 
-pub(super) enum Message {
-    Job { work: Work, writes: bool },
-    Event(Event, Instant),
-    Stop,
-}
-
 pub(super) struct Shared {
+    pub inbox: Inbox<Job>,
     pub stopping: Arc<AtomicBool>,
     /// The keeper's last sign of life, unless it is idle.
     pulse: Mutex<Option<Instant>>,
-    read_queue: Semaphore,
-    read_turn: Semaphore,
 }
 
 impl Shared {
     pub fn new() -> Self {
         Self {
+            inbox: Inbox::new(),
             stopping: Arc::default(),
             pulse: Mutex::default(),
-            read_queue: Semaphore::new(MOST_WAITING_READS),
-            read_turn: Semaphore::new(1),
         }
     }
 
@@ -49,7 +40,6 @@ impl Shared {
 
 #[derive(Clone)]
 pub struct Handle {
-    pub(super) messages: mpsc::Sender<Message>,
     pub(super) states: States,
     pub(super) shared: Arc<Shared>,
     pub is_simulated: bool,
@@ -60,15 +50,12 @@ impl Handle {
         self.states.clone()
     }
 
-    /// Anyone may ask for these, so they reach the keeper one at a time and cannot hold up a change.
+    /// A change may have to wait for `work`, so that must do nothing but read the host.
     pub async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Host) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _place = (self.shared.read_queue.try_acquire())
-            .map_err(|_| Error::busy("busy: too many requests are waiting"))?;
-        let _turn = self.shared.read_turn.acquire().await;
-        self.run(|host, _| work(host), false).await
+        self.run(Message::Read, |host, _| work(host)).await
     }
 
     /// The published state already shows the change when this returns.
@@ -76,21 +63,19 @@ impl Handle {
         &self,
         work: impl FnOnce(&Host, Options) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.run(work, true).await
+        self.run(Message::Change, work).await
     }
 
     async fn run<T: Send + 'static>(
         &self,
+        kind: fn(Job) -> Message<Job>,
         work: impl FnOnce(&Host, Options) -> Result<T> + Send + 'static,
-        writes: bool,
     ) -> Result<T> {
         let (sender, receiver) = oneshot::channel();
-        let work = Box::new(|host: &Host, options: Options| -> Reply {
+        self.shared.inbox.send(kind(Box::new(|host, options| {
             let outcome = work(host, options);
             Box::new(|| drop(sender.send(outcome)))
-        });
-        // If the keeper has ended, the job is dropped and the receiver says so.
-        let _ = self.messages.send(Message::Job { work, writes });
+        })));
         (receiver.await).unwrap_or_else(|_| Err(Error::busy("the agent is stopping")))
     }
 
@@ -103,6 +88,6 @@ impl Handle {
     /// A change that is running is undone first.
     pub fn stop(&self) {
         self.shared.stopping.store(true, Ordering::Relaxed);
-        let _ = self.messages.send(Message::Stop);
+        self.shared.inbox.send(Message::Stop);
     }
 }

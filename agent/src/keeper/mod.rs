@@ -1,232 +1,149 @@
-//! The thread that owns the devices: it runs requests, watches, and publishes what it reads.
+//! The thread that owns the devices: it drives the reconciler, runs requests, and publishes.
 
-mod drift;
 mod handle;
-mod observe;
-mod resets;
+mod inbox;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, mpsc};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use roce_host::{Error, Host, Options, Result, Unfinished};
+use roce_host::check::PortReport;
+use roce_host::reconcile::{Event, Policy, Reconciler};
+use roce_host::{Goal, Host, Options, Result, Selection};
 use tokio::sync::watch;
 
 use crate::config::Config;
-use crate::events::{self, Event};
-use crate::state::{OpenChange, State};
-use crate::switches;
-use drift::Corrections;
+use crate::state::State;
+use crate::switches::Fabric;
+use crate::{events, switches};
+use handle::Shared;
 pub use handle::{Handle, States};
-use handle::{Message, Shared};
-use resets::{Present, Resets};
+use inbox::Message;
 
-/// Events come in bursts, and before the device is ready.
-const SETTLE: Duration = Duration::from_millis(100);
-/// A link that flaps, or a DCBX agent, must not keep the firmware busy.
-const CALM: Duration = Duration::from_secs(1);
-/// Nothing announces the death of another process that was making a change.
-const WATCH_RUNNING: Duration = Duration::from_millis(250);
+/// A change in another process needs the cards' gateways, so reads then come this far apart.
+const READ_GAP: Duration = Duration::from_secs(1);
 
 pub fn start(host: Host, config: Config) -> std::io::Result<(Handle, JoinHandle<()>)> {
-    let (messages, inbox) = mpsc::channel();
     let (publisher, states) = watch::channel(Arc::default());
+    let shared = Arc::new(Shared::new());
+    let [to_events, to_switches] = [shared.clone(), shared.clone()];
+    events::listen(&host, move |event| {
+        (to_events.inbox).send(Message::Event(event, Instant::now()));
+    })?;
+    switches::follow(&host, &config, move |fabric| {
+        to_switches.inbox.send(Message::Fabric(fabric));
+    });
     let handle = Handle {
-        messages: messages.clone(),
         states,
-        shared: Arc::new(Shared::new()),
+        shared: shared.clone(),
         is_simulated: host.is_simulated(),
     };
-    let send = move |event| drop(messages.send(Message::Event(event, Instant::now())));
-    events::listen(&host, send.clone())?;
-    switches::follow(&host, &config, send);
-    let now = Instant::now();
-    let keeper = Keeper {
-        resets: Resets::load(&host),
-        corrections: Corrections::default(),
-        shared: handle.shared.clone(),
-        host,
-        config,
-        publisher,
-        state: State::default(),
-        present: None,
-        problems: BTreeMap::new(),
-        last_read: now,
-        read_at: now,
-        look_at: now,
+    let policy = Policy {
+        poll: config.poll,
+        correct_drift: config.correct_drift,
     };
-    Ok((handle, std::thread::spawn(move || keeper.run(&inbox))))
+    let keeper = Keeper {
+        reconciler: Reconciler::new(policy, Instant::now()),
+        host,
+        metrics_file: config.metrics_file,
+        publisher,
+        fabric: None,
+        switch_reports: Vec::new(),
+        problems: BTreeMap::new(),
+    };
+    Ok((handle, std::thread::spawn(move || keeper.run(&shared))))
 }
 
 struct Keeper {
     host: Host,
-    config: Config,
-    shared: Arc<Shared>,
+    reconciler: Reconciler,
+    metrics_file: Option<PathBuf>,
     publisher: watch::Sender<Arc<State>>,
-    state: State,
-    present: Option<Present>,
-    resets: Resets,
-    corrections: Corrections,
-    /// The last failure of each duty.
+    fabric: Option<Arc<Fabric>>,
+    switch_reports: Vec<PortReport>,
+    /// The last failure of each duty that is not the reconciler's.
     problems: BTreeMap<&'static str, String>,
-    last_read: Instant,
-    /// When to read the settings, which costs firmware commands.
-    read_at: Instant,
-    /// When to look at the journal and the list of devices, which costs none.
-    look_at: Instant,
 }
 
 impl Keeper {
-    fn run(mut self, inbox: &mpsc::Receiver<Message>) {
-        let shared = self.shared.clone();
+    fn run(mut self, shared: &Shared) {
         let options = Options {
             who: "roce-agent".into(),
             cancel: shared.stopping.clone(),
             progress: &|_| shared.set_busy(true),
             ..Options::default()
         };
-        while !shared.stopping.load(Ordering::Relaxed) {
+        shared.set_busy(true);
+        let (mut due, mut last_read) = (self.step(&options), Instant::now());
+        loop {
+            let gap = self.reconciler.status().is_running().then_some(READ_GAP);
             shared.set_busy(false);
-            let message =
-                inbox.recv_timeout(self.look_at.saturating_duration_since(Instant::now()));
+            let message = shared.inbox.next(due, last_read + gap.unwrap_or_default());
             shared.set_busy(true);
             match message {
-                // All that are waiting are taken in before the next reading, so none pile up.
-                Ok(Message::Event(event, time)) => self.schedule(event, time),
-                Ok(Message::Job { work, writes }) => {
-                    let reply = work(&self.host, options.clone());
-                    if writes {
-                        self.read_at = Instant::now();
-                    }
-                    if writes || self.look_at <= Instant::now() {
-                        self.tend(&options);
-                    }
+                None => due = self.step(&options),
+                Some(Message::Event(event, time)) => due = self.reconciler.notice(event, time),
+                Some(Message::Fabric(fabric)) => {
+                    self.fabric = self.note("reading the switch's side", fabric).flatten();
+                    self.check_switches();
+                    self.publish();
+                }
+                Some(Message::Change(job)) => {
+                    let reply = job(&self.host, options.clone());
+                    self.reconciler.notice(Event::Refresh, Instant::now());
+                    due = self.step(&options);
                     reply();
                 }
-                Err(mpsc::RecvTimeoutError::Timeout) => self.tend(&options),
-                Ok(Message::Stop) | Err(mpsc::RecvTimeoutError::Disconnected) => return,
-            }
-        }
-    }
-
-    fn schedule(&mut self, event: Event, time: Instant) {
-        let is_ours = |index| (self.present.iter()).any(|p| p.ifindexes.contains(index));
-        let read_after = match event {
-            Event::Devices => return self.look_by(time + SETTLE),
-            Event::Reset(pci) => {
-                self.resets.report(pci);
-                return self.look_by(time + SETTLE);
-            }
-            Event::Link(index) if !is_ours(&index) => return,
-            Event::Link(_) | Event::Dcb => CALM,
-            Event::Journal => SETTLE,
-            Event::Fabric(fabric) => {
-                self.state.fabric = self.note("reading the switch's side", fabric).flatten();
-                self.read_at = time;
-                return self.look_by(time);
-            }
-        };
-        // Most are echoes of our own writes, which the last read has seen.
-        if time > self.last_read {
-            self.read_at = self.read_at.min(time + read_after);
-            self.look_by(self.read_at);
-        }
-    }
-
-    fn look_by(&mut self, time: Instant) {
-        self.look_at = self.look_at.min(time);
-    }
-
-    fn tend(&mut self, options: &Options) {
-        self.look_at = Instant::now() + self.config.poll;
-        self.follow_journal(options);
-        let is_running = (self.state.open_change.iter()).any(|open| open.deadline_us.is_none());
-        if !is_running {
-            self.follow_devices(options);
-            if self.read_at <= Instant::now() {
-                self.observe(options);
-                self.read_at = Instant::now() + self.config.poll;
-            }
-            self.look_by(self.read_at);
-        }
-        let left = self.state.incomplete.iter().map(|change| {
-            let left: Vec<_> = change.left.iter().map(ToString::to_string).collect();
-            format!(
-                "{} was not fully undone: {}",
-                change.title(),
-                left.join(", ")
-            )
-        });
-        self.state.problems = left.chain(self.problems.values().cloned()).collect();
-        self.publisher.send_replace(Arc::new(self.state.clone()));
-    }
-
-    /// Undoes a change whose process died or whose time ran out, and notes one that is open.
-    fn follow_journal(&mut self, options: &Options) {
-        let mut unfinished = self.host.unfinished();
-        if let Ok(Some(Unfinished::Abandoned(_))) = unfinished {
-            unfinished = match self.host.settle(options) {
-                Ok(_) | Err(Error::Incomplete { .. }) => Ok(None),
-                Err(error) => Err(error),
-            };
-            self.read_at = Instant::now();
-        }
-        let incomplete = self.host.incomplete().unwrap_or_default();
-        if incomplete != self.state.incomplete {
-            self.state.incomplete = incomplete;
-            self.read_at = Instant::now();
-        }
-        let (change, left) = match self.note("finishing a change", unfinished).flatten() {
-            Some(Unfinished::Running(change)) => (change, None),
-            Some(Unfinished::Pending(change, left)) => (change, Some(left)),
-            _ => {
-                if self.state.open_change.take().is_some() {
-                    self.read_at = Instant::now();
+                Some(Message::Read(job)) => {
+                    job(&self.host, options.clone())();
+                    last_read = Instant::now();
                 }
-                return;
+                Some(Message::Stop) => return,
             }
-        };
-        // The change's own timer goes first.
-        self.look_by(Instant::now() + left.map_or(WATCH_RUNNING, |left| left + CALM));
-        let known = self.state.open_change.take();
-        let known = known.filter(|open| open.id == change.id);
-        let deadline = |left: Duration| {
-            let now = Timestamp::now().as_microsecond().unsigned_abs();
-            now.saturating_add(u64::try_from(left.as_micros()).unwrap_or(u64::MAX))
-        };
-        self.state.open_change = Some(OpenChange {
-            id: change.id,
-            title: change.title(),
-            deadline_us: left
-                .map(|left| known.and_then(|k| k.deadline_us).unwrap_or(deadline(left))),
-        });
+        }
     }
 
-    fn follow_devices(&mut self, options: &Options) {
-        let Some(present) = self.note("finding the devices", Present::find(&self.host)) else {
-            return self.look_by(Instant::now() + CALM);
-        };
-        let is_same = |last: &Present| {
-            last.lives == present.lives
-                && last.topology.ports == present.topology.ports
-                && last.topology.rdma == present.topology.rdma
-        };
-        if !self.present.as_ref().is_some_and(is_same) {
-            self.resets.start_over();
-            self.read_at = Instant::now();
-        }
-        // The library refuses any other change while one waits for confirmation.
-        if self.state.open_change.is_none() {
-            if let Some(outcome) = self.resets.serve(&self.host, &present, options) {
-                self.note(observe::REAPPLYING, outcome);
-                self.read_at = Instant::now();
+    fn step(&mut self, options: &Options) -> Instant {
+        let before = self.reconciler.status();
+        let (revision, readings) = (before.revision, before.readings);
+        let due = self.reconciler.step(&self.host, options, Instant::now());
+        if self.reconciler.status().readings != readings {
+            self.check_switches();
+            if let Some(file) = &self.metrics_file {
+                self.note("writing the metrics", write_metrics(&self.host, file));
             }
-            self.look_by(self.resets.retry_at.unwrap_or(self.look_at));
         }
-        self.present = Some(present);
+        if self.reconciler.status().revision != revision {
+            self.publish();
+        }
+        due
+    }
+
+    fn check_switches(&mut self) {
+        let (status, all) = (self.reconciler.status(), Selection::all());
+        let checked = match (&self.fabric, &status.snapshot) {
+            (Some(fabric), Some(snapshot)) if !status.ports.is_empty() => {
+                let snapshot = fabric.narrow(&self.host, snapshot.clone(), &all);
+                snapshot.and_then(|snapshot| Ok(fabric.check(&snapshot)?.ports))
+            }
+            _ => Ok(Vec::new()),
+        };
+        self.switch_reports = (self.note("comparing with the switch", checked)).unwrap_or_default();
+    }
+
+    fn publish(&self) {
+        let mut status = self.reconciler.status().clone();
+        // No property needs it, and it is the largest part.
+        status.snapshot = None;
+        let problems = status.problems.iter().map(|problem| &problem.message);
+        self.publisher.send_replace(Arc::new(State {
+            problems: problems.chain(self.problems.values()).cloned().collect(),
+            status,
+            fabric: self.fabric.clone(),
+            switch_reports: self.switch_reports.clone(),
+        }));
     }
 
     /// Keeps a duty's failure for the status, and logs it unless it is the same as last time.
@@ -242,4 +159,11 @@ impl Keeper {
             })
             .ok()
     }
+}
+
+fn write_metrics(host: &Host, file: &Path) -> Result<()> {
+    let text = host.metrics(Goal::Saved, &Selection::all())?;
+    // If this fails, so does the write, which names the file.
+    let _ = file.parent().map(roce_host::machine::make_folder);
+    roce_host::machine::replace_file(file, &text)
 }

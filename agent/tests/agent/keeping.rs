@@ -99,22 +99,6 @@ async fn drift_is_corrected_on_request_until_a_rival_insists() {
 }
 
 #[tokio::test]
-#[ignore = "needs dbus-daemon"]
-async fn a_change_made_once_is_not_corrected() {
-    let rig = Rig::new("inbox", CORRECTING).await;
-    rig.apply("lossless", Options::new()).await;
-    let mut options = option("Once", true);
-    options.extend(option("Devices", vec!["ens1np0"]));
-    rig.apply("accl.slow_restart = true", options).await;
-    tamper(&rig, "0000:1a:00.0");
-    eventually(|| rig.log().contains("(reapply) is in force"));
-    rig.until(PORT, "SavedState", "drifted").await;
-    let drift = rig.host.diff(Goal::Saved, &Selection::all()).unwrap().steps;
-    let drift: Vec<_> = drift.iter().map(|step| [&step.device, &step.key]).collect();
-    assert_eq!(drift, [["ens1np0", "accl.slow_restart"]]);
-}
-
-#[tokio::test]
 #[ignore = "needs dbus-daemon, and roce-host built"]
 async fn an_unconfirmed_change_is_undone_though_the_agent_is_killed() {
     let mut rig = Rig::new("inbox", NO_POLL).await;

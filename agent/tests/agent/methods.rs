@@ -22,7 +22,7 @@ pub fn confirm_within(seconds: u64) -> Options<'static> {
 }
 
 #[track_caller]
-fn assert_fails(reply: zbus::Result<Message>, name: &str, cause: &str) {
+pub fn assert_fails(reply: zbus::Result<Message>, name: &str, cause: &str) {
     let error = reply.unwrap_err().to_string();
     let name = format!("org.rocehost.Agent1.Error.{name}");
     assert!(error.contains(&name) && error.contains(cause), "{error}");
