@@ -202,7 +202,6 @@ impl Reconciler {
         let has_changed = self.present.as_ref() != Some(&present);
         if has_changed {
             self.resets.survey(host, &present, self.began.0);
-            self.read_now();
         }
         // The library refuses any other change while one waits for confirmation.
         if self.status.open_change.is_none() {
@@ -213,6 +212,12 @@ impl Reconciler {
                 self.read_now();
             }
             self.look_by(self.resets.due().unwrap_or(self.look_at));
+        }
+        // A reading takes long enough to hold up a device that udev is about to hand over.
+        if has_changed && self.resets.has_newcomers() {
+            self.read_by(self.now() + CALM);
+        } else if has_changed {
+            self.read_now();
         }
         self.present = Some(present);
     }

@@ -65,6 +65,11 @@ impl Resets {
         (self.fresh.values()).any(|fresh| fresh.last != Some(End::Clean))
     }
 
+    /// Whether a device has not had its first pass.
+    pub fn has_newcomers(&self) -> bool {
+        self.fresh.values().any(|fresh| fresh.passes == 0)
+    }
+
     /// Finds the resets, after devices have come, gone or been renamed.
     pub fn survey(&mut self, host: &Host, present: &Present, now: Instant) {
         if self.recorded.is_none() {
