@@ -18,6 +18,8 @@ use crate::{Kernel, Options, Statistics};
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 /// Locally administered. Each card is 0x100 further on.
 const FIRST_MAC: u64 = 0x02_c9_00_00_01_00;
+/// How far on a replacement is from the card that it replaces.
+const NEXT_CARD: u64 = 0x1_00_00;
 
 /// What a command did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +46,12 @@ pub struct Lab {
     disk: Scratch,
     image: Image,
     options: Options,
+    /// What the next boot adds to the kernel's command line.
+    kernel_arguments: String,
+    /// The cards that the next boot does not find.
+    late: Vec<usize>,
+    /// The slots that get a new card when the power is next off.
+    swaps: Vec<usize>,
 }
 
 impl Lab {
@@ -61,11 +69,14 @@ impl Lab {
         let cards = (0..options.nics.into()).map(card);
         let nics: Vec<_> = cards.map(SharedNic::new).collect();
         let lab = Self {
-            machine: Mutex::new(Machine::start(&image, &options, &disk.path(), &nics)?),
+            machine: Mutex::new(Machine::start(&image, &options, "", &disk.path(), &nics)?),
             nics,
             disk,
             image,
             options,
+            kernel_arguments: String::new(),
+            late: Vec::new(),
+            swaps: Vec::new(),
         };
         lab.load_drivers()?;
         let ports = lab.nics.len() * options.ports();
@@ -208,6 +219,26 @@ impl Lab {
         self.require("/run/lab/drivers load", &[])
     }
 
+    /// Adds these words to the kernel's command line, from the next boot on.
+    pub fn set_kernel_arguments(&mut self, words: &str) {
+        self.kernel_arguments = words.into();
+    }
+
+    /// Has the next boot find another card in this slot, with new MAC addresses and no faults.
+    pub fn replace_card_at_reboot(&mut self, card: usize) {
+        self.swaps.push(card);
+    }
+
+    /// Has the next boot go without this card, until [`find_late_cards`](Self::find_late_cards).
+    pub fn delay_card_at_reboot(&mut self, card: usize) {
+        self.late.push(card);
+    }
+
+    /// Rescans the PCI bus, which binds the driver. The new ports stay down.
+    pub fn find_late_cards(&self) -> io::Result<()> {
+        self.require("echo 1 >/sys/bus/pci/rescan", &[])
+    }
+
     /// Boots again from the same disk, with firmware reset. Injected faults stay.
     pub fn reboot(&mut self, shutdown: Shutdown) -> io::Result<()> {
         let (clean, systemd) = (shutdown == Shutdown::Clean, self.options.systemd);
@@ -225,7 +256,26 @@ impl Lab {
         }
         machine.cut_power();
         self.nics.iter().for_each(|nic| nic.lock().power_cycle());
-        *machine = Machine::start(&self.image, &self.options, &self.disk.path(), &self.nics)?;
+        for slot in self.swaps.drain(..) {
+            let card = &mut self.nics[slot].lock().card;
+            let old = std::mem::replace(
+                card,
+                Card::new(card.model, card.ports.len(), card.base_mac + NEXT_CARD),
+            );
+            for (port, old) in card.ports.iter_mut().zip(old.ports) {
+                port.statistics = old.statistics;
+            }
+        }
+        let buses = self.late.drain(..).map(|card| format!("{:02x}", card + 1));
+        let buses = buses.collect::<Vec<_>>().join(",");
+        let arguments = format!("{} LAB_LATE_BUSES={buses}", self.kernel_arguments);
+        *machine = Machine::start(
+            &self.image,
+            &self.options,
+            &arguments,
+            &self.disk.path(),
+            &self.nics,
+        )?;
         self.load_drivers()
     }
 }

@@ -45,6 +45,7 @@ impl Machine {
     pub fn start(
         image: &Image,
         options: &Options,
+        arguments: &str,
         disk: &Path,
         nics: &[SharedNic],
     ) -> io::Result<Self> {
@@ -54,7 +55,7 @@ impl Machine {
         let listener = UnixListener::bind(folder.path().join("agent"))?;
         listener.set_nonblocking(true)?;
         let console = Scratch::new()?;
-        let mut command = command_line(image, options, disk);
+        let mut command = command_line(image, options, arguments, disk);
         command
             .current_dir(&folder)
             .stdout(console.0.try_clone()?)

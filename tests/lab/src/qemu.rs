@@ -15,9 +15,9 @@ use crate::nic::Slots;
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=5 panic=-1 mitigations=off nokaslr \
     tsc=reliable no_timer_check cryptomgr.notests init_on_alloc=0 audit=0";
 
-/// Sockets are named relative to the working folder.
-pub fn command_line(image: &Image, options: &Options, disk: &Path) -> Command {
-    let mut append = KERNEL_ARGUMENTS.to_owned();
+/// `arguments` are the kernel's. Sockets are named relative to the working folder.
+pub fn command_line(image: &Image, options: &Options, arguments: &str, disk: &Path) -> Command {
+    let mut append = format!("{KERNEL_ARGUMENTS} {arguments}");
     if options.lockdown {
         append += " lockdown=integrity";
     }

@@ -40,7 +40,16 @@ fn tools_agree_with_the_model() {
     assert_eq!(settings(&lab, 1), factory);
 
     lab.ok("dcb pfc set dev eth1 prio-pfc 3:on; echo kept >kept; sync; echo lost >lost");
+    lab.set_kernel_arguments("ip=eth0:dhcp");
+    lab.replace_card_at_reboot(0);
+    lab.delay_card_at_reboot(0);
     lab.reboot(Shutdown::PowerCut).unwrap();
+    lab.ok("grep -q ip=eth0:dhcp /proc/cmdline && ! test -e /sys/class/net/eth0");
+    lab.find_late_cards().unwrap();
+    assert_eq!(
+        lab.ok("cat /sys/class/net/eth0/address"),
+        "02:c9:00:01:01:00\n"
+    );
     assert_eq!(lab.run("cat kept lost").stdout, "kept\n");
     assert_eq!(settings(&lab, 1), factory);
 }
