@@ -10,6 +10,12 @@ use crate::rig::{Options, Rig};
 
 type Steps = Vec<(String, String, String, String, bool)>;
 
+/// The arguments of a `Check` with 1.6 million ports in 6 kB.
+fn wide() -> (Vec<String>, Options<'static>) {
+    let line = |n| format!("cumulus@h{n}:~$ nv set interface swp1-16384 link mtu 9000\n");
+    (vec![(0..100).map(line).collect()], Options::new())
+}
+
 async fn until(holds: impl Fn() -> bool) {
     let wait = async {
         while !holds() {
@@ -27,9 +33,7 @@ async fn text_is_parsed_while_the_devices_are_busy_and_a_change_goes_ahead_of_re
     rig.sim().inject(Fault::LinkStaysDown).unwrap();
     let meanwhile = async {
         until(|| rig.sim().stats().unwrap().ports["0000:17:00.0"].link_drops > 0).await;
-        let line = |n| format!("cumulus@h{n}:~$ nv set interface swp1-16384 link mtu 9000\n");
-        let wide = (vec![(0..100).map(line).collect::<String>()], Options::new());
-        assert_fails(rig.call("Check", &wide).await, "Invalid", "expands");
+        assert_fails(rig.call("Check", &wide()).await, "Invalid", "expands");
 
         let plan = ("mtu = 4200", Options::new());
         let refused = std::cell::Cell::new(0);
@@ -64,21 +68,27 @@ async fn text_is_parsed_while_the_devices_are_busy_and_a_change_goes_ahead_of_re
 
 #[tokio::test]
 #[ignore = "needs dbus-daemon"]
-async fn an_argument_takes_no_more_memory_than_its_message() {
+async fn an_argument_takes_no_more_memory_than_its_message_and_a_parse_gives_its_back() {
     let rig = Rig::new("cards=1", "").await;
-    let peak_mib = || {
+    let mib = |field: &str| {
         let pid = rig.agent.as_ref().unwrap().0.id();
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        let kib = peak.unwrap().trim_end_matches("kB").trim();
+        let value = status.lines().find_map(|line| line.strip_prefix(field));
+        let kib = value.unwrap().trim_end_matches("kB").trim();
         kib.parse::<usize>().unwrap() >> 10
     };
-    let before = peak_mib();
+    let before = mib("VmHWM:");
     for (options, cause) in [
         (option("Vfs", vec![0u8; 1 << 20]), "type b, not ay"),
         (option("Devices", vec![""; 200_000]), "over the limit"),
     ] {
         assert_fails(rig.call("Snapshot", &(options,)).await, "Invalid", cause);
     }
-    assert!(peak_mib() - before < 8, "{before} MiB, then {}", peak_mib());
+    assert!(mib("VmHWM:") < before + 8, "from {before} MiB");
+
+    let before = mib("RssAnon:");
+    for _ in 0..3 {
+        assert_fails(rig.call("Check", &wide()).await, "Invalid", "expands");
+    }
+    assert!(mib("RssAnon:") < before + 8, "from {before} MiB");
 }

@@ -86,6 +86,8 @@ impl Rig {
         let mut log = std::fs::File::options();
         let log = log.create(true).append(true).open(self.path("log"));
         let mut agent = self.command(AGENT);
+        let unit = include_str!("../../../systemd/roce-agent.service").lines();
+        agent.envs(unit.filter_map(|line| line.strip_prefix("Environment=")?.split_once('=')));
         agent.arg("--config").arg(self.path("agent.toml"));
         self.agent = Some(Process(agent.stderr(log.unwrap()).spawn().unwrap()));
         self.until(MANAGER, "Simulated", true).await;

@@ -1,27 +1,15 @@
-//! The .deb as shipped, under real systemd, udev, D-Bus and polkit, on the real driver.
+//! From installing to removing, on one card.
 
-use std::time::Duration;
+use roce_lab::{Lab, Shutdown};
 
-use roce_lab::{Lab, Options, Shutdown};
+use super::{MANAGER, RENAMED, guest, log, logged_at, time_the_agent, until};
 
-const MANAGER: &str = "org.rocehost.Agent1 /org/rocehost/Agent1 org.rocehost.Agent1.Manager";
 const PORT: &str =
     "org.rocehost.Agent1 /org/rocehost/Agent1/port/0000_01_00_0 org.rocehost.Agent1.Port";
 const AS_USER: &str = "setpriv --reuid=user --regid=user --init-groups";
 
 fn call(method: &str) -> String {
     format!("busctl --timeout=300 call {MANAGER} {method}")
-}
-
-#[track_caller]
-fn until(lab: &Lab, condition: &str) {
-    let line = format!("until {condition}; do sleep 0.5; done");
-    let waited = lab.run_within(&line, Duration::from_secs(180));
-    assert!(waited.status == 0, "never: {condition}\n{}", log(lab));
-}
-
-fn log(lab: &Lab) -> String {
-    lab.ok("journalctl -b -o short-monotonic -u roce-agent -u roce-host")
 }
 
 fn pfc(lab: &Lab) -> u8 {
@@ -31,17 +19,12 @@ fn pfc(lab: &Lab) -> u8 {
 #[test]
 #[ignore = "boots QEMU twice, and needs the package's path in ROCE_HOST_DEB"]
 fn the_package_keeps_its_promises() {
-    let package = std::env::var("ROCE_HOST_DEB").expect("the output of packaging/deb");
-    let options = Options {
-        systemd: true,
-        ..Options::default()
-    };
-    let mut lab = Lab::boot(options).unwrap();
-    lab.copy(package, "/root/roce-host.deb").unwrap();
+    let mut lab = guest(1);
     installing_changes_no_nic(&lab);
     anyone_reads_and_only_some_change(&lab);
     a_raw_write_is_signalled(&lab);
     settings_return_after_a_reload(&lab);
+    a_reload_that_the_agent_missed_is_made_good(&lab);
     killing_the_agent_still_ends_in_rollback(&lab);
     a_reboot_keeps_only_what_was_confirmed(&mut lab);
     removing_keeps_baselines(&lab);
@@ -67,6 +50,18 @@ fn anyone_reads_and_only_some_change(lab: &Lab) {
         "{AS_USER} busctl get-property {PORT} Name RdmaDevice Unreadable"
     ));
     assert_eq!(read, "s \"enp1s0np0\"\ns \"rocep1s0\"\na{ss} 0\n");
+    let long = format!("Plan 'sa{{sv}}' 'mtu=9000 #{}' 0", "x".repeat(5000));
+    lab.ok(&call(&long));
+    for (line, cause) in [
+        (call(&long), "over the limit"),
+        (
+            format!("busctl set-property {PORT} Name s x"),
+            "Access denied",
+        ),
+    ] {
+        let refused = lab.run(&format!("{AS_USER} {line}"));
+        assert!(refused.stderr.contains(cause), "{refused:?}");
+    }
     lab.ok("systemctl start polkit");
     lab.ok(&format!("{AS_USER} {}", call("Plan 'sa{sv}' lossless 0")));
     let before = lab.statistics(0, 0);
@@ -110,32 +105,27 @@ fn a_raw_write_is_signalled(lab: &Lab) {
 }
 
 fn settings_return_after_a_reload(lab: &Lab) {
-    lab.ok("stdbuf -oL udevadm monitor -k -s infiniband >/root/uevents &");
-    until(lab, "grep -q KERNEL /root/uevents");
-    let last_reapply =
-        "journalctl -o short-monotonic -u roce-agent | grep 'reapply) is in force' | tail -1";
-    let earlier = lab.ok(last_reapply);
-    lab.reload_driver().unwrap();
-    // The ToS is the last to return, since the RDMA device is the last to appear.
-    until(
-        lab,
-        r#"grep -q '"key": "tos"' /var/lib/roce-host/journal/*-reapply.json"#,
-    );
-    until(
-        lab,
-        &format!("busctl get-property {MANAGER} SavedState | grep -q matches"),
-    );
-    lab.ok("roce-host diff lossless");
+    time_the_agent(lab, "a driver reload", RENAMED, || {
+        lab.reload_driver().unwrap()
+    });
+    time_the_agent(lab, "rdma_cm alone", "add +/module/rdma_cm", || {
+        lab.ok("if [ -d /sys/module/rdma_ucm ]; then rmmod rdma_ucm; fi; rmmod rdma_cm && modprobe rdma_cm");
+    });
+    assert!(!log(lab).contains("bringing back"), "{}", log(lab));
+}
 
-    let seconds = |line: &str| {
-        let stamp = line.split(['[', ']']).nth(1).unwrap();
-        stamp.trim().parse::<f64>().unwrap()
-    };
-    let (added, done) = (lab.ok("grep ' add ' /root/uevents"), lab.ok(last_reapply));
-    assert_ne!(done, earlier);
-    let taken = seconds(&done) - seconds(&added);
-    println!("{}{}", lab.ok("cat /root/uevents"), log(lab));
-    println!("settings were back {taken:.2} s after the RDMA device");
+fn a_reload_that_the_agent_missed_is_made_good(lab: &Lab) {
+    let before = lab.statistics(0, 0);
+    lab.ok("systemctl stop roce-agent && rmmod mlx5_ib && modprobe mlx5_ib && udevadm settle");
+    assert_eq!(lab.run("roce-host diff").status, 1);
+    lab.ok("systemctl start roce-agent && roce-host diff");
+    let started = lab.ok("systemctl show -P ExecMainStartTimestampMonotonic roce-agent");
+    let taken =
+        logged_at(lab, "reapply) is in force") - started.trim().parse::<f64>().unwrap() / 1e6;
+    println!(
+        "a missed reload of mlx5_ib: the settings were in force {taken:.2} s after the agent's start"
+    );
+    assert_eq!((lab.statistics(0, 0) - before).link_drops, 0);
 }
 
 fn killing_the_agent_still_ends_in_rollback(lab: &Lab) {
