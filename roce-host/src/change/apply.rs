@@ -1,14 +1,14 @@
 //! The one path that every change takes.
 
 use super::execute::Executor;
-use super::journal::Writer;
 use super::lifecycle::{self, Action, Event};
 use super::links::LinkGuard;
-use super::{Change, ChangeKind, ChangeState, Engine, Options, Outcome, Progress};
+use super::writer::Writer;
+use super::{Change, ChangeKind, Engine, Options, Outcome, Progress};
 use crate::access::Session;
 use crate::plan::{Claim, SavedChange, Work};
 use crate::settings::Need;
-use crate::{Detail, Error, Goal, Result, Scope, Selection, Topology};
+use crate::{Detail, Error, Goal, Result, Selection, Topology};
 
 /// A change, worked out but not begun.
 struct Draft<'a> {
@@ -43,14 +43,7 @@ impl Engine<'_> {
                 matches!(goal, Goal::Snapshot(_)),
             ),
         };
-        let plan = links.announce(&work);
-        let outcome = Outcome {
-            changed: !plan.is_empty(),
-            saved: saved.is_some(),
-            id: None,
-            confirm_within_s: None,
-            plan,
-        };
+        let outcome = Outcome::of(links.announce(&work), saved.is_some(), None);
         Ok(Draft {
             work,
             links,
@@ -74,45 +67,38 @@ impl Engine<'_> {
             saved,
             mut outcome,
         } = self.draft(&mut session, goal, selection, options.once)?;
-        if work
-            .tasks
-            .iter()
-            .any(|task| task.group.scope == Scope::Port)
-            && !self.machine.has_net_admin()?
-        {
+        if work.changes_ports() && !self.machine.has_net_admin()? {
             return Err(Error::denied(
                 "changing a port needs root, or CAP_NET_ADMIN",
             ));
         }
-        let mut change = Change::default();
-        let is_reapply = matches!(goal, Goal::Saved);
-        let is_news = || !work.parts.is_empty() && self.journal.awaits_reapply(&writer.now());
-        if outcome.changed || outcome.saved || (is_reapply && is_news()) {
-            work.bounced().try_for_each(|port| links.owe(port))?;
-            let (kind, source) = match goal {
-                Goal::Profile(profile) => (ChangeKind::Apply, profile.name().to_owned()),
-                Goal::Snapshot(snapshot) => (ChangeKind::Restore, snapshot.origin.clone()),
-                Goal::Saved => (ChangeKind::Reapply, String::new()),
-            };
-            change = Change {
-                kind,
-                source,
-                steps: outcome.plan.steps.clone(),
-                claims: (work.parts.iter())
-                    .filter_map(|part| Claim::of(part, is_reapply))
-                    .collect(),
-                saved,
-                links: links.owed.clone(),
-                confirm_ms: options
-                    .confirm
-                    .map(|within| within.as_millis().try_into().unwrap_or(u64::MAX)),
-                ..change
-            };
+        let (kind, source) = match goal {
+            Goal::Profile(profile) => (ChangeKind::Apply, profile.name().to_owned()),
+            Goal::Snapshot(snapshot) => (ChangeKind::Restore, snapshot.origin.clone()),
+            Goal::Saved => (ChangeKind::Reapply, String::new()),
+        };
+        work.bounced().try_for_each(|port| links.owe(port))?;
+        let found: Vec<_> = work.parts.iter().map(Claim::of).collect();
+        let incomplete = self.journal.unsettled()?;
+        let covers = work.asked_of(incomplete.iter().flat_map(|change| &change.claims));
+        let claims = found.iter().filter(|claim| !claim.is_empty());
+        let mut change = Change {
+            kind,
+            source,
+            steps: outcome.plan.steps.clone(),
+            claims: claims.cloned().collect(),
+            saved,
+            links: links.owed.clone(),
+            covers,
+            ..Change::default()
+        };
+        if outcome.changed || outcome.saved {
             let read = |device: &_| session.io(device).read(&Need::All, |_| true);
             let before: Vec<_> = change.claims.iter().map(|claim| &claim.before).collect();
-            self.journal
-                .disk
-                .keep_original(work.devices(), &before, read)?;
+            (self.journal.disk).keep_original(work.devices(), &before, read)?;
+            change.confirm_ms = options
+                .confirm
+                .map(|within| within.as_millis().try_into().unwrap_or(u64::MAX));
             self.begin(&writer, &mut change, options)?;
             outcome.id = Some(change.id);
         }
@@ -137,12 +123,16 @@ impl Engine<'_> {
             made = (verify().map_err(Detail::from)).and_then(|()| executor.check(&mut work, false));
         }
         drop(executor);
-        let made = made.and_then(|()| Ok(self.take_over_claims(&writer, &work, outcome.saved)?));
+        if made.is_ok() && kind == ChangeKind::Reapply {
+            let note = |booted: &mut _| found.iter().for_each(|claim| claim.note_reapplied(booted));
+            let noted = self.journal.disk.update_booted(&writer.now().boot_id, note);
+            made = noted.or_else(|error| outcome.id.map_or(Ok(()), |_| Err(error.into())));
+        }
         if outcome.id.is_none() {
-            let idle = |why: Detail| {
-                Error::invalid(why.reworded(|why| format!("{why}, with nothing to change")))
-            };
-            return made.map(|()| outcome).map_err(idle);
+            let idle = |why: Detail| why.reworded(|why| format!("{why}, with nothing to change"));
+            made.map_err(|why| Error::invalid(idle(why)))?;
+            self.take_over_claims(&writer, &change);
+            return Ok(outcome);
         }
         self.finish(&writer, &mut change, made, options)?;
         outcome.confirm_within_s = options.confirm.map(|within| within.as_secs());
@@ -161,8 +151,7 @@ impl Engine<'_> {
             ..Change::default()
         };
         self.begin(&writer, &mut change, options)?;
-        let made = self.take_over_claims(&writer, &Work::default(), true);
-        self.finish(&writer, &mut change, made.map_err(Detail::from), options)?;
+        self.finish(&writer, &mut change, Ok(()), options)?;
         Ok(Some(change.id))
     }
 
@@ -187,14 +176,21 @@ impl Engine<'_> {
         options: &Options,
     ) -> Result<()> {
         let owed = std::mem::take(&mut change.links);
-        let Err(cause) = made.and_then(|()| Ok(writer.advance(change, Event::Verified)?)) else {
-            tracing::info!(
-                who = change.who,
-                steps = change.steps.len(),
-                "{} is in force",
-                change.title()
-            );
-            return Ok(());
+        let cause = match made.and_then(|()| Ok(writer.advance(change, Event::Verified)?)) {
+            Ok(Action::Undo(cause)) => cause.into(),
+            Err(cause) => cause,
+            Ok(action) => {
+                tracing::info!(
+                    who = change.who,
+                    steps = change.steps.len(),
+                    "{} is in force",
+                    change.title()
+                );
+                if action == Action::Save {
+                    self.take_over_claims(writer, change);
+                }
+                return Ok(());
+            }
         };
         change.links = owed;
         match self.drive(writer, change, Event::Failed(&cause), options) {
@@ -207,93 +203,77 @@ impl Engine<'_> {
     }
 
     pub fn confirm(&self, id: Option<u64>, options: &Options) -> Result<Option<Change>> {
-        let writer = self.journal.lock(options)?;
-        let latest = self.journal.history(Some(false))?.next_back().transpose()?;
-        let mut change = match (latest, id) {
-            (None, None) => return Ok(None),
-            (Some(change), id) if id.is_none_or(|id| id == change.id) => change,
-            (_, id) => {
-                return Err(Error::invalid(format!(
-                    "change {} is not the latest",
-                    id.unwrap_or_default()
-                )));
+        let writer = Writer::lock(&self.journal, options)?;
+        let latest = self.journal.latest()?;
+        if let Some(id) = id.filter(|&id| latest.as_ref().is_none_or(|latest| latest.id != id)) {
+            return Err(Error::invalid(format!("change {id} is not the latest")));
+        }
+        let Some(mut change) = latest else {
+            return Ok(None);
+        };
+        // What was tried out has to be what is kept.
+        if let (_, Action::Save) = lifecycle::next(&change, Event::Confirmed, &writer.now())? {
+            let (mut session, topology) = (self.session(), Topology::discover(self.machine)?);
+            let title = change.title();
+            let refusal =
+                |why: &str| format!("{title} is no longer in force, and is not confirmed: {why}");
+            for claim in &change.claims {
+                let holds = claim.holds(&mut session, &topology, &change.steps);
+                holds.map_err(|why| Error::invalid(why.reworded(refusal)))?;
             }
-        };
-        let waiting = change.clone();
-        let event = if waiting.state == ChangeState::Pending || !waiting.state.is_open() {
-            Event::Confirmed
-        } else {
-            Event::Found
-        };
-        match self.drive(&writer, &mut change, event, options)? {
+        }
+        match self.drive(&writer, &mut change, Event::Confirmed, options)? {
             Action::Nothing => Ok(None),
-            // A process that stalled just now may have been overtaken by the timer.
-            Action::Save if writer.now().is_overdue(&waiting) => {
-                self.drive(
-                    &writer,
-                    &mut change,
-                    Event::Failed(lifecycle::UNCONFIRMED),
-                    options,
-                )?;
-                Err(lifecycle::too_late(&change))
-            }
+            Action::Undo(_) => Err(lifecycle::too_late(&change)),
             Action::Save => {
                 tracing::info!(who = options.who, "{} is confirmed", change.title());
+                self.take_over_claims(&writer, &change);
                 Ok(Some(change))
             }
-            Action::Undo(_) => Err(lifecycle::too_late(&change)),
         }
     }
 
     /// Takes the lock, undoes an interrupted change, and refuses while one waits for confirmation.
     fn make_way(&self, options: &Options) -> Result<Writer<'_>> {
-        let writer = self.journal.lock(options)?;
+        let writer = Writer::lock(&self.journal, options)?;
         for mut change in self.journal.unsettled()? {
-            let was_open = change.state.is_open();
-            let is_over = !was_open && self.outstanding(&change, &writer.now()).is_empty();
-            let event = if is_over {
-                Event::Retried
-            } else {
-                Event::Found
-            };
+            let (was_open, mut event) = (change.state.is_open(), Event::Found);
+            if !was_open {
+                // A change builds on what is saved, and has to leave this one in sight behind it.
+                self.put_saved_back(&mut change)?;
+                writer.note(&mut change);
+                let mut now = change.clone();
+                if self.review(&mut now).is_ok() && now.left.is_empty() {
+                    (change, event) = (now, Event::Resolved);
+                }
+            }
             match self.drive(&writer, &mut change, event, options) {
                 Ok(Action::Undo(_)) => (options.progress)(Progress::Recovered(&change)),
                 Ok(_) if was_open => {
-                    let why = format!(
-                        "busy: {} waits for `roce-host confirm` or `roce-host rollback`",
-                        change.title()
-                    );
-                    return Err(Error::busy(why));
+                    let title = change.title();
+                    return Err(Error::busy(format!(
+                        "busy: {title} waits for `roce-host confirm` or `roce-host rollback`"
+                    )));
                 }
                 Err(error) if was_open => return Err(error),
-                // What is still left holds up no other change, but has to stay in sight behind it.
-                _ => writer.list_undo(change.id, true)?,
+                _ => {}
             }
         }
         Ok(writer)
     }
 
-    /// Ends the claims of incomplete undos on what a later request has just set, so that no retry
-    /// can revert it.
-    fn take_over_claims(&self, writer: &Writer, work: &Work, saves: bool) -> Result<()> {
-        let mut unsettled = self.journal.unsettled()?;
-        for change in unsettled
-            .iter_mut()
-            .filter(|change| change.state == ChangeState::Incomplete)
-        {
-            let earlier = change.clone();
+    /// Ends the claims of incomplete undos on what a later request has set, so that no retry reverts it.
+    fn take_over_claims(&self, writer: &Writer, later: &Change) {
+        let unsettled = || self.journal.unsettled();
+        let found = (!later.covers.is_empty()).then(|| unsettled().or_else(|_| unsettled()));
+        for mut change in found.into_iter().flatten().flatten() {
             change.claims.retain_mut(|claim| {
-                let part = work.part(&claim.before.device);
-                part.is_none_or(|part| claim.release(&part.asked(), &mut change.left))
+                let asked = later.covers.get(&claim.before.device.id);
+                asked.is_none_or(|asked| claim.release(asked, &mut change.left))
             });
-            if saves {
-                change.saved = None;
-                change.left.retain(|left| !left.is_saved_settings());
-            }
-            if *change != earlier {
-                writer.advance(change, Event::TakenOver)?;
-            }
+            writer.note(&mut change);
+            // An incomplete change always takes this event.
+            let _ = writer.advance(&mut change, Event::TakenOver);
         }
-        Ok(())
     }
 }

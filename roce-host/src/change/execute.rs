@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::journal::Writer;
+use super::lifecycle::STALLED;
 use super::links::{LinkGuard, SETTLE};
+use super::writer::Writer;
 use super::{Change, ChangeState, Options, Progress};
 use crate::access::{Area, Session};
 use crate::plan::{Task, Work};
@@ -63,10 +64,11 @@ impl Executor<'_, '_> {
     }
 
     /// An undo goes on after a failure, and cannot be cancelled.
-    fn tolerate(&self, outcome: Done) -> Done {
+    fn tolerate(&mut self, outcome: Done) -> Done {
         match outcome {
             Err(why) if self.change.state == ChangeState::Undoing => {
                 tracing::warn!("while undoing: {why}");
+                (self.change.left.iter_mut()).for_each(|left| left.blame(&why));
                 Ok(())
             }
             outcome => outcome,
@@ -77,7 +79,7 @@ impl Executor<'_, '_> {
         let is_on_time = self.writer.pulse(self.change);
         match self.change.state {
             ChangeState::Undoing => Ok(()),
-            _ if !is_on_time => Err("it stalled for longer than its confirm time".into()),
+            _ if !is_on_time => Err(STALLED.into()),
             _ if self.options.is_cancelled() => Err("interrupted".into()),
             _ => Ok(()),
         }

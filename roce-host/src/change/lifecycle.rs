@@ -24,6 +24,10 @@ pub enum Event<'a> {
     UndoEnded,
     /// A later request has taken some of what its undo left, and `left` is up to date.
     TakenOver,
+    /// A fresh read finds nothing left of it.
+    Resolved,
+    /// The user goes past the links that it still lacks.
+    GivenUp,
 }
 
 /// What has to be done on entering a state.
@@ -60,34 +64,44 @@ impl Clock {
     }
 }
 
-pub const UNCONFIRMED: &str = "it was not confirmed in time";
+pub const STALLED: &str = "it stalled for longer than its confirm time";
 
 pub fn next(change: &Change, event: Event, now: &Clock) -> Result<(ChangeState, Action)> {
     let undo = |cause: &str| Ok((Undoing, Action::Undo(cause.into())));
     let enter = |state| Ok((state, Action::Nothing));
     let cause = change.cause.as_deref().unwrap_or_default();
     match (change.state, event) {
+        (Running, Event::Verified) if now.is_overdue(change) => undo(STALLED),
         (Running, Event::Verified) if change.confirm_ms.is_some() => enter(Pending),
         (Running, Event::Verified) => Ok((Done, Action::Save)),
-        (Running | Pending | Done, Event::Failed(why)) => undo(why),
-        (Running, Event::Found | Event::RolledBack(_)) => undo("it was interrupted"),
+        (Running | Pending | Done | Undoing, Event::Failed(why)) => undo(why),
+        (Running, Event::Found | Event::Confirmed | Event::RolledBack(_)) => {
+            undo("it was interrupted")
+        }
 
-        (Pending, Event::Found | Event::Confirmed) if now.is_overdue(change) => undo(UNCONFIRMED),
+        (Pending, Event::Found | Event::Confirmed) if now.is_overdue(change) => {
+            undo("it was not confirmed in time")
+        }
         (Pending, Event::Confirmed) => Ok((Done, Action::Save)),
         (Pending | Done, Event::RolledBack(who)) => undo(&format!("rolled back by {who}")),
 
-        (Undoing, Event::Found | Event::RolledBack(_)) => undo(cause),
+        (Undoing, Event::Found | Event::Confirmed | Event::RolledBack(_)) => undo(cause),
         (Undoing, Event::UndoEnded) if change.left.is_empty() => enter(Undone),
         (Undoing, Event::UndoEnded) => enter(Incomplete),
 
         (Incomplete, Event::RolledBack(_) | Event::Retried) => undo(cause),
         (Incomplete, Event::Found) if now.has_rebooted(change) => undo(cause),
         (Incomplete, Event::TakenOver) if change.left.is_empty() => enter(Superseded),
+        (Incomplete, Event::GivenUp) => enter(Superseded),
+        (Incomplete, Event::Resolved) => enter(Undone),
 
         (state, Event::Found)
         | (state @ Done, Event::Confirmed)
         | (state @ Incomplete, Event::TakenOver) => enter(state),
-        (Undone | Incomplete | Superseded, Event::Confirmed) => Err(too_late(change)),
+        (Undone | Superseded, Event::Confirmed) => Err(too_late(change)),
+        (Incomplete, Event::Confirmed) => {
+            Err(Error::invalid(format!("too late: {}", change.shortfall())))
+        }
         (state, _) => Err(Error::invalid(format!(
             "{} is {}",
             change.title(),

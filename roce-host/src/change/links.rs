@@ -10,7 +10,7 @@ use crate::kernel::link::{Link, Readiness};
 use crate::kernel::rdma;
 use crate::model::Attempt;
 use crate::plan::{Task, Work};
-use crate::{Detail, Device, Leftover, Note, NoteKind, Plan, Topology};
+use crate::{Detail, Device, Leftover, Note, NoteKind, Plan, Topology, settings};
 
 /// The kernel learns of a bounce from an event, so for this long its carrier may be old news.
 pub const SETTLE: Duration = Duration::from_millis(300);
@@ -29,7 +29,7 @@ pub struct LinkGuard<'a> {
     journal: &'a Journal<'a>,
     pub topology: Topology,
     pub owed: OwedLinks,
-    /// When each port was last told to bounce, and how many drops the kernel had seen by then.
+    /// By name: when each port was last told to bounce, and how many drops the kernel had seen by then.
     bounces: HashMap<String, (Instant, Option<u64>)>,
     /// The ports that did not return in time, and are not waited for again.
     given_up: HashSet<String>,
@@ -62,8 +62,7 @@ impl<'a> LinkGuard<'a> {
     }
 
     fn partners<'p>(&'p self, port: &'p Device) -> impl Iterator<Item = &'p Device> {
-        let ports = self.topology.ports.iter();
-        ports.filter(|other| port.bond.is_some() && other.bond == port.bond && other.id != port.id)
+        (self.topology.bonded_with(port)).filter(|other| other.id != port.id)
     }
 
     /// Refuses to bounce a working member of a bond while another is missing because of us.
@@ -81,8 +80,8 @@ impl<'a> LinkGuard<'a> {
             };
             down.iter().find(is_lost).map(|port| &port.name)
         };
-        let boot_id = self.journal.clock()?.boot_id;
-        let mut earlier = self.journal.history(None).into_iter().flatten().flatten();
+        let boot_id = self.journal.disk.machine.boot_id()?;
+        let mut earlier = self.journal.history().into_iter().flatten().flatten();
         let blamed = lost(&self.owed)
             .map(|name| (name, "its own bounce".into()))
             .or_else(|| {
@@ -118,7 +117,9 @@ impl<'a> LinkGuard<'a> {
                 .iter_mut()
                 .filter(|step| step.drops_link && step.device == port.name);
             drops.for_each(|step| step.queue_pairs = queue_pairs);
-            if let Some(bond) = &port.bond
+            if let Err(why) = self.allows(port) {
+                (plan.notes).push(Note::about(NoteKind::Refused, &port.name, None, &*why));
+            } else if let Some(bond) = &port.bond
                 && !self.is_below(port, Readiness::Ready)
                 && self
                     .partners(port)
@@ -183,10 +184,14 @@ impl<'a> LinkGuard<'a> {
             self.owe(port)?;
         }
         let drops_seen = self.link(port).drops_seen();
-        let written = write();
-        self.bounces
-            .insert(port.id.clone(), (Instant::now(), drops_seen));
-        Ok(written?)
+        write()?;
+        (self.bounces).insert(port.name.clone(), (Instant::now(), drops_seen));
+        Ok(())
+    }
+
+    pub fn has_bounced_for(&self, left: &Leftover) -> bool {
+        self.bounces.contains_key(&left.device)
+            && settings::find(&left.key).is_some_and(|setting| setting.drops_link)
     }
 
     /// Whether a link is worth waiting for: it was up, and has not been seen to go and come back.
@@ -202,7 +207,7 @@ impl<'a> LinkGuard<'a> {
             .get(&port.id)
             .filter(|_| !self.given_up.contains(&port.id));
         was.is_some_and(|&was| {
-            self.bounces.get(&port.id).is_some_and(is_old_news) || self.is_below(port, was)
+            self.bounces.get(&port.name).is_some_and(is_old_news) || self.is_below(port, was)
         })
     }
 

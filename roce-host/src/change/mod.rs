@@ -8,6 +8,7 @@ mod links;
 mod record;
 mod timer;
 mod undo;
+mod writer;
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -123,4 +124,16 @@ pub struct Outcome {
     /// What was written, and what was not covered.
     #[serde(flatten)]
     pub plan: Plan,
+}
+
+impl Outcome {
+    fn of(plan: Plan, saved: bool, id: Option<u64>) -> Self {
+        Self {
+            changed: !plan.is_empty(),
+            saved,
+            id,
+            confirm_within_s: None,
+            plan,
+        }
+    }
 }

@@ -1,11 +1,13 @@
 //! What the journal holds of one change.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::links::OwedLinks;
 use crate::plan::{Claim, SavedChange};
-use crate::{Leftover, Result, Step};
+use crate::{Error, Leftover, Result, Step, Values};
 
 /// One change to a host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,7 +31,7 @@ pub struct Change {
     pub cause: Option<String>,
     /// What it wrote.
     pub steps: Vec<Step>,
-    /// What the latest attempt to undo it wrote.
+    /// What its undo has written or tried to write, over all attempts.
     #[serde(default)]
     pub put_back: Vec<Step>,
     /// What its undo could not put back.
@@ -50,6 +52,12 @@ pub struct Change {
     pub(super) saved: Option<SavedChange>,
     #[serde(default)]
     pub(super) links: OwedLinks,
+    /// What it asks of the devices that incomplete undos claim, by id. It takes those keys over once it is done.
+    #[serde(default)]
+    pub(super) covers: BTreeMap<String, Values>,
+    /// Its undo dropped a link for a value that still did not come back, so no timer repeats it.
+    #[serde(default)]
+    pub(super) has_bounced_in_vain: bool,
 }
 
 /// What kind of goal a change had.
@@ -86,14 +94,18 @@ pub enum ChangeState {
     Undone,
     /// Its undo left something changed.
     Incomplete,
-    /// Its undo left something, which a later request has since taken over.
+    /// Its undo left something, which has since been taken over or given up.
     Superseded,
 }
 
 impl ChangeState {
     /// At most one change is open, and no other can begin meanwhile.
     pub(super) fn is_open(self) -> bool {
-        matches!(self, Self::Running | Self::Pending | Self::Undoing)
+        self.is_on_trial() || self == Self::Undoing
+    }
+
+    pub(super) fn is_on_trial(self) -> bool {
+        matches!(self, Self::Running | Self::Pending)
     }
 }
 
@@ -110,6 +122,27 @@ impl Change {
     /// Such as `change 7 (apply lossless)`.
     pub fn title(&self) -> String {
         format!("change {} ({})", self.id, self.description())
+    }
+
+    /// The first release journalled no claims, nor how much of them an undo had met.
+    pub(super) fn upgraded(mut self) -> Self {
+        if self.revision == 0 {
+            (self.claims.iter_mut()).for_each(|claim| claim.upgrade(&self.steps));
+            if self.state == ChangeState::Incomplete {
+                self.claims.retain_mut(|claim| claim.keep_only(&self.left));
+                self.saved
+                    .take_if(|_| !self.left.iter().any(Leftover::is_saved_settings));
+            }
+        }
+        self
+    }
+
+    pub(super) fn shortfall(&self) -> Error {
+        let (title, cause) = (self.title(), self.cause.as_deref().unwrap_or_default());
+        Error::Incomplete {
+            cause: format!("{title} could not be fully undone ({cause})").into(),
+            left: self.left.clone(),
+        }
     }
 
     /// Whether its undo put every setting back, and only a link is still down.

@@ -10,7 +10,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::lifecycle::{Action, Event};
-use super::{Change, ChangeState, Engine, Options, undo};
+use super::writer::Writer;
+use super::{Change, ChangeState, Engine, Options};
 use crate::{Detail, Error, Result};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -50,7 +51,7 @@ impl Engine<'_> {
             // Giving up would leave the change in force, so a failure to read is tried again.
             match self.watch(id, &mut retries) {
                 Ok(Break(end)) => return end,
-                Ok(Continue(())) | Err(Error::Busy(_) | Error::Incomplete { .. }) => failures = 0,
+                Ok(Continue(())) | Err(Error::Incomplete { .. }) => failures = 0,
                 Err(error) if failures == MOST_FAILURES => return Err(error),
                 Err(_) => failures += 1,
             }
@@ -64,16 +65,17 @@ impl Engine<'_> {
             return Ok(Break(Ok(None)));
         };
         let is_overdue = self.journal.clock()?.is_overdue(&seen);
-        let event = match seen.state {
-            ChangeState::Pending if !is_overdue => return Ok(Continue(())),
-            ChangeState::Incomplete => match retries.split_off_first() {
-                Some(&seconds) if !seen.lacks_only_links() => {
-                    std::thread::sleep(Duration::from_secs(seconds));
-                    Event::Retried
-                }
-                _ => return Ok(Break(Err(undo::incomplete(&seen)))),
-            },
-            state if state.is_open() => Event::Found,
+        let is_next = || (self.journal.open().unwrap_or_default()).is_none_or(|open| open.id == id);
+        let event = match (seen.state, retries.first()) {
+            (ChangeState::Pending, _) if !is_overdue => return Ok(Continue(())),
+            (state, _) if state.is_open() => Event::Found,
+            (ChangeState::Incomplete, Some(&seconds))
+                if !seen.lacks_only_links() && !seen.has_bounced_in_vain =>
+            {
+                std::thread::sleep(Duration::from_secs(seconds));
+                Event::Retried
+            }
+            (ChangeState::Incomplete, _) => return Ok(Break(Err(seen.shortfall()))),
             _ => return Ok(Break(Ok(None))),
         };
         // A process that was stopped, as by Ctrl-Z, may hold a card's semaphore, so it is woken.
@@ -83,32 +85,25 @@ impl Engine<'_> {
         {
             let _ = kill(Pid::from_raw(process.cast_signed()), Signal::SIGCONT);
         }
-        let mut options = Options::default();
-        if seen.state.is_open() {
-            options.lock_timeout = if is_overdue {
-                LAST_CHANCE
-            } else {
-                Duration::ZERO
-            };
-        }
-        let writer = match self.journal.lock(&options) {
-            Err(_) if is_overdue => self.journal.take_over(),
-            Err(Error::Io(_)) if !seen.state.is_open() => self.journal.take_over(),
-            writer => writer,
-        }?;
-        let is_next = || {
-            self.journal
-                .open()
-                .unwrap_or_default()
-                .is_none_or(|open| open.id == id)
+        let lock_timeout = if is_overdue { LAST_CHANCE } else { POLL };
+        let options = Options {
+            lock_timeout,
+            ..Options::default()
         };
-        let Some(mut change) = self
-            .journal
-            .get(id)?
-            .filter(|now| *now == seen && is_next())
-        else {
+        // Only the lock or the deadline can tell that a change's own process is gone.
+        let writer = match seen.state.is_open() && !is_overdue {
+            true => Writer::lock(&self.journal, &options),
+            false => Writer::lock_to_undo(&self.journal, &options, is_overdue),
+        };
+        let (Ok(writer), Some(mut change)) = (
+            writer,
+            self.journal
+                .get(id)?
+                .filter(|now| *now == seen && is_next()),
+        ) else {
             return Ok(Continue(()));
         };
+        *retries = &retries[usize::from(!seen.state.is_open())..];
         Ok(match self.drive(&writer, &mut change, event, &options)? {
             Action::Undo(_) => Break(Ok(Some(change))),
             _ => Continue(()),

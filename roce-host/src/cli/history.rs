@@ -127,9 +127,10 @@ fn table(changes: &[Change], unfinished: Option<&Unfinished>) -> String {
             (ChangeState::Done, _) => styled(GOOD, "done"),
             (ChangeState::Undone, _) => styled(DIM, format_args!("undone: {cause}")),
             (ChangeState::Incomplete, _) => styled(BAD, format_args!("not fully undone: {cause}")),
-            (ChangeState::Superseded, _) => {
-                styled(DIM, format_args!("partly undone, then superseded: {cause}"))
-            }
+            (ChangeState::Superseded, _) => styled(
+                DIM,
+                format_args!("undone but for what was taken over or given up: {cause}"),
+            ),
             (_, Some(Unfinished::Pending(_, left))) => styled(
                 WARN,
                 format_args!("unconfirmed, {} left", show_duration(*left)),
@@ -150,8 +151,8 @@ fn table(changes: &[Change], unfinished: Option<&Unfinished>) -> String {
 }
 
 /// What undos have left on the selected devices.
-pub fn left_on(host: &Host, selection: &Selection) -> Vec<Leftover> {
-    let changes = host.incomplete().unwrap_or_default();
+pub fn left_on(host: &Host, selection: &Selection) -> Result<Vec<Leftover>> {
+    let changes = host.incomplete()?;
     let mut left: Vec<_> = changes.into_iter().flat_map(|change| change.left).collect();
     if !left.is_empty()
         && !selection.devices.is_empty()
@@ -160,7 +161,7 @@ pub fn left_on(host: &Host, selection: &Selection) -> Vec<Leftover> {
         let devices = || chosen.ports.iter().chain(&chosen.rdma);
         left.retain(|left| devices().any(|device| device.name == left.device));
     }
-    left
+    Ok(left)
 }
 
 pub fn report_incomplete(host: &Host) {

@@ -121,6 +121,10 @@ impl Output {
         )
     }
 
+    pub fn has_put_back(&self) -> bool {
+        self.put_back.lock().is_ok_and(|steps| !steps.is_empty())
+    }
+
     /// Adds an undo's writes to the JSON result, whatever that turns out to be.
     pub fn note_put_back(&self, steps: &[Step]) {
         if let Ok(mut all) = self.put_back.lock() {
@@ -188,7 +192,7 @@ impl Output {
             &[]
         };
         if self.json {
-            let report = json!({ "changed": !left.is_empty(), "error": error.to_string(), "exit": error.exit_code(), "left": left });
+            let report = json!({ "changed": !left.is_empty() || (error.exit_code() == 2 && self.has_put_back()), "error": error.to_string(), "exit": error.exit_code(), "left": left });
             let _ = self.result(&report, String::new);
         }
         error.exit_code()

@@ -46,7 +46,9 @@ impl Diff {
             source.as_ref().map_or(Goal::Saved, Source::goal),
             &self.devices.selection(),
         )?;
+        // The warning about the journal has been given.
         let left = history::left_on(&host, &self.devices.selection());
+        let (is_journal_read, left) = (left.is_ok(), left.unwrap_or_default());
         let (status, verdict) = if !plan.is_empty() {
             (
                 Status::Found,
@@ -68,7 +70,7 @@ impl Diff {
                 Status::Found,
                 paint(WARN, "A change was neither finished nor undone."),
             )
-        } else if plan.has_unknowns() {
+        } else if plan.has_unknowns() || !is_journal_read {
             (
                 Status::CouldNotTell,
                 paint(

@@ -12,7 +12,9 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use super::duration::{parse_confirm, parse_duration, show_duration};
 use super::output::{DIM, GOOD, PLAIN, WARN, paint, plural, progress, warn};
 use super::{Context, Status, plan, relay};
-use crate::{Error, Goal, Host, Options, Outcome, Progress, Result, Selection, Verify, text};
+use crate::{
+    Error, Goal, Host, Options, Outcome, Progress, Result, Selection, Unfinished, Verify, text,
+};
 
 /// A check that hangs holds the lock.
 const LONGEST_VERIFY: Duration = Duration::from_secs(600);
@@ -69,6 +71,14 @@ impl Safety {
     ) -> Result<Status> {
         if self.dry_run {
             super::history::report_unfinished(host);
+            if let Ok(Some(Unfinished::Abandoned(change))) = host.unfinished() {
+                let plan = host.preview_rollback(Some(change.id))?.1.plan;
+                context.out.note_put_back(&plan.steps);
+                let (title, undo) = (paint(PLAIN, change.title()), plan::render(&plan));
+                context.out.text(&format!(
+                    "First, the undo of {title}:\n{undo}Then, planned from the host as it is now:\n"
+                ))?;
+            }
             let options = Options {
                 once: self.once,
                 ..Options::default()
@@ -82,7 +92,7 @@ impl Safety {
             .map_or(LONGEST_VERIFY, |within| within.min(LONGEST_VERIFY));
         let cancel = options.cancel.clone();
         let verify = (self.verify.as_ref()).map(|command| || verify(command, limit, &cancel));
-        let outcome = host.apply(
+        let mut outcome = host.apply(
             goal,
             selection,
             &Options {
@@ -92,19 +102,17 @@ impl Safety {
                 ..options
             },
         )?;
+        let verdict = self.verdict(&outcome);
+        outcome.changed |= context.out.has_put_back();
         context.out.result(
             &Report {
                 dry_run: false,
                 outcome: &outcome,
             },
-            || self.verdict(&outcome) + "\n",
+            || verdict + "\n",
         )?;
         super::history::report_incomplete(host);
-        Ok(if outcome.plan.has_refusals() {
-            Status::Found
-        } else {
-            Status::Fine
-        })
+        Ok(status(&outcome))
     }
 
     fn verdict(&self, outcome: &Outcome) -> String {
@@ -112,17 +120,18 @@ impl Safety {
             0 => "Nothing to change.".into(),
             count => format!("{} made and verified.", plural(count, "change")),
         };
+        let id = outcome.id.unwrap_or_default();
         let next = match self.confirm.filter(|_| outcome.id.is_some()) {
             Some(within) => paint(
                 WARN,
                 format_args!(
-                    " Run `roce-host confirm` within {}, or it is undone.",
+                    " Run `roce-host confirm` within {}, or it is undone. `roce-host rollback {id}` undoes it now.",
                     show_duration(within)
                 ),
             ),
-            None if outcome.saved => " Saved; `roce-host rollback` undoes it.".into(),
+            None if outcome.saved => format!(" Saved; `roce-host rollback {id}` undoes it."),
             None if outcome.changed && self.once => {
-                " Not saved; `roce-host rollback` undoes it.".into()
+                format!(" Not saved; `roce-host rollback {id}` undoes it.")
             }
             None => String::new(),
         };
@@ -170,7 +179,15 @@ pub(super) fn dry_run(context: &Context, outcome: &Outcome, purpose: &str) -> Re
         outcome,
     };
     (context.out).result(&report, || plan::render(&outcome.plan) + &verdict + "\n")?;
-    Ok(Status::Fine)
+    Ok(status(outcome))
+}
+
+fn status(outcome: &Outcome) -> Status {
+    if outcome.plan.has_refusals() {
+        Status::Found
+    } else {
+        Status::Fine
+    }
 }
 
 pub(super) fn report_progress(context: &Context, event: Progress) {

@@ -45,7 +45,7 @@ impl Show {
             ) + "\n"
         });
         let mut json = to_json(&inspection);
-        json["left"] = json!(super::history::left_on(&host, &selection));
+        json["left"] = json!(super::history::left_on(&host, &selection).ok());
         context.out.result(&json, || {
             render(&inspection, self.all) + &hint.unwrap_or_default()
         })?;

@@ -31,7 +31,7 @@ impl Host {
 
     /// The kept changes, oldest first.
     pub fn history(&self) -> Result<Vec<HistoryEntry>> {
-        Ok(self.engine().journal.history(None)?.collect())
+        Ok(self.engine().journal.history()?.collect())
     }
 
     /// The change that is still running, unconfirmed or was interrupted, if there is one.
@@ -39,7 +39,7 @@ impl Host {
         self.engine().journal.unfinished()
     }
 
-    /// The changes whose undo fell short, newest first, each with what is still `left`.
+    /// The changes whose undo fell short, newest first, each with what a fresh read finds `left`.
     pub fn incomplete(&self) -> Result<Vec<Change>> {
         self.engine().incomplete()
     }

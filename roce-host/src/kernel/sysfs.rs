@@ -54,6 +54,10 @@ impl dyn Machine + '_ {
             .collect())
     }
 
+    pub(crate) fn boot_id(&self) -> Attempt<String> {
+        self.text("/proc/sys/kernel/random/boot_id")
+    }
+
     pub(crate) fn uptime_ms(&self) -> Attempt<u64> {
         let uptime = self.text("/proc/uptime")?;
         let seconds = uptime.split(' ').next().and_then(|s| s.parse::<f64>().ok());

@@ -222,8 +222,11 @@ pub struct Leftover {
     pub key: String,
     /// The value it should have.
     pub wanted: Value,
-    /// The value it has, or why that is not known.
+    /// The value it has, as far as that is known.
     pub found: String,
+    /// What kept it from being put back, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
 }
 
 impl Leftover {
@@ -236,6 +239,7 @@ impl Leftover {
             key: Self::LINK.into(),
             wanted: "up".into(),
             found: "down".into(),
+            why: None,
         }
     }
 
@@ -244,8 +248,25 @@ impl Leftover {
             device: Device::host().name,
             key: Self::SAVED.into(),
             wanted: "as before".into(),
-            found: format!("unknown ({error})"),
+            found: "unknown".into(),
+            why: Some(error.to_string()),
         }
+    }
+
+    /// Takes a failure to write its key as the reason.
+    pub(crate) fn blame(&mut self, failure: &Detail) {
+        if (failure.device.as_ref(), failure.key.as_ref()) == (Some(&self.device), Some(&self.key))
+        {
+            let prefix = format!("{}: ", self.device);
+            self.why = Some(failure.strip_prefix(&prefix).unwrap_or(failure).into());
+        }
+    }
+
+    pub(crate) fn inherit_reason(&mut self, earlier: &[Self]) {
+        let same = earlier.iter().find(|old| {
+            (&old.device, &old.key, &old.found) == (&self.device, &self.key, &self.found)
+        });
+        self.why = self.why.take().or_else(|| same?.why.clone());
     }
 
     pub(crate) fn is_saved_settings(&self) -> bool {
@@ -265,8 +286,10 @@ impl fmt::Display for Leftover {
             key,
             wanted,
             found,
+            why,
         } = self;
-        write!(f, "{device}: {key} should be {wanted} but is {found}")
+        write!(f, "{device}: {key} should be {wanted} but is {found}")?;
+        why.iter().try_for_each(|why| write!(f, " ({why})"))
     }
 }
 

@@ -8,6 +8,8 @@ mod saved;
 mod undo;
 mod work;
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use goal::any_vf_id;
@@ -121,7 +123,18 @@ impl Plan {
         self.steps.is_empty()
     }
 
-    /// Whether a device was left as it is because its saved settings cannot be brought back.
+    /// Keeps the steps whose keys are not among those `known`, and adds them there.
+    pub(crate) fn keep_news(&mut self, known: &mut Vec<Step>) {
+        let old: HashSet<_> = known
+            .iter()
+            .map(|step| (step.device.clone(), step.key.clone()))
+            .collect();
+        self.steps
+            .retain(|step| !old.contains(&(step.device.clone(), step.key.clone())));
+        known.extend(self.steps.clone());
+    }
+
+    /// Whether a part has to be left as it is: in a reapply, or in an undo.
     pub fn has_refusals(&self) -> bool {
         self.notes.iter().any(|note| note.kind == NoteKind::Refused)
     }

@@ -4,6 +4,7 @@ use crate::access::{Area, Io};
 use crate::settings::{self, Edit, GROUPS, Group, Need, is_compared};
 use crate::{Detail, Leftover, Record, Scope, Values};
 
+#[derive(Default)]
 pub(crate) struct Part {
     pub current: Record,
     pub wanted: Values,

@@ -1,5 +1,7 @@
 //! What an undo wants: the values that its change altered, and nothing else.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Mode, Part, SavedChange, Targets, Work, read_for};
@@ -7,7 +9,8 @@ use crate::access::Session;
 use crate::model::Failure;
 use crate::profile::Wanted;
 use crate::settings::{self, Undoing, is_compared};
-use crate::{Leftover, Record, Selection, Step, Topology, Values};
+use crate::store::Booted;
+use crate::{Detail, Device, Leftover, Note, NoteKind, Record, Selection, Step, Topology, Values};
 
 /// What a change has altered on one device, and so may put back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +21,9 @@ pub(crate) struct Claim {
     /// The keys, each with the value that the change meant to leave.
     #[serde(default)]
     altered: Values,
+    /// The values as the change left them, if it came to read them back.
+    #[serde(default)]
+    left_as: Values,
 }
 
 impl Claim {
@@ -25,32 +31,70 @@ impl Claim {
     fn new(before: Record, written: Values) -> Self {
         let mut altered = settings::disturbed(&before.settings, &written);
         altered.extend(written);
-        Self { before, altered }
+        Self {
+            before,
+            altered,
+            left_as: Values::new(),
+        }
     }
 
-    /// A reapply also records the devices that it finds as they should be: see [`claim_reapplied`].
-    pub fn of(part: &Part, is_reapply: bool) -> Option<Self> {
-        let written = part.to_write();
+    pub fn of(part: &Part) -> Self {
         let before = Record::new(&part.current.device, part.current.settings.clone());
-        let is_claimed = !written.is_empty() || (is_reapply && !part.wanted.is_empty());
-        is_claimed.then(|| Self::new(before, written))
+        Self::new(before, part.to_write())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.altered.is_empty()
+    }
+
+    pub fn note_reapplied(&self, booted: &mut Booted) {
+        booted.note_reapplied(&self.before.device, &self.before.settings, &self.altered);
+    }
+
+    /// Fails if the device no longer has what the change's steps gave it.
+    pub fn holds(
+        &self,
+        session: &mut Session,
+        topology: &Topology,
+        steps: &[Step],
+    ) -> Result<(), Detail> {
+        let (then, host) = (&self.before.device, Device::host());
+        let mut devices = [&host]
+            .into_iter()
+            .chain(&topology.ports)
+            .chain(&topology.rdma);
+        let device = devices
+            .find(|now| now.id == then.id)
+            .ok_or_else(|| Detail::on(then, "it is gone"))?;
+        let own = steps
+            .iter()
+            .filter(|step| step.device == then.name && step.is_public());
+        let wanted: Values = own
+            .map(|step| (step.key.clone(), step.new.clone()))
+            .collect();
+        let part = Part {
+            current: read_for(&mut session.io(device), &wanted),
+            wanted,
+            ..Part::default()
+        };
+        part.reads_back(|_| true)
+            .map_err(|why| Detail::on(device, why))
     }
 
     /// The first release journalled no claims, but its steps tell them.
     pub fn upgrade(&mut self, steps: &[Step]) {
-        if self.altered.is_empty() {
-            let own = steps
-                .iter()
-                .filter(|step| step.device == self.before.device.name);
-            let written = own.map(|step| (step.key.clone(), step.new.clone()));
-            *self = Self::new(self.before.clone(), written.collect());
-        }
+        let own = steps
+            .iter()
+            .filter(|step| step.device == self.before.device.name);
+        let written = own.map(|step| (step.key.clone(), step.new.clone()));
+        *self = Self::new(self.before.clone(), written.collect());
     }
 
     /// Gives up what a read after the last write shows to be as it was.
     pub fn narrow(&mut self, now: &Record) {
         let before = &self.before;
         if now.device.id == before.device.id {
+            self.left_as = settings::savable(now.settings.clone());
             // What was handed to firmware can change at any time.
             let [owned, still_owned] =
                 [before, now].map(|record| settings::hosts_own(record.settings.clone()));
@@ -82,7 +126,9 @@ impl Claim {
     }
 
     pub fn outlast_reboot(&mut self) -> bool {
-        self.altered.retain(|key, _| settings::outlasts_reboot(key));
+        for values in [&mut self.altered, &mut self.left_as] {
+            values.retain(|key, _| settings::outlasts_reboot(key));
+        }
         self.retain(|_| true)
     }
 
@@ -105,7 +151,8 @@ impl Claim {
             device: self.before.device.name.clone(),
             key,
             wanted,
-            found: format!("unknown ({why})"),
+            found: "unknown".into(),
+            why: Some(why.to_string()),
         };
         values.into_iter().map(left).collect()
     }
@@ -139,6 +186,30 @@ impl Claim {
         wanted
     }
 
+    /// Points out the values that the undo takes from whoever has set them since.
+    fn changed_since(&self, part: &Part) -> Vec<Note> {
+        let note = |(key, then): (&String, &crate::Value)| {
+            let now = part.current.settings.get(key)?;
+            let is_overwritten = self.altered.contains_key(key)
+                && part.wanted.get(key) != Some(now)
+                && settings::find(key)?.follows.is_none();
+            let why = || {
+                format!("the change had left it at {then}, and something else has altered it since")
+            };
+            (now != then && is_overwritten && self.before.settings.get(key) != Some(now)).then(
+                || {
+                    Note::about(
+                        NoteKind::Advice,
+                        &part.current.device.name,
+                        Some(key),
+                        why(),
+                    )
+                },
+            )
+        };
+        self.left_as.iter().filter_map(note).collect()
+    }
+
     /// Becomes the claim of the undo itself, which a crash or a second pass then completes.
     fn aim_at(&mut self, part: &Part) {
         let held = part
@@ -150,6 +221,14 @@ impl Claim {
             (key.clone(), self.altered.get(key).unwrap_or(value).clone())
         };
         self.altered = wanted.iter().map(so_far).collect();
+        // From here on, the undo's own writes would pass for another tool's.
+        let now = &part.current.settings;
+        if part.differences().next().is_some() {
+            self.left_as.retain(|key, then| now.get(key) != Some(then));
+        } else {
+            let earlier = std::mem::replace(&mut self.left_as, settings::savable(now.clone()));
+            self.left_as.extend(earlier);
+        }
         self.before.device = part.current.device.clone();
         self.before
             .settings
@@ -164,8 +243,7 @@ fn shares_group(key: &str, values: &Values) -> bool {
 
 /// After a reboot, a saved change is in force only on the devices that were reapplied. Without it,
 /// each key would have the value that was saved before, or else the one that the reapply found.
-/// `reapplied` holds the claims of this boot's reapplies, oldest first.
-pub(crate) fn claim_reapplied(claims: &mut Vec<Claim>, saved: &SavedChange, reapplied: &[Claim]) {
+pub(crate) fn claim_reapplied(claims: &mut Vec<Claim>, saved: &SavedChange, booted: &Booted) {
     for Record {
         device,
         settings: later,
@@ -176,18 +254,10 @@ pub(crate) fn claim_reapplied(claims: &mut Vec<Claim>, saved: &SavedChange, reap
         let earlier = earlier
             .map(|record| record.settings.clone())
             .unwrap_or_default();
-        let (mut values, mut bookkeeping) = (Values::new(), Values::new());
-        for reapply in reapplied
-            .iter()
-            .rev()
-            .filter(|claim| claim.before.device.id == device.id)
-        {
-            values.extend(reapply.before.settings.clone());
-            bookkeeping.extend(reapply.altered.clone());
-        }
-        if values.is_empty() {
+        let Some(reapplied) = booted.reapplied(device) else {
             continue;
-        }
+        };
+        let (mut values, mut bookkeeping) = (reapplied.found.clone(), reapplied.altered.clone());
         values.extend(earlier.clone());
         // A key that the change took out of the saved settings, as it does when it hands the
         // buffers to firmware, has to come back too.
@@ -207,6 +277,7 @@ pub(crate) fn claim_reapplied(claims: &mut Vec<Claim>, saved: &SavedChange, reap
         let mut claim = Claim {
             before: Record::new(device, values),
             altered: bookkeeping.into_iter().chain(written).collect(),
+            left_as: Values::new(),
         };
         match claims
             .iter_mut()
@@ -266,15 +337,30 @@ impl Work {
             let undoing = Undoing {
                 before: &claim.before.settings,
                 altered: &claim.altered,
+                left_as: &claim.left_as,
             };
             match work.add(current, &wanted, Some(undoing), false) {
-                Ok(part) => claim.aim_at(part),
+                Ok(part) => {
+                    let notes = claim.changed_since(part);
+                    claim.aim_at(part);
+                    work.notes.extend(notes);
+                }
                 Err(why) => work.out_of_reach.extend(claim.out_of_reach(&why)),
             }
         }
         claims.retain(|claim| !claim.altered.is_empty());
         work.order();
         work
+    }
+
+    /// What this asks of the devices that the claims are on, by id.
+    pub fn asked_of<'a>(
+        &self,
+        claims: impl Iterator<Item = &'a Claim>,
+    ) -> BTreeMap<String, Values> {
+        let devices = claims.map(|claim| &claim.before.device);
+        let asked = |device: &Device| Some((device.id.clone(), self.part(device)?.asked()));
+        devices.filter_map(asked).collect()
     }
 
     /// All that an undo wants and that is not so.
@@ -284,6 +370,7 @@ impl Work {
             device: step.device,
             key: step.key,
             wanted: step.new,
+            why: None,
         });
         let skipped = self.parts.iter().flat_map(|part| &part.skipped);
         differing

@@ -49,7 +49,7 @@ pub(crate) struct Work {
     pub parts: Vec<Part>,
     /// In the order of writing.
     pub tasks: Vec<Task>,
-    notes: Vec<Note>,
+    pub(super) notes: Vec<Note>,
     mode: Mode,
     /// What an undo wants of devices that it cannot find.
     pub(super) out_of_reach: Vec<Leftover>,
@@ -215,12 +215,8 @@ impl Work {
             self.parts[index].wanted.clear();
             self.tasks.retain(|task| task.part != index);
         }
-        self.warn(device, &why);
+        (self.notes).push(Note::about(NoteKind::Refused, &device.name, None, &*why));
         Ok(())
-    }
-
-    pub fn warn(&mut self, refused: &Device, why: &str) {
-        (self.notes).push(Note::about(NoteKind::Refused, &refused.name, None, why));
     }
 
     /// Skipping everything that was asked of the NICs is no success.
@@ -256,6 +252,10 @@ impl Work {
         self.parts
             .iter()
             .find(|part| part.current.device.id == device.id)
+    }
+
+    pub fn changes_ports(&self) -> bool {
+        (self.tasks.iter()).any(|task| task.group.scope == Scope::Port)
     }
 
     /// The ports whose links it drops.

@@ -84,7 +84,7 @@ pub fn deliberate<'a>(host: &Host, drift: &'a [Step], since: u64) -> Result<Vec<
     let mut devices = Vec::new();
     let journal = journal(host);
     // A damaged file of long ago must not end all corrections.
-    let changes = journal.history(None)?.rev().flatten();
+    let changes = journal.history()?.rev().flatten();
     for change in changes.take_while(|change| change.id > since) {
         if change.state == ChangeState::Done {
             // What a reapply wrote differs now only because the profile has changed.

@@ -246,7 +246,7 @@ impl Resets {
         end: impl Fn(Option<&str>) -> End,
     ) {
         let is_first = ids.iter().any(|id| self.fresh[id].passes == 0);
-        let latest = is_first.then(|| journal(host).history(Some(false)).ok()?.next_back()?.ok());
+        let latest = is_first.then(|| journal(host).latest().ok()?);
         let latest = latest.flatten().map_or(0, |change| change.id);
         for id in ids {
             let Some(mut fresh) = self.fresh.remove(id) else {

@@ -147,6 +147,9 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
             draft.skip(key, NoteKind::Unknown, why)?;
         }
     }
+    if *draft.after(BUFFER_OWNER) == Firmware.into() {
+        draft.spare_from_firmware(&[BUFFER_OWNER], &[BUFFER_SIZES, BUFFER_MAP])?;
+    }
     if draft.wanted.contains_key(BUFFER_SIZES) || draft.wanted.contains_key(BUFFER_MAP) {
         draft.imply(BUFFER_OWNER, Software);
     }

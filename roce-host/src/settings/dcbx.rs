@@ -4,11 +4,11 @@ use mlxreg_sys::reg::dcbx_param;
 use mlxreg_sys::{Field, Register};
 
 use super::declare::{declare, words};
-use super::{Edit, Group, Need, Role, Stage, flow, scheduling};
+use super::{Draft, Edit, Group, Need, Role, Stage, flow, scheduling};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::DcbxMode;
 use crate::model::Attempt;
-use crate::{Kind, Record, Scope, Value};
+use crate::{Detail, Kind, Record, Scope, Value};
 
 words! {
     /// Who decides a port's PFC and ETS.
@@ -55,6 +55,7 @@ pub static GROUP: Group = Group {
     // Firmware that is handed the port puts the switch's settings in place of the host's.
     can_disturb: |edit, key| GROUP.has(key) || (edit.changes(DCBX) && !is_host(edit)),
     registers: |need| Vec::from_iter(need.includes(DCBX).then(request)),
+    complete,
     stage: |edit| {
         if is_host(edit) {
             Stage::TakeOver
@@ -64,6 +65,13 @@ pub static GROUP: Group = Group {
     },
     ..Group::new(Scope::Port, SETTINGS, read, write)
 };
+
+fn complete(draft: &mut Draft) -> Result<(), Detail> {
+    if !draft.changes(DCBX) || *draft.after(DCBX) == DcbxOwner::Host.into() {
+        return Ok(());
+    }
+    draft.spare_from_firmware(&[DCBX, DCBX_VERSION, DCBX_WILLING], GROUP.disturbs)
+}
 
 fn is_host(edit: &Edit) -> bool {
     *edit.after(DCBX) == DcbxOwner::Host.into()

@@ -12,6 +12,8 @@ pub(crate) struct Undoing<'a> {
     pub before: &'a Values,
     /// What the change meant to leave.
     pub altered: &'a Values,
+    /// The values that it was seen to leave.
+    pub left_as: &'a Values,
 }
 
 pub(crate) struct Draft<'a> {
@@ -90,9 +92,8 @@ impl Draft<'_> {
                 device: self.current.device.name.clone(),
                 key: key.into(),
                 wanted,
-                found: now
-                    .known()
-                    .map_or(now.to_string(), |value| format!("{value} ({why})")),
+                found: now.to_string(),
+                why: now.known().map(|_| why.clone()),
             });
         }
         if setting.is_none_or(|setting| setting.role != Role::Hint) {
@@ -119,6 +120,28 @@ impl Draft<'_> {
             Some(key) if self.will_write => Err(Detail::from(why).with_key(key)),
             _ if self.undoing.is_none() => Ok(()),
             _ => (changing.iter()).try_for_each(|key| self.skip(key, NoteKind::Refused, why)),
+        }
+    }
+
+    /// In an undo, holds `keys` if firmware would then overwrite one of `theirs` that something
+    /// else has set since the change.
+    pub fn spare_from_firmware(&mut self, keys: &[&str], theirs: &[&str]) -> Result<(), Detail> {
+        let is_theirs = |undo: Undoing, key: &str| {
+            !undo.altered.contains_key(key)
+                && undo
+                    .left_as
+                    .get(key)
+                    .is_some_and(|then| self.old(key).is_some_and(|now| now != then))
+        };
+        match self
+            .undoing
+            .and_then(|undo| theirs.iter().find(|key| is_theirs(undo, key)))
+        {
+            Some(key) => self.hold(
+                keys,
+                &format!("firmware would overwrite {key}, which something else has set since"),
+            ),
+            None => Ok(()),
         }
     }
 

@@ -28,6 +28,13 @@ impl Topology {
         self.rdma.iter().find(|rdma| rdma.serves(port))
     }
 
+    /// A port and the other members of its bond.
+    pub(crate) fn bonded_with<'a>(&'a self, port: &'a Device) -> impl Iterator<Item = &'a Device> {
+        let ports = self.ports.iter();
+        ports
+            .filter(|other| other.id == port.id || (port.bond.is_some() && other.bond == port.bond))
+    }
+
     /// The first physical port that an RDMA device sends through.
     pub fn port_of(&self, rdma: &Device) -> Option<&Device> {
         self.ports.iter().find(|port| rdma.uses(port))

@@ -93,7 +93,8 @@ fn what_could_come_back_only_at_another_tool_s_cost_is_left_and_listed() {
         [["3"], ["1500"]]
     );
     bench.tool(0, Tool::Pfc(0));
-    assert_eq!(keys(&rollback(&bench).put_back), ["pause"]);
+    let retried = bench.host.rollback(&options()).unwrap();
+    assert_eq!(keys(&retried.put_back), ["mtu", "pause"]);
 }
 
 #[test]

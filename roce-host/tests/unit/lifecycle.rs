@@ -20,6 +20,9 @@ fn events() -> Vec<Occasion> {
             Event::Verified,
             |change| change.confirm_ms = Some(1),
         ),
+        ("everything reads back, too late", Event::Verified, expire),
+        ("a fresh read finds nothing left", Event::Resolved, |_| {}),
+        ("its links are given up", Event::GivenUp, leave),
         ("something fails", Event::Failed("it failed"), |_| {}),
         ("its process is gone", Event::Found, |_| {}),
         ("its time is up", Event::Found, expire),
@@ -102,7 +105,8 @@ fn the_manual_has_every_move_and_no_other() {
     }
     // Whoever finds a change running or undoing knows that its process is gone, whatever the time.
     moves.retain(|[from, when, _]| {
-        !(["running", "undoing"].contains(&&**from) && when == "its time is up")
+        !(["running", "undoing"].contains(&&**from)
+            && ["its time is up", "`confirm`, too late"].contains(&&**when))
     });
     moves.sort();
     documented.sort();

@@ -1,5 +1,7 @@
 //! The state directory: baselines, saved settings and the lock.
 
+mod booted;
+
 use std::any::Any;
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -7,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+pub(crate) use booted::Booted;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -29,7 +32,7 @@ pub(crate) struct Store<'a> {
 pub(crate) type Lock = Box<dyn Any + Send>;
 
 impl Store<'_> {
-    /// Its twin under `/run`, which no disk can hold up and which a reboot empties.
+    /// Its twin under `/run`, which needs no disk and which a reboot empties.
     pub fn in_memory(&self) -> Self {
         let inside = self.directory.strip_prefix("/").unwrap_or(&self.directory);
         Self {
