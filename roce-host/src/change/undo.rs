@@ -70,17 +70,17 @@ impl Engine<'_> {
         let mut left = [work.leftovers(), links.lost().1].concat();
         left.iter_mut()
             .for_each(|left| left.inherit_reason(&change.left));
-        change.left.retain(Leftover::is_saved_settings);
+        let before = change.saved.as_ref().map(|saved| &saved.before);
+        let is_owed = || self.journal.disk.saved().ok().as_ref() != before;
+        (change.left).retain(|left| left.is_saved_settings() && is_owed());
         change.left.extend(left);
         (session, work)
     }
 
     fn put_back(&self, writer: &Writer, change: &mut Change, options: &Options) {
         let mut links = LinkGuard::new(&self.journal, Topology::default(), change.links.clone());
-        if let Err(error) = self
-            .put_saved_back(change)
-            .or_else(|_| self.put_saved_back(change))
-        {
+        let first_try = self.put_saved_back(change);
+        if let Err(error) = first_try.or_else(|_| self.put_saved_back(change)) {
             change.left = vec![Leftover::saved_settings(&error)];
         }
         let mut listed = Vec::new();

@@ -15,7 +15,9 @@ pub(crate) struct SavedChange {
 }
 
 impl SavedChange {
-    pub fn between(before: Vec<Record>, after: Vec<Record>) -> Option<Self> {
+    pub fn between(before: Vec<Record>, mut after: Vec<Record>) -> Option<Self> {
+        // It has to equal what is read back from the disk, which does not keep this.
+        (after.iter_mut()).for_each(|record| record.device.shares_rdma_device = false);
         (after != before).then_some(Self { before, after })
     }
 

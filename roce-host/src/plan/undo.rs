@@ -108,13 +108,13 @@ impl Claim {
 
     /// Keeps some keys, and the bookkeeping that goes with them. `false` if none is left.
     fn retain(&mut self, keeps: impl Fn(&str) -> bool) -> bool {
-        let is_any_kept = self
-            .altered
-            .keys()
-            .any(|key| is_compared(key) && keeps(key));
-        self.altered
-            .retain(|key, _| is_any_kept && (keeps(key) || settings::is_bookkeeping(key)));
-        is_any_kept
+        let mut kept = self.altered.clone();
+        kept.retain(|key, _| is_compared(key) && keeps(key));
+        let goes_with = |key: &str| {
+            settings::is_bookkeeping(key) && (!is_compared(key) || shares_group(key, &kept))
+        };
+        (self.altered).retain(|key, _| !kept.is_empty() && (keeps(key) || goes_with(key)));
+        !kept.is_empty()
     }
 
     pub fn keep_only(&mut self, left: &[Leftover]) -> bool {

@@ -1,6 +1,6 @@
 //! Short sequences that the model test once failed on.
 
-use mlxreg_sys::reg::pmtu;
+use mlxreg_sys::reg::{pmtu, roce_accl};
 use roce_host::Selection;
 use roce_sim::Fault;
 
@@ -156,4 +156,19 @@ fn an_entry_that_the_driver_overwrites_during_an_undo_is_mended() {
         bench.sim.inject(Fault::RefuseNthWrite(nth)).unwrap();
         bench.rolls_back_to(&before);
     }
+}
+
+#[test]
+fn an_incomplete_undo_has_no_claim_on_what_it_put_back() {
+    let bench = Bench::new("cards=1");
+    bench.apply("accl.slow_restart=off pfc_stall_ms=100");
+    let fault = Fault::IgnoreWrites(roce_accl::LAYOUT.id);
+    bench.sim.inject(fault).unwrap();
+    bench.host.rollback(&options()).unwrap_err();
+    bench.rival("pfc_stall_ms=200");
+    let left = bench.host.incomplete().unwrap().remove(0).left;
+    assert_eq!(
+        Vec::from_iter(left.iter().map(|left| &left.key)),
+        ["accl.slow_restart"]
+    );
 }
