@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use roce_host::ChangeState::*;
-use roce_host::{Goal, NoteKind, Options, Profile, Selection, Unfinished};
+use roce_host::{Change, Goal, NoteKind, Options, Profile, Selection, Unfinished};
 
 use crate::keys::{
-    Keys, are_neighbours, differences, is_derived, is_firmwares, is_in_a_file, is_in_force,
+    HOST, Keys, SAVED, are_neighbours, differences, is_derived, is_firmwares, is_in_a_file,
+    is_in_force, key,
 };
+use crate::ledger::Entry;
 use crate::rig::Moment;
 use crate::steps::{Command, How, Trouble, Window};
 use crate::trace::{Phase, Trace, record};
@@ -55,7 +57,8 @@ impl World<'_> {
                 },
             )
         })?;
-        let trace = record(&rig, trouble, |host, options| {
+        let shown = rig.host.incomplete().unwrap();
+        let mut trace = record(&rig, trouble, |host, options| {
             let fail = || Err("the check failed".into());
             let options = Options {
                 once: how.once,
@@ -69,12 +72,14 @@ impl World<'_> {
             host.apply(goal, &selection, &options)
         });
         self.note(command, &trace);
+        let has_paid = self.make_way(&mut trace, &shown)?;
         require!(
             !is_busy || (trace.phases.is_empty() && matches!(trace.exit(), None | Some(2))),
             "not refused as busy"
         );
         if trace.struck.is_none()
             && !is_busy
+            && !(has_paid && matches!(goal, Goal::Saved))
             && trace.phases.first().is_none_or(|phase| !phase.is_undo)
         {
             let (foreseen, planned) = (
@@ -115,6 +120,12 @@ impl World<'_> {
             return self.conclude(&trace);
         };
         require!(self.ledger.open().is_none(), "begun over an open change");
+        let owes_saved =
+            |entry: &Entry| entry.state == Incomplete && entry.owed.contains_key(&key(HOST, SAVED));
+        require!(
+            !self.ledger.entries.values().any(owes_saved),
+            "begun over saved settings that are owed"
+        );
         let mut wish = match command {
             Command::Apply(words, _) => wish::of_profile(&rig, words, how.port),
             Command::Restore(_) => wish::of_snapshot(&rig, self.snapshot.1.clone(), how.port),
@@ -135,6 +146,49 @@ impl World<'_> {
             "exit 0 after a failure"
         );
         self.conclude(&trace)
+    }
+
+    /// A change first writes the saved settings that are owed, and closes the undos that have nothing
+    /// left. Tells whether it wrote any.
+    fn make_way<T>(&mut self, trace: &mut Trace<T>, shown: &[Change]) -> Verdict<bool> {
+        let first = trace
+            .phases
+            .first()
+            .map_or(&trace.end, |phase| &phase.start);
+        let saved = key(HOST, SAVED);
+        let has_paid =
+            trace.start.keys[&saved] != first.keys[&saved] && self.ledger.pay_saved(&first.keys);
+        if has_paid {
+            trace
+                .start
+                .keys
+                .insert(saved.clone(), first.keys[&saved].clone());
+            trace.start.saved = first.saved.clone();
+            self.count("owed saved settings");
+        }
+        let has_begun = trace.phases.iter().any(|phase| !phase.is_undo);
+        if has_begun {
+            self.ledger.pay_saved(&first.keys);
+        }
+        for (&id, entry) in &mut self.ledger.entries {
+            if entry.state != Incomplete || trace.phases.iter().any(|phase| phase.id == Some(id)) {
+                continue;
+            }
+            if self.rig.state_of(id) == Some(Undone) {
+                require!(
+                    entry.is_resolved(&trace.start),
+                    "forgiven: change {id} owes {:?}",
+                    entry.owed
+                );
+                entry.state = Undone;
+            } else {
+                require!(
+                    !has_begun || shown.iter().any(|change| change.id == id),
+                    "not closed: nothing is left of change {id}"
+                );
+            }
+        }
+        Ok(has_paid)
     }
 
     /// Enters a command's own change in the ledger, and checks it if it succeeded.
@@ -180,10 +234,11 @@ impl World<'_> {
                 self.reapplied(phase, &wish)?;
             }
         }
-        // These are settled before the change is, so a late failure does not bring them back.
-        if state != Running || trace.struck.is_some() {
-            self.ledger.take_over(&rig, &wish, saves, state != Running);
+        let is_idle = phase.id.is_none();
+        if state == Done || (is_idle && matches!(trace.exit(), None | Some(0))) {
+            self.ledger.take_over(&rig, &wish, state != Running);
         }
+        let asked = wish.clone();
         if matches!(command, Command::Restore(_)) {
             // "The MTU and the host-wide settings only if they were saved or it changed them."
             wish.retain(|key, _| {
@@ -204,6 +259,7 @@ impl World<'_> {
             let entry = self.ledger.entries.entry(id).or_default();
             (entry.state, entry.is_reapply, entry.after) = (state, is_reapply, end.keys.clone());
             entry.is_expired = how.confirm == Some(Window::Short);
+            (entry.wish, entry.listed) = (asked, phase.listed());
             entry.to_save = saves.then_some(wish);
             entry.owe(start, end);
             if state == Running {

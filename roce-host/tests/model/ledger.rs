@@ -17,6 +17,10 @@ pub struct Entry {
     pub state: ChangeState,
     pub is_reapply: bool,
     pub is_expired: bool,
+    /// What it asked for.
+    pub wish: Keys,
+    /// The keys that its plan listed.
+    pub listed: BTreeSet<Key>,
     /// What it asked to have saved. `None` under `--once`.
     pub to_save: Option<Keys>,
     /// The keys that it altered, with their earlier values.
@@ -33,6 +37,8 @@ pub struct Entry {
     pub is_from_earlier_boot: bool,
     /// Whether its undo left nothing but links.
     pub lacks_only_links: bool,
+    /// The links that its undo left down.
+    pub lost_links: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -50,6 +56,13 @@ impl Entry {
     /// Whether it waits for a confirmation that can still come.
     pub fn is_waiting(&self) -> bool {
         self.state == Pending && !self.is_expired && !self.is_from_earlier_boot
+    }
+
+    /// Whether all that its undo left has come back.
+    pub fn is_resolved(&self, now: &Moment) -> bool {
+        let mut owed = self.owed.iter();
+        owed.all(|(key, value)| now.keys[key] == *value || is_firmwares(&now.keys, key))
+            && self.lost_links.is_disjoint(&now.links.down)
     }
 
     /// Notes what happened between two moments as this change's doing.
@@ -111,6 +124,7 @@ impl Ledger {
         self.reapplied.clear();
         for entry in self.entries.values_mut() {
             entry.is_from_earlier_boot = true;
+            entry.lost_links.clear();
             entry.owed.retain(|key, _| is_in_a_file(key));
             entry.doubtful.retain(|key, _| is_in_a_file(key));
         }
@@ -222,7 +236,9 @@ impl Ledger {
         } else {
             Incomplete
         };
-        entry.lacks_only_links = phase.left.iter().all(|left| left.key == "link");
+        let links = phase.left.iter().filter(|left| left.key == "link");
+        entry.lost_links = links.map(|left| left.device.clone()).collect();
+        entry.lacks_only_links = entry.lost_links.len() == phase.left.len();
         entry
             .doubtful
             .retain(|key, _| still_owed.keys().any(|left| are_neighbours(key, left)));
@@ -231,9 +247,22 @@ impl Ledger {
         Ok(())
     }
 
-    /// "Apply the value that you want for that key. The old undo then never touches it again."
-    /// A request that failed may or may not have come that far.
-    pub fn take_over(&mut self, rig: &Rig, wish: &Keys, saves: bool, is_sure: bool) {
+    /// "Saved settings that cannot be written are listed as left, and the next change writes them first."
+    pub fn pay_saved(&mut self, now: &Keys) -> bool {
+        let (saved, mut is_paid) = (keys::key(HOST, SAVED), false);
+        for entry in self.entries.values_mut() {
+            if entry.state == Incomplete && entry.owed.get(&saved) == now.get(&saved) {
+                entry.owed.remove(&saved);
+                entry.lacks_only_links = entry.owed.is_empty();
+                is_paid = true;
+            }
+        }
+        is_paid
+    }
+
+    /// "Once that change is done, the old undo never touches the key again."
+    /// A request with nothing to write that was killed may or may not have come that far.
+    pub fn take_over(&mut self, rig: &Rig, wish: &Keys, is_sure: bool) {
         let shown = shown_as_left(rig);
         let is_taken = |key: &Key| is_sure && wish.contains_key(key);
         for (&id, entry) in self
@@ -243,8 +272,7 @@ impl Ledger {
         {
             // A request also settles what has to be written together with its keys.
             let is_settled = |key: &Key| {
-                let is_near = wish.keys().any(|other| are_neighbours(key, other))
-                    || (saves && *key == keys::key(HOST, SAVED));
+                let is_near = wish.keys().any(|other| are_neighbours(key, other));
                 is_near && !shown.contains(&(id, key.clone()))
             };
             entry

@@ -57,10 +57,7 @@ impl World<'_> {
 
     /// A kill can fall on either side of a write to the journal, so only the journal can tell.
     pub fn state_after_kill(&self, id: Option<u64>) -> ChangeState {
-        let mut history = self.rig.host.history().unwrap().into_iter().flatten();
-        history
-            .find(|change| Some(change.id) == id)
-            .map_or(Running, |change| change.state)
+        id.and_then(|id| self.rig.state_of(id)).unwrap_or(Running)
     }
 
     /// What every command promises.

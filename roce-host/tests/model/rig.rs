@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use roce_host::Host;
+use roce_host::{ChangeState, Host};
 use tempfile::TempDir;
 
 use crate::cards::{self, Port, VARIABLES};
@@ -96,6 +96,11 @@ impl Rig {
             saved,
             links: self.links(),
         }
+    }
+
+    pub fn state_of(&self, id: u64) -> Option<ChangeState> {
+        let mut history = self.host.history().unwrap().into_iter().flatten();
+        Some(history.find(|change| change.id == id)?.state)
     }
 
     pub fn links(&self) -> Links {

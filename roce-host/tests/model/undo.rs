@@ -3,7 +3,7 @@
 use roce_host::ChangeState::*;
 
 use crate::change::check_saved;
-use crate::keys::{SAVED, differences};
+use crate::keys::{SAVED, differences, is_derived, is_firmwares};
 use crate::rig::Moment;
 use crate::steps::{Command, Id, Mishap, Trouble};
 use crate::trace::{Phase, Trace, record};
@@ -26,9 +26,18 @@ impl World<'_> {
         self.note(command, &trace);
         let is_kept = matches!(trace.result, Some(Ok(Some(_))));
         let entry = due.map(|id| &self.ledger.entries[&id]);
-        if entry.is_some_and(|entry| entry.is_waiting()) {
+        if let Some(entry) = entry.filter(|entry| entry.is_waiting()) {
+            // "`confirm` reads the devices, and refuses a change that they have lost."
+            let now = &trace.start.keys;
+            let mut lost = differences(&entry.after, now);
+            lost.retain(|key| entry.listed.contains(key));
+            let is_seen = |key| !is_derived(key) && !is_firmwares(now, key) && !self.rig.hides(key);
             require!(
-                is_kept || trace.struck.is_some(),
+                !is_kept || !lost.iter().any(is_seen),
+                "confirmed what was lost: {lost:?}"
+            );
+            require!(
+                is_kept || trace.struck.is_some() || !lost.is_empty(),
                 "not confirmed: {}",
                 trace.error()
             );
@@ -52,6 +61,8 @@ impl World<'_> {
                     .to_save
                     .iter()
                     .try_for_each(|wish| check_saved(wish, &found, &made))?;
+                let wish = entry.wish.clone();
+                self.ledger.take_over(&self.rig, &wish, true);
             }
             // A disk that fails between its two writes leaves the change saved, and still to be undone.
             if trace.exit() != Some(2) || trace.struck == Some(Mishap::Disk) {
