@@ -10,6 +10,7 @@ use roce_host::{ChangeState, Error, Goal, Options, Outcome, Progress, Selection,
 use roce_sim::Fault;
 
 use crate::bench::{Bench, assert_has, options, profile};
+use crate::sabotage::{Fate, Operation, sabotaged};
 use crate::tools::Tool;
 
 const STUCK: Fault = Fault::RefuseWrites(roce_accl::LAYOUT.id);
@@ -120,6 +121,104 @@ fn a_later_request_ends_an_old_undo_s_claim_on_its_key() {
         (states(&bench), bench.values("accl.slow_restart")),
         (vec![ChangeState::Superseded], vec!["off".into()])
     );
+}
+
+#[test]
+fn a_later_change_ends_that_claim_only_once_it_is_confirmed() {
+    let bench = incomplete();
+    let try_out = || {
+        let words = "accl.slow_restart=off mtu=4200";
+        apply(&bench, words, within(Duration::from_secs(60))).unwrap();
+    };
+    try_out();
+    assert_eq!(states(&bench)[0], ChangeState::Incomplete);
+    bench.host.rollback(&options()).unwrap();
+    let left = bench.host.incomplete().unwrap().remove(0).left;
+    assert_eq!(left[0].key, "accl.slow_restart");
+    try_out();
+    bench.host.confirm_if(None, &options()).unwrap();
+    assert_eq!(states(&bench)[0], ChangeState::Superseded);
+}
+
+#[test]
+fn saved_settings_that_an_undo_owes_are_written_by_the_next_change() {
+    let bench = Bench::new("cards=1");
+    bench.apply("mtu=9000");
+    let failing = sabotaged(&bench.sim, |operation| match operation {
+        Operation::Store(path) if path.ends_with("saved.json") => Fate::Fail,
+        _ => Fate::Pass,
+    });
+    assert_has(failing.rollback(&options()).unwrap_err(), "saved settings");
+    bench.apply("pfc=3");
+    assert_eq!(states(&bench), [ChangeState::Undone, ChangeState::Done]);
+    bench.sim.reboot().unwrap();
+    bench.host.reapply(&options()).unwrap();
+    assert_eq!(
+        [bench.values("mtu"), bench.values("pfc")],
+        [["1500"], ["3"]]
+    );
+}
+
+#[test]
+fn a_change_that_a_reload_has_wiped_is_not_confirmed() {
+    let bench = Bench::new("cards=1");
+    apply(&bench, "lossless", within(Duration::from_secs(60))).unwrap();
+    bench.sim.reload_driver().unwrap();
+    let error = bench.host.confirm_if(None, &options()).unwrap_err();
+    assert_has(&error, "is no longer in force");
+    assert_eq!(
+        (
+            error.exit_code(),
+            states(&bench),
+            bench.host.saved().unwrap()
+        ),
+        (2, vec![ChangeState::Pending], vec![])
+    );
+}
+
+#[test]
+fn confirming_after_an_incomplete_undo_lists_what_is_left() {
+    let error = incomplete().host.confirm_if(None, &options()).unwrap_err();
+    assert_eq!(error.exit_code(), 2);
+    assert_has(error, "accl.slow_restart should be on but is off");
+}
+
+#[test]
+fn the_timer_goes_past_a_lock_file_that_is_broken() {
+    let bench = Bench::new("cards=1");
+    let before = bench.everything();
+    apply(&bench, "lossless", within(Duration::from_millis(1))).unwrap();
+    let lock = bench.path("var/lib/roce-host/lock");
+    std::fs::remove_file(&lock).unwrap();
+    std::fs::create_dir(&lock).unwrap();
+    assert_has(bench.refusal("mtu=4200", &[]), "locking");
+    // A timer that waits for the lock would never return.
+    let (host, (done, is_done)) = (bench.host.clone(), mpsc::channel());
+    std::thread::spawn(move || done.send(host.guard(1)));
+    is_done
+        .recv_timeout(Duration::from_secs(30))
+        .unwrap()
+        .unwrap();
+    assert_eq!(
+        (bench.everything(), states(&bench)),
+        (before, vec![ChangeState::Undone])
+    );
+}
+
+#[test]
+fn the_timer_does_not_repeat_a_bounce_that_was_in_vain() {
+    let bench = Bench::new("cards=1");
+    apply(&bench, "pfc=3", within(Duration::from_secs(60))).unwrap();
+    bench
+        .sim
+        .inject(Fault::IgnoreWrites(pfcc::LAYOUT.id))
+        .unwrap();
+    assert_eq!(bench.host.rollback(&options()).unwrap_err().exit_code(), 4);
+    // A retry would now succeed, and so end the timer at once.
+    bench.sim.clear_faults().unwrap();
+    let drops = bench.link_drops();
+    assert_has(bench.host.guard(1).unwrap_err(), "pfc should be none");
+    assert_eq!(bench.link_drops(), drops);
 }
 
 #[test]

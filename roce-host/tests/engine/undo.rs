@@ -98,6 +98,32 @@ fn what_could_come_back_only_at_another_tool_s_cost_is_left_and_listed() {
 }
 
 #[test]
+fn what_another_tool_has_set_is_not_handed_to_firmware() {
+    for (layout, ours, theirs, key) in [
+        (
+            "cards=1",
+            "buffer.owner=software",
+            "buffer.map=0,0,0,1,0,0,0,0",
+            "buffer.map",
+        ),
+        ("cards=1,firmware-dcbx", "dcbx=host", "pfc=3", "pfc"),
+    ] {
+        let bench = Bench::new(layout);
+        if key == "buffer.map" {
+            bench.rival("pfc=4");
+        }
+        bench.apply(ours);
+        bench.rival(theirs);
+        let before = bench.everything();
+        assert_has(
+            bench.host.rollback(&options()).unwrap_err(),
+            &format!("firmware would overwrite {key}"),
+        );
+        assert_eq!(bench.everything(), before, "{ours}");
+    }
+}
+
+#[test]
 fn thresholds_are_not_put_back_into_another_tool_s_buffers() {
     let resize = "buffer.sizes=163840,98304,0,0,0,0,0,0";
     let (bench, untouched) = (Bench::new("cards=1"), Bench::new("cards=1"));
@@ -201,6 +227,19 @@ fn after_a_reboot_a_saved_change_goes_back_to_what_would_have_booted() {
     assert_eq!(bench.everything().settings, first.settings);
     (0..2).for_each(|_| drop(rollback(&bench)));
     assert_eq!(bench.everything(), factory);
+}
+
+#[test]
+fn what_a_card_booted_with_outlasts_the_journal_s_reapplies() {
+    let bench = Bench::new("cards=1");
+    bench.apply("mtu=9000");
+    reboot(&bench);
+    for _ in 0..25 {
+        bench.tool(0, Tool::Mtu(4200));
+        assert!(bench.host.reapply(&options()).unwrap().changed);
+    }
+    rollback(&bench);
+    assert_eq!(bench.values("mtu"), ["1500"]);
 }
 
 #[test]

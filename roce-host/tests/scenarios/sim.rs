@@ -128,6 +128,19 @@ fn eight_cards() {
 }
 
 #[test]
+fn a_dry_run_of_an_undo_that_would_leave_something_exits_1() {
+    let sim = Sim::new(1);
+    sim.ok("roce-host apply --set pause=off && roce-host rollback --dry-run");
+    sim.tool(&sim.ports[0], Tool::Pfc(0x08));
+    let before = sim.state();
+    assert_has(
+        &sim.expect(1, "roce-host rollback --dry-run"),
+        "global pause cannot be on together with PFC",
+    );
+    assert_eq!(sim.state(), before);
+}
+
+#[test]
 fn a_timer_that_systemd_does_not_start_refuses_the_change() {
     let sim = Sim::new(1);
     let before = sim.state();
