@@ -143,13 +143,13 @@ impl<'a> Writer<'a> {
 
     /// Stores a change wherever that can be done. An undo goes on regardless, and can be run again.
     pub fn note(&self, change: &mut Change) {
-        let list = |is_listed| self.journal.list_undo(change.id, is_listed);
-        let listed = match change.state {
-            Undoing | Incomplete => list(true),
-            Undone | Superseded => list(false),
-            _ => Ok(()),
-        };
-        if let Err(error) = self.store(change, false).and(listed) {
+        let (id, is_over) = (change.id, matches!(change.state, Undone | Superseded));
+        let list = |is_listed| self.journal.list_undo(id, is_listed);
+        let listed = matches!(change.state, Undoing | Incomplete).then(|| list(true));
+        // It stays listed until the disk knows that it is over.
+        let unlist = |()| if is_over { list(false) } else { Ok(()) };
+        let stored = self.store(change, false).and_then(unlist);
+        if let Err(error) = stored.and(listed.unwrap_or(Ok(()))) {
             tracing::warn!("{error}");
         }
     }
