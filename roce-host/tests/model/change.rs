@@ -170,20 +170,25 @@ impl World<'_> {
         if has_begun {
             self.ledger.pay_saved(&first.keys);
         }
+        // A recovery can come before or after the look at an undo.
+        let recoveries = trace.phases.iter().take_while(|phase| phase.is_undo);
+        let moments = Vec::from_iter(recoveries.map(|phase| &phase.end).chain([&trace.start]));
         for (&id, entry) in &mut self.ledger.entries {
             if entry.state != Incomplete || trace.phases.iter().any(|phase| phase.id == Some(id)) {
                 continue;
             }
             if self.rig.state_of(id) == Some(Undone) {
                 require!(
-                    entry.is_resolved(&trace.start),
+                    moments.iter().any(|moment| entry.is_resolved(moment)),
                     "forgiven: change {id} owes {:?}",
                     entry.owed
                 );
                 entry.state = Undone;
             } else {
                 require!(
-                    !has_begun || shown.iter().any(|change| change.id == id),
+                    !has_begun
+                        || shown.iter().any(|change| change.id == id)
+                        || moments.iter().any(|moment| !entry.is_resolved(moment)),
                     "not closed: nothing is left of change {id}"
                 );
             }

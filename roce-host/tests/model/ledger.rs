@@ -292,17 +292,26 @@ impl Ledger {
             .filter(|(_, entry)| entry.state == Incomplete)
         {
             for (key, wanted) in &entry.owed {
+                // The driver lists entries only under DSCP trust, which may be someone else's by now.
+                let is_moot = key.1 == "driver_dscp_table"
+                    && keys::has(now, &key.0, "trust", "pcp") != (wanted == "none")
+                    && !entry.owed.contains_key(&keys::key(&key.0, "trust"));
                 require!(
-                    now[key] == *wanted || shown.contains(&(id, key.clone())),
+                    now[key] == *wanted
+                        || is_moot
+                        || is_firmwares(now, key)
+                        || shown.contains(&(id, key.clone())),
                     "left, and not shown: {key:?} of change {id}"
                 );
             }
         }
         for (id, key) in shown.iter().filter(|(_, key)| now.contains_key(key)) {
+            // What the driver derives from a key that is owed has to go back with it.
+            let is_for = |owed: &Key| owed == key || (is_derived(key) && are_neighbours(key, owed));
             let is_owed = self
                 .entries
                 .get(id)
-                .is_some_and(|entry| entry.owed.contains_key(key));
+                .is_some_and(|entry| entry.owed.keys().any(is_for));
             require!(is_owed, "shown, and not left: {key:?} of change {id}");
         }
         Ok(())
