@@ -57,6 +57,7 @@ mod profile;
 pub mod reconcile;
 #[cfg(feature = "analysis")]
 mod report;
+mod saved;
 pub mod settings;
 mod snapshot;
 mod store;
@@ -76,11 +77,12 @@ pub use model::{
     Record, Result, Scope, Skipped, Typed, TypedKey, Value, Values,
 };
 pub use plan::{Goal, Plan, Step};
-pub use profile::{PRESETS, Profile};
+pub use profile::{BAKED, PRESETS, Profile};
 #[cfg(feature = "analysis")]
 pub use report::{RegisterRead, Report};
+pub use saved::{SavedProfile, SavedValue};
 pub use settings::keys;
-pub use settings::{BufferOwner, CcAlgorithm, DcbxOwner, Pause, Scheduling, Trust};
+pub use settings::{BufferOwner, CcAlgorithm, DcbxOwner, Pause, PortRole, Scheduling, Trust};
 pub use snapshot::{FORMAT, Port, Snapshot};
 pub use store::ORIGINAL;
 pub use text::{one_line, printable, read_bytes, read_input};

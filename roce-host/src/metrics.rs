@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 
 use crate::counters::Totals;
 use crate::counters::catalog::{self, ALGORITHM};
-use crate::{Goal, Host, Plan, Result, Selection, Unfinished};
+use crate::{Goal, Host, Plan, Result, SavedProfile, Selection, Unfinished};
 
 impl Host {
     /// Prometheus text for node_exporter's textfile collector: conformance to `goal`, drift from
@@ -37,6 +37,7 @@ impl Host {
         );
 
         let incomplete = self.incomplete().map(|changes| !changes.is_empty());
+        page.profiles(self.saved_profiles().ok());
         let drift = self.diff(Goal::Saved, selection).ok();
         page.drift(drift.as_ref());
         page.conformance(
@@ -112,6 +113,22 @@ impl Page {
         self.gauge("readable", help, &[("part", part)], is_readable);
     }
 
+    fn profiles(&mut self, profiles: Option<Vec<SavedProfile>>) {
+        self.readable("profiles", profiles.is_some());
+        let Some(profiles) = profiles else { return };
+        let is_managed = profiles.iter().any(|profile| !profile.devices.is_empty());
+        self.gauge(
+            "managed",
+            "Whether a saved profile covers any device",
+            &[],
+            is_managed,
+        );
+        for SavedProfile { name, hash, .. } in &profiles {
+            let help = "A profile that the host follows, with the SHA-256 of its text";
+            self.gauge("profile_info", help, &[("name", name), ("hash", hash)], 1.0);
+        }
+    }
+
     fn drift(&mut self, plan: Option<&Plan>) {
         self.readable("drift", plan.is_some_and(|plan| !plan.has_unknowns()));
         let Some(plan) = plan else { return };
@@ -128,11 +145,12 @@ impl Page {
 
     /// With nothing to compare, or no difference among only some settings, there is no verdict.
     fn conformance(&mut self, plan: Option<Plan>, is_incomplete: bool) {
-        let plan = plan.filter(|plan| !plan.is_empty() || !plan.has_unknowns());
+        let differs = |plan: &Plan| !plan.is_empty() || plan.has_refusals();
+        let plan = plan.filter(|plan| differs(plan) || !plan.has_unknowns());
         self.readable("conformance", plan.is_some());
-        if let Some(plan) = plan.filter(|plan| !plan.devices.is_empty()) {
+        if let Some(plan) = plan.filter(|plan| differs(plan) || !plan.devices.is_empty()) {
             let help = "Whether every setting is as the profile, or else the saved state, says";
-            self.gauge("conforms", help, &[], plan.is_empty() && !is_incomplete);
+            self.gauge("conforms", help, &[], !differs(&plan) && !is_incomplete);
         }
     }
 

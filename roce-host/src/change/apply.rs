@@ -6,7 +6,8 @@ use super::links::LinkGuard;
 use super::writer::Writer;
 use super::{Change, ChangeKind, Engine, Options, Outcome, Progress};
 use crate::access::Session;
-use crate::plan::{Claim, SavedChange, Work};
+use crate::plan::{Claim, Request, Site, Work};
+use crate::saved::SavedChange;
 use crate::settings::Need;
 use crate::{Detail, Error, Goal, Result, Selection, Topology};
 
@@ -26,23 +27,15 @@ impl Engine<'_> {
         selection: &Selection,
         once: bool,
     ) -> Result<Draft<'_>> {
-        let (topology, store) = (Topology::discover(self.machine)?, &self.journal.disk);
-        let targets = goal.targets(store, &topology, selection, self.caller)?;
-        let mut work = goal.work(session, &targets, selection, true)?;
-        let links = LinkGuard::new(&self.journal, topology, Default::default());
+        let topology = Topology::discover(self.machine)?;
+        let site = Site::new(&self.journal.disk, &topology, self.caller);
+        let request = Request::new(&site, session, goal, selection, once)?;
+        let mut work = request.work(session, true)?;
+        let links = LinkGuard::new(&self.journal, topology.clone(), Default::default());
         for port in work.bounced().cloned().collect::<Vec<_>>() {
             links.allows(&port).or_else(|why| work.refuse(&port, why))?;
         }
-        let saved = match goal {
-            Goal::Saved => None,
-            _ if once => None,
-            _ => SavedChange::of(
-                store.saved()?,
-                &targets,
-                &work,
-                matches!(goal, Goal::Snapshot(_)),
-            ),
-        };
+        let saved = request.saved_change(session, &work)?;
         let outcome = Outcome::of(links.announce(&work), saved.is_some(), None);
         Ok(Draft {
             work,
@@ -77,6 +70,7 @@ impl Engine<'_> {
             Goal::Snapshot(snapshot) => (ChangeKind::Restore, snapshot.origin.clone()),
             Goal::Saved => (ChangeKind::Reapply, String::new()),
         };
+        let (is_reapply, id) = (kind == ChangeKind::Reapply, self.journal.next_id()?);
         work.bounced().try_for_each(|port| links.owe(port))?;
         let found: Vec<_> = work.parts.iter().map(Claim::of).collect();
         let incomplete = self.journal.unsettled()?;
@@ -95,7 +89,9 @@ impl Engine<'_> {
         if outcome.changed || outcome.saved {
             let read = |device: &_| session.io(device).read(&Need::All, |_| true);
             let before: Vec<_> = change.claims.iter().map(|claim| &claim.before).collect();
-            (self.journal.disk).keep_original(work.devices(), &before, read)?;
+            let kept = (self.journal.disk).keep_original(work.devices(), &before, read);
+            // A damaged baseline must not keep a host from being set up at boot.
+            kept.or_else(|error| is_reapply.then_some(()).ok_or(error))?;
             change.confirm_ms = options
                 .confirm
                 .map(|within| within.as_millis().try_into().unwrap_or(u64::MAX));
@@ -123,10 +119,21 @@ impl Engine<'_> {
             made = (verify().map_err(Detail::from)).and_then(|()| executor.check(&mut work, false));
         }
         drop(executor);
-        if made.is_ok() && kind == ChangeKind::Reapply {
-            let note = |booted: &mut _| found.iter().for_each(|claim| claim.note_reapplied(booted));
+        if made.is_ok() && (is_reapply || outcome.id.is_some()) {
+            work.amend(&mut outcome.plan);
+            change.steps.clone_from(&outcome.plan.steps);
+            let note = |booted: &mut _| {
+                found
+                    .iter()
+                    .for_each(|claim| claim.note(booted, id, is_reapply))
+            };
             let noted = self.journal.disk.update_booted(&writer.now().boot_id, note);
-            made = noted.or_else(|error| outcome.id.map_or(Ok(()), |_| Err(error.into())));
+            made = noted.or_else(|error| {
+                outcome
+                    .id
+                    .filter(|_| is_reapply)
+                    .map_or(Ok(()), |_| Err(error.into()))
+            });
         }
         if outcome.id.is_none() {
             let idle = |why: Detail| why.reworded(|why| format!("{why}, with nothing to change"));
@@ -140,13 +147,21 @@ impl Engine<'_> {
         Ok(outcome)
     }
 
-    pub fn forget(&self, options: &Options) -> Result<Option<u64>> {
+    pub fn forget(
+        &self,
+        words: &[&str],
+        selection: &Selection,
+        options: &Options,
+    ) -> Result<Option<u64>> {
         let writer = self.make_way(options)?;
-        let Some(saved) = SavedChange::between(self.journal.disk.saved()?, Vec::new()) else {
+        let topology = Topology::discover(self.machine)?;
+        let site = Site::new(&self.journal.disk, &topology, self.caller);
+        let Some(saved) = site.forget(&mut self.session(), words, selection)? else {
             return Ok(None);
         };
         let mut change = Change {
             kind: ChangeKind::Forget,
+            source: words.join(" "),
             saved: Some(saved),
             ..Change::default()
         };

@@ -34,7 +34,7 @@ impl Executor<'_, '_> {
                 for task in &wave {
                     self.go_on()?;
                     let written = self.write(work, task);
-                    self.tolerate(written.map_err(|why| Detail::on(work.device(task), why)))?;
+                    self.tolerate(written.or_else(|why| work.give_up(task.part, why)))?;
                 }
                 self.wait_for(ports.clone())?;
                 // Firmware, or a hook of the operator's, may have written as the link returned.
@@ -48,13 +48,19 @@ impl Executor<'_, '_> {
     /// `is_first` also ends the claims on what the writes have turned out to leave alone.
     pub fn check(&mut self, work: &mut Work, is_first: bool) -> Done {
         self.session.forget_all();
-        for part in work.parts.iter_mut().filter(|part| !part.wanted.is_empty()) {
+        for index in 0..work.parts.len() {
             self.go_on()?;
-            let device = part.current.device.clone();
-            part.read_again(&mut self.session.io(&device));
-            part.reads_back(|_| true)
-                .map_err(|why| Detail::on(&device, why))?;
-            let claims = self.change.claims.iter_mut().filter(|_| is_first);
+            let device = work.parts[index].current.device.clone();
+            work.parts[index].read_again(&mut self.session.io(&device));
+            while let Err(why) = work.parts[index].reads_back(|_| true) {
+                work.give_up(index, why)?;
+            }
+            let part = &work.parts[index];
+            let claims = self
+                .change
+                .claims
+                .iter_mut()
+                .filter(|_| is_first && !part.wanted.is_empty());
             claims.for_each(|claim| claim.narrow(&part.current));
         }
         match self.links.lost().1.first() {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lifecycle::{self, Action, Clock, Event};
 use super::{Change, ChangeKind, ChangeState, HistoryEntry};
-use crate::store::Store;
+use crate::store::{PROFILES_FORMAT, Store};
 use crate::{FORMAT, Result};
 
 const REAPPLY_SUFFIX: &str = "-reapply";
@@ -93,9 +93,14 @@ impl<'a> Journal<'a> {
         Ok(&Entry::all_in(&self.disk)? | &self.copies())
     }
 
+    pub(super) fn next_id(&self) -> Result<u64> {
+        Ok(self.entries()?.last().map_or(1, |last| last.id + 1))
+    }
+
     pub(super) fn load(&self, entry: Entry) -> Result<Option<Change>> {
-        let copy: Option<Change> = self.spare.load(&entry.file()).unwrap_or_default();
-        let change = match (self.disk.load::<Change>(&entry.file()), copy) {
+        let load = |store: &Store| store.load_up_to::<Change>(&entry.file(), PROFILES_FORMAT);
+        let copy = load(&self.spare).unwrap_or_default();
+        let change = match (load(&self.disk), copy) {
             (Ok(Some(stored)), Some(copy)) if stored.revision >= copy.revision => Some(stored),
             (stored, None) => stored?,
             (_, copy) => copy,

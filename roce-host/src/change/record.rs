@@ -6,14 +6,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::links::OwedLinks;
-use crate::plan::{Claim, SavedChange};
+use crate::plan::Claim;
+use crate::saved::SavedChange;
 use crate::{Error, Leftover, Result, Step, Values};
 
 /// One change to a host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Change {
-    /// See [`crate::FORMAT`].
+    /// The version of its layout.
     pub format: u32,
     /// Its number. Later changes have higher ones.
     pub id: u64,
@@ -72,7 +73,7 @@ pub enum ChangeKind {
     Restore,
     /// The saved settings. `rollback` passes over those that succeeded.
     Reapply,
-    /// Having nothing saved.
+    /// No longer keeping profiles or keys.
     Forget,
 }
 

@@ -7,7 +7,8 @@ use super::links::LinkGuard;
 use super::writer::Writer;
 use super::{Change, ChangeKind, Engine, Options, Outcome, Progress};
 use crate::access::Session;
-use crate::plan::{self, Work};
+use crate::plan::{self, Site, Work};
+use crate::saved::Saved;
 use crate::{Detail, Error, Leftover, Result, Topology};
 
 /// A second pass gets past a failure that does not last.
@@ -46,13 +47,21 @@ impl Engine<'_> {
             change.links = Default::default();
         }
         match (change.state, &change.saved) {
-            (Done, Some(saved)) if has_rebooted => {
-                plan::claim_reapplied(&mut change.claims, saved, &store.booted(boot_id)?)
+            (Done, Some(saved)) => {
+                let topology = Topology::discover(self.machine)?;
+                let (site, since) = (
+                    Site::new(store, &topology, self.caller),
+                    (!has_rebooted).then_some(change.id),
+                );
+                plan::claim_reapplied(&mut change.claims, saved, &site, &mut self.session(), since)?
             }
             // Before it is done, it has saved nothing, unless it was stopped just then.
             (state, Some(saved))
                 if state.is_on_trial()
-                    && store.saved().or_else(|_| store.saved()).ok().as_ref()
+                    && Saved::load(store)
+                        .or_else(|_| Saved::load(store))
+                        .ok()
+                        .as_ref()
                         != Some(&saved.after) =>
             {
                 change.saved = None
@@ -125,7 +134,7 @@ impl Engine<'_> {
     }
 
     pub(super) fn put_saved_back(&self, change: &mut Change) -> Result<()> {
-        (change.saved.iter()).try_for_each(|saved| self.journal.disk.set_saved(&saved.before))?;
+        (change.saved.iter()).try_for_each(|saved| saved.before.store(&self.journal.disk))?;
         change.saved = None;
         change.left.retain(|left| !left.is_saved_settings());
         Ok(())

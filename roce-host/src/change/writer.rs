@@ -6,8 +6,8 @@ use super::ChangeState::{self, *};
 use super::journal::Entry;
 use super::lifecycle::{self, Action, Clock, Event};
 use super::{Change, Journal, Options};
-use crate::store::Lock;
-use crate::{Error, FORMAT, Result};
+use crate::store::{Lock, PROFILES_FORMAT};
+use crate::{Error, Result};
 
 /// How many changes are kept, and apart from them how many runs of `reapply`.
 const KEPT_CHANGES: usize = 100;
@@ -67,7 +67,7 @@ impl<'a> Writer<'a> {
 
     /// Numbers a new change and stores it.
     pub fn begin(&self, change: &mut Change) -> Result<()> {
-        change.id = self.journal.entries()?.last().map_or(1, |last| last.id + 1);
+        change.id = self.journal.next_id()?;
         change.time = crate::snapshot::now();
         self.renew(change);
         self.store(change, true)
@@ -88,7 +88,7 @@ impl<'a> Writer<'a> {
             }
             _ if state == change.state => return Ok(action),
             // If this stops half way, the change is still open, and its undo puts them back.
-            (Action::Save, Some(saved)) => self.journal.disk.set_saved(&saved.after)?,
+            (Action::Save, Some(saved)) => saved.after.store(&self.journal.disk)?,
             _ if state == Pending => next.deadline_ms = self.deadline(change, 0),
             _ => {}
         }
@@ -156,7 +156,7 @@ impl<'a> Writer<'a> {
 
     fn store(&self, change: &mut Change, needs_disk: bool) -> Result<()> {
         let name = Entry::of(change).file();
-        (change.format, change.revision) = (FORMAT, change.revision + 1);
+        (change.format, change.revision) = (PROFILES_FORMAT, change.revision + 1);
         let stored = self.journal.disk.save(&name, Some(&*change));
         if stored.is_ok() || !needs_disk {
             let is_copied = stored.is_err() || change.state.is_open();

@@ -18,6 +18,9 @@ pub struct Apply {
     /// Set one key, whatever SOURCE says; may repeat. `roce-host profile keys` lists them
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Save the profile under this name [default: its file's name]
+    #[arg(long)]
+    name: Option<String>,
     #[command(flatten)]
     devices: Devices,
     #[command(flatten)]
@@ -43,10 +46,11 @@ impl Apply {
                 .map(|name| Source::find(name, Some(&host))?.into_profile())
                 .transpose()?,
         };
+        let profile = source::with_assignments(profile, &self.set)?;
         self.safety.change(
             context,
             &host,
-            (&source::with_assignments(profile, &self.set)?).into(),
+            (&source::with_name(profile, self.name.as_deref())?).into(),
             &self.devices.selection(),
         )
     }

@@ -1,7 +1,6 @@
 //! `doroce`: doRoCE.sh's arguments.
 
 use clap::Args;
-use serde_json::json;
 
 use super::safety::Safety;
 use super::{Context, Devices, Status};
@@ -99,15 +98,7 @@ impl Doroce {
     }
 
     fn uninstall(&self, context: &Context, host: &Host) -> Result<Status> {
-        let report = |event: crate::Progress| super::safety::report_progress(context, event);
-        let id = host.forget(&self.safety.patience.options(&report)?)?;
-        let text = match id {
-            Some(_) => "The saved settings are forgotten; `roce-host rollback` saves them again.\n",
-            None => "Nothing is saved.\n",
-        };
-        let report = json!({ "changed": false, "saved": id.is_some(), "id": id });
-        context.out.result(&report, || text.into())?;
-        Ok(Status::Fine)
+        super::saved::forget(context, host, &[], &Selection::all(), &self.safety.patience)
     }
 }
 

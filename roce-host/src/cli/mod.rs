@@ -16,6 +16,7 @@ mod reg;
 mod relay;
 mod report;
 mod safety;
+mod saved;
 mod show;
 mod sim;
 mod snapshot;
@@ -86,8 +87,12 @@ enum Command {
     Confirm(change::Confirm),
     /// Undo the latest change, confirmed or not
     Rollback(change::Rollback),
-    /// Bring back the saved settings, as after a reboot
+    /// Bring the host to its saved profiles, as after a reboot
     Reapply(change::Reapply),
+    /// List the profiles that the host follows, and which one each value comes from
+    Saved(saved::Saved),
+    /// Stop keeping a saved profile or a key; it changes no setting
+    Forget(saved::Forget),
     /// List past changes and the baselines
     History(history::History),
     /// Print what a switch's output or configuration says about a port
@@ -208,6 +213,8 @@ pub fn main() -> ExitCode {
         Command::Confirm(confirm) => confirm.run(&context),
         Command::Rollback(rollback) => rollback.run(&context),
         Command::Reapply(reapply) => reapply.run(&context),
+        Command::Saved(saved) => saved.run(&context),
+        Command::Forget(forget) => forget.run(&context),
         Command::History(history) => history.run(&context),
         Command::Counters(counters) => counters.run(&context),
         Command::Watch(watch) => watch.run(&context),

@@ -16,6 +16,9 @@ pub struct Diff {
     /// Compare with this value, whatever SOURCE says; may repeat
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// The name that the profile is saved under, as in `apply`
+    #[arg(long, requires = "source")]
+    name: Option<String>,
     #[command(flatten)]
     devices: Devices,
 }
@@ -36,10 +39,12 @@ impl Diff {
             .as_ref()
             .map(|name| Source::find(name, Some(&host)))
             .transpose()?;
-        if !self.set.is_empty() {
-            source = Some(Source::Profile(source::with_assignments(
-                source.map(Source::into_profile).transpose()?,
-                &self.set,
+        if !self.set.is_empty() || self.name.is_some() {
+            let profile = source.map(Source::into_profile).transpose()?;
+            let profile = source::with_assignments(profile, &self.set)?;
+            source = Some(Source::Profile(source::with_name(
+                profile,
+                self.name.as_deref(),
             )?));
         }
         let plan = host.diff(
@@ -56,6 +61,11 @@ impl Diff {
                     WARN,
                     format_args!("{}.", plural(count(&plan.steps), "difference")),
                 ),
+            )
+        } else if plan.has_refusals() {
+            (
+                Status::Found,
+                paint(WARN, "A part of what is saved cannot be had."),
             )
         } else if !left.is_empty() {
             let count = plural(left.len(), "thing");
@@ -81,7 +91,7 @@ impl Diff {
         } else if plan.devices.is_empty() && source.is_none() {
             (
                 Status::Fine,
-                "Nothing is saved, so nothing has drifted.".into(),
+                "Nothing is saved, so nothing has drifted. This host follows no profile.".into(),
             )
         } else if plan.devices.is_empty() {
             (

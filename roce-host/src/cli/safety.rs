@@ -1,8 +1,8 @@
 //! What every change shares: its options, signals, progress and verdict.
 
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -85,7 +85,13 @@ impl Safety {
             };
             return dry_run(context, &host.preview(goal, selection, &options)?, "");
         }
-        let report = |event: Progress| report_progress(context, event);
+        let shown = OnceLock::new();
+        let report = |event: Progress| {
+            if let Progress::Planned(plan) = event {
+                shown.get_or_init(|| plan.notes.clone());
+            }
+            report_progress(context, event)
+        };
         let options = self.patience.options(&report)?;
         let limit = self
             .confirm
@@ -102,7 +108,10 @@ impl Safety {
                 ..options
             },
         )?;
-        let verdict = self.verdict(&outcome);
+        let mut late = outcome.plan.notes.clone();
+        late.retain(|note| shown.get().is_none_or(|shown| !shown.contains(note)));
+        let verdict =
+            plan::render_notes(&late) + &self.verdict(&outcome, matches!(goal, Goal::Saved));
         outcome.changed |= context.out.has_put_back();
         context.out.result(
             &Report {
@@ -115,8 +124,9 @@ impl Safety {
         Ok(status(&outcome))
     }
 
-    fn verdict(&self, outcome: &Outcome) -> String {
+    fn verdict(&self, outcome: &Outcome, is_reapply: bool) -> String {
         let done = match plan::count(&outcome.plan.steps) {
+            0 if outcome.plan.has_refusals() => "Nothing else to change.".into(),
             0 => "Nothing to change.".into(),
             count => format!("{} made and verified.", plural(count, "change")),
         };
@@ -129,7 +139,9 @@ impl Safety {
                     show_duration(within)
                 ),
             ),
-            None if outcome.saved => format!(" Saved; `roce-host rollback {id}` undoes it."),
+            None if outcome.saved && !is_reapply => {
+                format!(" Saved; `roce-host rollback {id}` undoes it.")
+            }
             None if outcome.changed && self.once => {
                 format!(" Not saved; `roce-host rollback {id}` undoes it.")
             }

@@ -46,8 +46,19 @@ impl Show {
         });
         let mut json = to_json(&inspection);
         json["left"] = json!(super::history::left_on(&host, &selection).ok());
+        let profiles = host.saved_profiles();
+        json["profiles"] = json!(profiles.as_ref().ok());
+        let follows = match &profiles {
+            Ok(profiles) => super::saved::follows(profiles),
+            Err(error) => {
+                paint(
+                    WARN,
+                    format_args!("What this host follows is not known: {error}"),
+                ) + "\n"
+            }
+        };
         context.out.result(&json, || {
-            render(&inspection, self.all) + &hint.unwrap_or_default()
+            render(&inspection, self.all) + &follows + &hint.unwrap_or_default()
         })?;
         Ok(Status::Fine)
     }

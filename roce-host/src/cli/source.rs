@@ -73,3 +73,8 @@ pub fn snapshot(name: &str, host: &Host) -> Result<Snapshot> {
 pub fn with_assignments(profile: Option<Profile>, assignments: &[String]) -> Result<Profile> {
     profile.unwrap_or_default().assign_all(assignments)
 }
+
+/// A profile under `--name`, if that is given.
+pub fn with_name(profile: Profile, name: Option<&str>) -> Result<Profile> {
+    name.into_iter().try_fold(profile, Profile::saved_as)
+}

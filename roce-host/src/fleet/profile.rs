@@ -86,7 +86,7 @@ impl Standard {
             judged.push((Arc::new(finding), note.devices.clone()));
         }
         let mut is_compared = false;
-        for Target { device, wanted } in &targets.targets {
+        for Target { device, wanted } in targets.iter() {
             let plan = match by_id.get(&*device.id) {
                 Some(found) => Work::compare(record(scan, found), wanted),
                 None => Err("it is not in the snapshot".into()),

@@ -37,7 +37,7 @@ impl Flags {
     /// The profile. `pcp_ports` names the ports that trust PCP now: like `mlnx_qos`, it gives
     /// those the default DSCP map, and lets the others keep theirs.
     pub fn profile(&self, pcp_ports: &[String]) -> Result<Profile> {
-        let mut profile = Profile::parse(&self.toml(pcp_ports), "doroce")?;
+        let mut profile = Profile::parse(&self.toml(pcp_ports), "doroce")?.adding_up();
         if let Some(mtu) = self.mtu {
             profile = profile.with(keys::MTU, mtu)?;
         }

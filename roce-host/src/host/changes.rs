@@ -19,7 +19,7 @@ impl Host {
 
     /// Finds what [`Host::apply`] would write, or why it would refuse.
     pub fn plan<'g>(&self, goal: impl Into<Goal<'g>>, selection: &Selection) -> Result<Plan> {
-        Ok(self.engine().preview(goal.into(), selection, true)?.plan)
+        Ok(self.engine().preview(goal.into(), selection, false)?.plan)
     }
 
     /// What [`Host::apply`] would do, also to the saved settings. It writes nothing.
@@ -50,7 +50,18 @@ impl Host {
     /// Brings nothing back after a reboot any more, and leaves the devices as they are. Returns
     /// the change's number, or `None` if nothing was saved.
     pub fn forget(&self, options: &Options) -> Result<Option<u64>> {
-        self.engine().forget(options)
+        self.forget_some(&[], &Selection::all(), options)
+    }
+
+    /// As [`Host::forget`], for these saved profiles and keys, on the selected devices. No `words`
+    /// stand for all.
+    pub fn forget_some(
+        &self,
+        words: &[&str],
+        selection: &Selection,
+        options: &Options,
+    ) -> Result<Option<u64>> {
+        self.engine().forget(words, selection, options)
     }
 
     /// Keeps and saves the change that waits for confirmation. `None` if the latest needs none.

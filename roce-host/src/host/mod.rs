@@ -1,6 +1,7 @@
 //! A host: the library's entry point, and everything that only reads.
 
 mod changes;
+mod saved;
 mod state;
 
 use std::ffi::OsString;
@@ -14,6 +15,7 @@ use crate::change::{Engine, Journal};
 #[cfg(feature = "sim")]
 use crate::machine::Simulated;
 use crate::machine::{Linux, Machine};
+use crate::plan::{Request, Site};
 use crate::settings::Need;
 use crate::store::Store;
 use crate::topology::management_ports;
@@ -146,11 +148,10 @@ impl Host {
 
     /// Finds how the host differs from a goal. It needs no privilege beyond reading.
     pub fn diff<'g>(&self, goal: impl Into<Goal<'g>>, selection: &Selection) -> Result<Plan> {
-        let goal = goal.into();
-        let targets = goal.targets(&self.store(), &self.topology()?, selection, self.caller)?;
-        Ok(goal
-            .work(&mut self.session(), &targets, selection, false)?
-            .summary())
+        let (store, topology, mut session) = (self.store(), self.topology()?, self.session());
+        let site = Site::new(&store, &topology, self.caller);
+        let request = Request::new(&site, &mut session, goal.into(), selection, false)?;
+        Ok(request.work(&mut session, false)?.summary())
     }
 
     pub(crate) fn read(

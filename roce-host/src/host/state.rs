@@ -1,7 +1,7 @@
-//! What a host has stored: baselines, the saved settings and the history.
+//! What a host has stored: baselines and the history.
 
 use super::Host;
-use crate::{Change, Error, HistoryEntry, Profile, Record, Result, Snapshot, Unfinished};
+use crate::{Change, Error, HistoryEntry, Profile, Result, Snapshot, Unfinished};
 
 impl Host {
     /// The names of the stored baselines.
@@ -22,11 +22,6 @@ impl Host {
             )));
         }
         self.store().save_baseline(name, snapshot, replace)
-    }
-
-    /// The settings that come back after a reboot or a driver reload.
-    pub fn saved(&self) -> Result<Vec<Record>> {
-        self.store().saved()
     }
 
     /// The kept changes, oldest first.

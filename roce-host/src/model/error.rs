@@ -148,6 +148,10 @@ impl Detail {
     }
 
     /// Names its key, unless it has one, and leaves its text alone.
+    pub(crate) fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
     pub(crate) fn with_key(mut self, key: impl AsRef<str>) -> Self {
         self.key.get_or_insert_with(|| key.as_ref().into());
         self

@@ -25,7 +25,7 @@ pub enum NoteKind {
     Skipped,
     /// It exists, but is out of reach, so it is not known to match.
     Unknown,
-    /// A device's saved settings cannot be brought back. The other devices get theirs.
+    /// A part of what is saved cannot be set, or of a change cannot be undone. The rest is.
     Refused,
     /// Nothing is missing.
     Advice,

@@ -1,12 +1,14 @@
 //! Works out what is wanted of each device, from a profile.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use crate::profile::Wanted;
+use crate::profile::{Source, Wanted};
 use crate::{
-    Detail, Device, Error, Note, NoteKind, Profile, Record, Result, Scope, Selection, Topology,
-    keys, settings,
+    Detail, Device, Error, Note, NoteKind, PortRole, Profile, Record, Result, Scope, Selection,
+    Topology, keys, settings,
 };
+
+pub(super) const NO_RDMA_DEVICE: &str = "it has no RDMA device: is mlx5_ib loaded?";
 
 /// What is wanted of one device.
 pub(crate) struct Target {
@@ -14,22 +16,24 @@ pub(crate) struct Target {
     pub wanted: Wanted,
 }
 
-/// What is wanted of a host: of the host itself, then of its ports, then of its RDMA devices.
+/// What is wanted of a host's devices.
 #[derive(Default)]
 pub(crate) struct Targets {
-    pub targets: Vec<Target>,
+    targets: Vec<Target>,
+    /// Where each device is among them, by its id.
+    places: HashMap<String, usize>,
     pub notes: Vec<Note>,
-    /// Marking for RDMA devices that may appear later: new VFs, or the ports of a broken bond.
-    pub future: Vec<Record>,
-    /// The ids of such marking to take out of the saved settings.
-    pub dropped: HashSet<String>,
+    /// Those about the class that NCCL and UCX get.
+    pub class_notes: Vec<Note>,
     /// Recorded devices that the host does not have, each with why.
     pub missing: Vec<(Record, String)>,
-}
-
-/// The id under which the marking of all of a port's VFs and SFs is saved.
-pub(crate) fn any_vf_id(port_id: &str) -> String {
-    format!("{port_id}/*")
+    /// The ports that a profile is for, or else its VFs, each with all that it says of them.
+    pub marked: Vec<(Device, Wanted)>,
+    /// The ids of the ports that are left out for the management path, and by the profile.
+    pub spared: BTreeSet<String>,
+    pub excluded: BTreeSet<String>,
+    /// By device id, the keys that go back to `original`.
+    pub given_up: HashMap<String, BTreeSet<String>>,
 }
 
 impl Targets {
@@ -52,6 +56,9 @@ impl Targets {
                 .iter()
                 .map(|device| Note::about(NoteKind::Skipped, &device.name, None, &device.reason)),
         );
+        let missed = |why| Note::about(NoteKind::Advice, &Device::host().name, None, why);
+        this.notes
+            .extend(profile.misses(topology).into_iter().map(missed));
         this.leave_out(&mut chosen, profile, management);
         if chosen.ports.is_empty() && chosen.rdma.is_empty() {
             let reasons: String = Note::join(this.notes)
@@ -74,7 +81,8 @@ impl Targets {
                     .map(|warning| Note::about(NoteKind::Advice, &port.name, None, warning)),
             );
             this.add(port, wanted.for_device(port));
-            this.expect_rdma_devices(port, topology, &wanted, selection.vfs)?;
+            this.expect_rdma_device(port, topology, &wanted)?;
+            this.marked.push((port.clone(), wanted.clone()));
             by_port.insert(&port.id, wanted);
         }
         this.widen_to_cards(topology, &chosen)?;
@@ -85,9 +93,10 @@ impl Targets {
                 None => {
                     let wanted = wanted_for(topology.port_of(rdma).unwrap_or(rdma))?;
                     let is_port_key = |key: &&String| {
-                        settings::find(key).is_some_and(|setting| {
-                            matches!(setting.scope(), Scope::Port | Scope::Card)
-                        })
+                        wanted.sources[*key] != Source::Preset
+                            && settings::find(key).is_some_and(|setting| {
+                                matches!(setting.scope(), Scope::Port | Scope::Card)
+                            })
                     };
                     if let Some(key) = wanted
                         .required
@@ -97,22 +106,51 @@ impl Targets {
                     {
                         return Err(Error::unsupported(Detail::on(rdma, format!("a VF or SF takes marking only; {key} belongs to its physical port")).with_key(key)));
                     }
+                    this.marked.extend(
+                        chosen
+                            .ports
+                            .is_empty()
+                            .then(|| (rdma.clone(), wanted.clone())),
+                    );
                     wanted
                 }
             };
             this.add(rdma, wanted.for_device(rdma));
         }
-        this.add_host(profile, by_port.into_values().collect())?;
+        this.add_host(profile, |_| PortRole::Compute);
         Ok(this)
     }
 
+    /// What is already wanted of the device stands.
     pub(super) fn add(&mut self, device: &Device, wanted: Wanted) {
-        if !wanted.values.is_empty() {
+        self.wanted_mut(device).fill_from(&wanted);
+    }
+
+    pub(super) fn wanted_mut(&mut self, device: &Device) -> &mut Wanted {
+        let place = *self.places.entry(device.id.clone()).or_insert_with(|| {
             self.targets.push(Target {
                 device: device.clone(),
-                wanted,
+                wanted: Wanted::default(),
             });
-        }
+            self.targets.len() - 1
+        });
+        &mut self.targets[place].wanted
+    }
+
+    pub fn wanted_of(&self, device: &Device) -> Option<&Wanted> {
+        let wanted = &self.targets[*self.places.get(&device.id)?].wanted;
+        (!wanted.values.is_empty()).then_some(wanted)
+    }
+
+    /// The host, then its ports, then its RDMA devices.
+    pub fn iter(&self) -> impl Iterator<Item = &Target> {
+        [Scope::Host, Scope::Port, Scope::Rdma]
+            .into_iter()
+            .flat_map(|scope| {
+                (self.targets.iter()).filter(move |target| {
+                    target.device.scope == scope && !target.wanted.values.is_empty()
+                })
+            })
     }
 
     /// A bond is left out whole.
@@ -123,10 +161,11 @@ impl Targets {
         management: &BTreeMap<String, &str>,
     ) {
         let unit = |port: &Device| port.bond.clone().unwrap_or_else(|| port.name.clone());
-        let mut units = HashSet::new();
+        let (mut units, mut excluded) = (HashSet::new(), HashSet::new());
         for port in &chosen.ports {
             let why = match management.get(&port.id) {
                 _ if profile.excludes(port, chosen.rdma_of(port)) => {
+                    excluded.insert(unit(port));
                     "excluded by the profile".into()
                 }
                 Some(what) => format!(
@@ -144,59 +183,47 @@ impl Targets {
             .into_iter()
             .partition::<Vec<_>, _>(|port| units.contains(&unit(port)));
         chosen.ports = kept;
+        let carries = |port: &&Device| {
+            gone.iter()
+                .any(|member| unit(member) == unit(port) && management.contains_key(&member.id))
+        };
+        let id = |port: &Device| port.id.clone();
+        self.spared = gone.iter().filter(carries).map(id).collect();
+        self.excluded = gone
+            .iter()
+            .filter(|port| excluded.contains(&unit(port)))
+            .map(id)
+            .collect();
         chosen
             .rdma
             .retain(|rdma| !gone.iter().any(|port| rdma.uses(port)));
     }
 
-    fn expect_rdma_devices(
+    fn expect_rdma_device(
         &mut self,
         port: &Device,
         topology: &Topology,
         wanted: &Wanted,
-        vfs: bool,
     ) -> Result<()> {
-        let future = Device {
+        let marking = wanted.for_device(&Device {
             scope: Scope::Rdma,
-            ports: vec![port.id.clone()],
-            name: port.name.clone(),
             ..Device::default()
-        };
-        let marking = wanted.for_device(&future);
-        if marking.values.is_empty() {
+        });
+        if marking.values.is_empty() || topology.rdma_of(port).is_some() {
             return Ok(());
         }
-        if topology.rdma_of(port).is_none() {
-            let why = "it has no RDMA device: is mlx5_ib loaded?";
-            if let Some(key) = marking.required.first() {
-                return Err(Error::unsupported(Detail::on(
-                    port,
-                    Detail::about(key, why),
-                )));
-            }
-            self.notes.push(Note::about(
-                NoteKind::Unknown,
-                &port.name,
-                Some(keys::TOS.name()),
-                why,
-            ));
+        if let Some(key) = marking.required.first() {
+            return Err(Error::unsupported(Detail::on(
+                port,
+                Detail::about(key, NO_RDMA_DEVICE),
+            )));
         }
-        let shared = topology
-            .rdma_of(port)
-            .is_some_and(|rdma| rdma.ports.first() != Some(&port.id));
-        let ids = [
-            shared.then(|| format!("{}/rdma", port.id)),
-            vfs.then(|| any_vf_id(&port.id)),
-        ];
-        self.future.extend(ids.into_iter().flatten().map(|id| {
-            Record::new(
-                &Device {
-                    id,
-                    ..future.clone()
-                },
-                marking.values.clone(),
-            )
-        }));
+        (self.notes).push(Note::about(
+            NoteKind::Unknown,
+            &port.name,
+            Some(keys::TOS.name()),
+            NO_RDMA_DEVICE,
+        ));
         Ok(())
     }
 
@@ -204,17 +231,13 @@ impl Targets {
     fn widen_to_cards(&mut self, topology: &Topology, chosen: &Topology) -> Result<()> {
         let mut cards: HashMap<&str, (&Device, Wanted)> = HashMap::new();
         for port in &chosen.ports {
-            let Some(target) = self
-                .targets
-                .iter()
-                .find(|target| target.device.id == port.id)
-            else {
+            let Some(wanted) = self.wanted_of(port) else {
                 continue;
             };
             let (first, card) = cards
                 .entry(port.card())
                 .or_insert((port, Wanted::default()));
-            let own = target.wanted.only(is_card_key);
+            let own = wanted.only(settings::is_card_key);
             if let Some(key) = own.values.keys().find(|&key| {
                 card.values
                     .get(key)
@@ -235,22 +258,15 @@ impl Targets {
             else {
                 continue;
             };
-            match self
-                .targets
-                .iter_mut()
-                .find(|target| target.device.id == port.id)
-            {
-                Some(target) => target.wanted.values.extend(card.values.clone()),
-                None => {
-                    let why = format!(
-                        "included for congestion control only, which it shares with {}",
-                        first.name
-                    );
-                    self.notes
-                        .push(Note::about(NoteKind::Advice, &port.name, None, why));
-                    self.add(port, card.clone());
-                }
+            if self.wanted_of(port).is_none() {
+                let why = format!(
+                    "included for congestion control only, which it shares with {}",
+                    first.name
+                );
+                self.notes
+                    .push(Note::about(NoteKind::Advice, &port.name, None, why));
             }
+            self.add(port, card.clone());
         }
         Ok(())
     }
@@ -263,12 +279,7 @@ impl Targets {
                 .for_each(|bond| bonds.entry(bond).or_default().push(port))
         });
         for (bond, members) in bonds {
-            let mtu = |port: &&Device| {
-                self.targets
-                    .iter()
-                    .find(|target| target.device.id == port.id)
-                    .and_then(|target| target.wanted.values.get(keys::MTU.name()))
-            };
+            let mtu = |port: &&Device| self.wanted_of(port)?.values.get(keys::MTU.name());
             if members.iter().any(|member| mtu(member) != mtu(&members[0])) {
                 return Err(Error::invalid(format!(
                     "{bond}: its members cannot differ in mtu"
@@ -293,49 +304,4 @@ impl Targets {
         }
         Ok(())
     }
-
-    /// The host's files hold one ToS, so it is implied only where every port has the same.
-    fn add_host(&mut self, profile: &Profile, ports: Vec<Wanted>) -> Result<()> {
-        let host = Device::host();
-        let mut parts = ports.iter().map(|wanted| wanted.for_device(&host));
-        let mut wanted = match parts.next() {
-            Some(wanted) => wanted,
-            None => profile.for_port(&host, None)?.for_device(&host),
-        };
-        for other in parts {
-            let keys: Vec<_> = wanted
-                .values
-                .keys()
-                .chain(other.values.keys())
-                .cloned()
-                .collect();
-            for key in keys
-                .iter()
-                .filter(|&key| wanted.values.get(key) != other.values.get(key))
-                .collect::<Vec<_>>()
-            {
-                wanted.values.remove(key);
-                self.notes.push(Note::about(
-                    NoteKind::Skipped,
-                    "host",
-                    Some(key),
-                    "the ports differ in ToS; name the value to use",
-                ));
-            }
-        }
-        if !wanted.values.is_empty() {
-            self.targets.insert(
-                0,
-                Target {
-                    device: host,
-                    wanted,
-                },
-            );
-        }
-        Ok(())
-    }
-}
-
-pub(super) fn is_card_key(key: &str) -> bool {
-    settings::find(key).is_some_and(|setting| setting.scope() == Scope::Card)
 }

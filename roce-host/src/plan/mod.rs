@@ -1,10 +1,14 @@
 //! Plans: the difference between what is wanted and what is.
 
+mod class;
+mod following;
+mod given_up;
 mod goal;
 mod part;
 mod recorded;
+mod rehearsal;
+mod request;
 mod rivals;
-mod saved;
 mod undo;
 mod work;
 
@@ -12,20 +16,15 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use goal::any_vf_id;
+pub(crate) use following::Site;
 pub(crate) use goal::{Target, Targets};
-pub(crate) use part::{Part, read_for};
-pub(crate) use saved::SavedChange;
+pub(crate) use part::Part;
+pub(crate) use request::Request;
 pub(crate) use undo::{Claim, claim_reapplied};
 use work::Mode;
 pub(crate) use work::{Task, Work};
 
-use crate::access::Session;
-use crate::store::Store;
-use crate::topology::management_ports;
-use crate::{
-    Caller, Note, NoteKind, Profile, Result, Selection, Snapshot, Topology, Value, settings,
-};
+use crate::{Note, NoteKind, Profile, Snapshot, Value, settings};
 
 /// What a host should be like.
 #[derive(Clone, Copy, Debug)]
@@ -35,62 +34,8 @@ pub enum Goal<'a> {
     Profile(&'a Profile),
     /// Exactly as a snapshot found it.
     Snapshot(&'a Snapshot),
-    /// As earlier changes saved it. A card that is absent is tolerated.
+    /// As the saved profiles say, on whichever cards the host has now.
     Saved,
-}
-
-impl Goal<'_> {
-    /// What it wants of each device. A `caller` of `None` stands for this process's own connection.
-    pub(crate) fn targets(
-        self,
-        store: &Store,
-        topology: &Topology,
-        selection: &Selection,
-        caller: Option<Option<Caller>>,
-    ) -> Result<Targets> {
-        let mut targets = match self {
-            Self::Profile(profile) => {
-                profile.validate()?;
-                let management = if selection.devices.is_empty() {
-                    management_ports(store.machine, topology, caller.unwrap_or_else(Caller::own))?
-                } else {
-                    Default::default()
-                };
-                Targets::from_profile(profile, topology, selection, &management)?
-            }
-            Self::Snapshot(snapshot) => Targets::from_snapshot(snapshot, topology, selection)?,
-            Self::Saved => Targets::from_records(&store.saved()?, topology, selection)?,
-        };
-        let missing = targets.missing.iter();
-        (targets.notes).extend(
-            missing.map(|(record, why)| {
-                Note::about(NoteKind::Unknown, &record.device.name, None, why)
-            }),
-        );
-        Ok(targets)
-    }
-
-    /// Reads the devices and plans. Unless it `will_write`, it only finds the differences.
-    pub(crate) fn work(
-        self,
-        session: &mut Session,
-        targets: &Targets,
-        selection: &Selection,
-        will_write: bool,
-    ) -> Result<Work> {
-        let mode = match self {
-            _ if !will_write => Mode::Compare,
-            Self::Profile(_) => Mode::Apply,
-            Self::Snapshot(_) => Mode::Restore,
-            Self::Saved => Mode::Reapply,
-        };
-        let skips_dead = selection.devices.is_empty() && !matches!(self, Self::Snapshot(_));
-        let work = Work::plan(session, targets, mode, skips_dead)?;
-        if mode == Mode::Apply {
-            work.refuse_if_void(targets)?;
-        }
-        Ok(work)
-    }
 }
 
 impl<'a> From<&'a Profile> for Goal<'a> {

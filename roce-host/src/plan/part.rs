@@ -1,7 +1,9 @@
 //! One device's share of a plan.
 
+use std::collections::BTreeSet;
+
 use crate::access::{Area, Io};
-use crate::settings::{self, Edit, GROUPS, Group, Need, is_compared};
+use crate::settings::{self, Edit, Group, Need, is_compared};
 use crate::{Detail, Leftover, Record, Scope, Values};
 
 #[derive(Default)]
@@ -12,6 +14,8 @@ pub(crate) struct Part {
     pub met: Values,
     /// What an undo wanted too, and had to give up on.
     pub skipped: Vec<Leftover>,
+    /// The wanted keys that nobody asked for, and that are only to keep their values.
+    pub kept: BTreeSet<String>,
 }
 
 impl Part {
@@ -63,7 +67,7 @@ impl Part {
     }
 
     pub fn read_again(&mut self, io: &mut Io) {
-        self.current = read_for(io, &self.wanted);
+        self.current = io.read_for(&self.wanted);
     }
 
     /// Reads one group again, if the change's earlier writes can have reached it.
@@ -82,23 +86,4 @@ impl Part {
         self.current.forget(|key| group.has(key));
         (group.read)(io, &Need::For(&self.wanted), &mut self.current);
     }
-}
-
-/// Reads the groups that `wanted` touches, and those that their planning looks at.
-pub(crate) fn read_for(io: &mut Io, wanted: &Values) -> Record {
-    let touched: Vec<&Group> = GROUPS
-        .iter()
-        .copied()
-        .filter(|group| wanted.keys().any(|key| group.has(key)))
-        .collect();
-    io.read(&Need::For(wanted), |group| {
-        touched.iter().any(|other| {
-            std::ptr::eq(*other, group)
-                || other
-                    .inputs
-                    .iter()
-                    .chain(other.disturbs)
-                    .any(|key| group.has(key))
-        })
-    })
 }

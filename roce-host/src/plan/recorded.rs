@@ -1,15 +1,16 @@
-//! Works out what is wanted of each device, from a snapshot, the journal or the saved settings.
+//! Works out what is wanted of each device, from a snapshot or the journal.
 
 use std::collections::{HashMap, HashSet};
 
-use super::goal::is_card_key;
-use super::{Targets, any_vf_id};
+use super::Targets;
 use crate::profile::Wanted;
-use crate::settings::restorable;
-use crate::{Device, Error, Record, Result, Scope, Selection, Snapshot, Topology};
+use crate::settings::{is_card_key, restorable};
+use crate::{
+    Device, Error, Note, NoteKind, ORIGINAL, Record, Result, Scope, Selection, Snapshot, Topology,
+};
 
 impl Targets {
-    /// A snapshot is restored whole or not at all.
+    /// A snapshot is restored whole or not at all. `original` has every card that the host ever had.
     pub fn from_snapshot(
         snapshot: &Snapshot,
         topology: &Topology,
@@ -19,13 +20,9 @@ impl Targets {
         if let Some((record, why)) = this
             .missing
             .iter()
-            .find(|(record, _)| record.device.scope == Scope::Port)
+            .find(|(record, _)| record.device.scope == Scope::Port && snapshot.origin != ORIGINAL)
         {
-            let hint = if this
-                .targets
-                .iter()
-                .any(|target| target.device.scope == Scope::Port)
-            {
+            let hint = if this.iter().any(|target| target.device.scope == Scope::Port) {
                 "; use -d to work on the other ports"
             } else {
                 ""
@@ -35,26 +32,21 @@ impl Targets {
                 record.device.name
             )));
         }
-        if this.targets.is_empty() {
+        if this.iter().next().is_none() {
             return Err(Error::invalid(format!(
                 "{} has none of these devices",
                 snapshot.origin
             )));
         }
-        for rdma in this
-            .targets
-            .iter()
-            .map(|target| &target.device)
-            .filter(|device| device.scope == Scope::Rdma)
-        {
-            let others = rdma
-                .ports
-                .iter()
-                .map(|port| format!("{port}/rdma"))
-                .filter(|id| *id != rdma.id && !rdma.is_virtual());
-            this.dropped
-                .extend(others.chain(rdma.ports.iter().map(|port| any_vf_id(port))));
-        }
+        let note = |(Record { device, .. }, why): &(Record, String)| {
+            let kind = if device.scope == Scope::Port {
+                NoteKind::Skipped
+            } else {
+                NoteKind::Unknown
+            };
+            Note::about(kind, &device.name, None, why)
+        };
+        this.notes.extend(this.missing.iter().map(note));
         Ok(this)
     }
 
@@ -88,16 +80,10 @@ impl Targets {
             .chain(siblings)
             .chain(chosen.rdma.iter().map(|device| (device, false)))
         {
-            let any_vf = device
-                .ports
-                .first()
-                .filter(|_| device.is_virtual())
-                .map(|port| any_vf_id(port));
-            let records = [any_vf.as_deref(), Some(&*device.id)]
-                .into_iter()
-                .flatten()
-                .filter_map(|id| recorded.get(id));
-            let values = restorable(records.flat_map(|record| record.settings.clone()).collect());
+            let Some(record) = recorded.get(&*device.id) else {
+                continue;
+            };
+            let values = restorable(record.settings.clone());
             let wanted = Wanted {
                 values,
                 ..Wanted::default()

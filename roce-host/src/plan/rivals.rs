@@ -1,6 +1,6 @@
 //! The DCBX agents that may own a port's settings: firmware and lldpad.
 
-use super::{Mode, Targets, read_for};
+use super::{Mode, Targets};
 use crate::access::Session;
 use crate::settings::{Draft, Rivals, rivals};
 use crate::{DcbxOwner, Detail, Device, Error, NoteKind, Reading, Result, Values, keys};
@@ -55,7 +55,6 @@ pub struct Lldpad(Option<bool>);
 impl Lldpad {
     pub fn new(targets: &Targets) -> Self {
         let is_stopped = targets
-            .targets
             .iter()
             .any(|target| target.wanted.values.get(keys::LLDPAD.name()) == Some(&false.into()));
         Self(is_stopped.then_some(false))
@@ -63,10 +62,9 @@ impl Lldpad {
 
     pub fn stays(&mut self, session: &mut Session) -> Result<bool> {
         if self.0.is_none() {
-            let host = read_for(
-                &mut session.io(&Device::host()),
-                &Values::from([(keys::LLDPAD.to_string(), true.into())]),
-            );
+            let host = session
+                .io(&Device::host())
+                .read_for(&Values::from([(keys::LLDPAD.to_string(), true.into())]));
             match host.read(keys::LLDPAD) {
                 Reading::Known(runs) => self.0 = Some(runs),
                 unknown => return Err(Error::io(format!("lldpad is {unknown}"))),

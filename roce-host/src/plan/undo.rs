@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Part, SavedChange, Targets, Work, read_for};
+use super::{Mode, Part, Site, Targets, Work};
 use crate::access::Session;
 use crate::model::Failure;
 use crate::profile::Wanted;
+use crate::saved::{SavedChange, Stacks};
 use crate::settings::{self, Undoing, is_compared};
 use crate::store::Booted;
-use crate::{Detail, Device, Leftover, Note, NoteKind, Record, Selection, Step, Topology, Values};
+use crate::{
+    Detail, Device, Leftover, Note, NoteKind, Record, Scope, Selection, Step, Topology, Values,
+};
 
 /// What a change has altered on one device, and so may put back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,8 +50,11 @@ impl Claim {
         self.altered.is_empty()
     }
 
-    pub fn note_reapplied(&self, booted: &mut Booted) {
-        booted.note_reapplied(&self.before.device, &self.before.settings, &self.altered);
+    pub fn note(&self, booted: &mut Booted, change: u64, is_reapply: bool) {
+        booted.note_seen(&self.before, change);
+        if is_reapply {
+            booted.note_reapplied(&self.before.device, &self.before.settings, &self.altered);
+        }
     }
 
     /// Fails if the device no longer has what the change's steps gave it.
@@ -73,7 +79,7 @@ impl Claim {
             .map(|step| (step.key.clone(), step.new.clone()))
             .collect();
         let part = Part {
-            current: read_for(&mut session.io(device), &wanted),
+            current: session.io(device).read_for(&wanted),
             wanted,
             ..Part::default()
         };
@@ -241,22 +247,30 @@ fn shares_group(key: &str, values: &Values) -> bool {
     settings::group_of(key).is_some_and(|group| values.keys().any(|other| group.has(other)))
 }
 
-/// After a reboot, a saved change is in force only on the devices that were reapplied. Without it,
-/// each key would have the value that was saved before, or else the one that the reapply found.
-pub(crate) fn claim_reapplied(claims: &mut Vec<Claim>, saved: &SavedChange, booted: &Booted) {
-    for Record {
-        device,
-        settings: later,
-        ..
-    } in &saved.after
-    {
-        let earlier = (saved.before.iter()).find(|record| record.device.id == device.id);
-        let earlier = earlier
-            .map(|record| record.settings.clone())
-            .unwrap_or_default();
-        let Some(reapplied) = booted.reapplied(device) else {
+/// A saved change is also in force on the devices that were reapplied after a reboot, or that came
+/// later. Without it, each key would have the value that was saved before, or else the one that the
+/// reapply found. `since` is the change's number, unless the host has rebooted.
+pub(crate) fn claim_reapplied(
+    claims: &mut Vec<Claim>,
+    saved: &SavedChange,
+    site: &Site,
+    session: &mut Session,
+    since: Option<u64>,
+) -> crate::Result<()> {
+    let booted = site.store.booted(&site.store.machine.boot_id()?)?;
+    let [before, after] = [site.followed(&saved.before)?, site.followed(&saved.after)?];
+    let [before, after] = [&before, &after].map(|saved| Stacks::new(saved, site.topology));
+    for (device, _) in after.iter() {
+        let is_claimed = |own: &Claim| own.before.device.id == device.id;
+        let is_new = |change| booted.is_new_since(device, change) && !claims.iter().any(is_claimed);
+        let Some(reapplied) = booted
+            .reapplied(device)
+            .filter(|_| since.is_none_or(is_new))
+        else {
             continue;
         };
+        let [earlier, later] = [&before, &after]
+            .map(|stacks| stacks.merged(&mut session.io(device), true).wanted.values);
         let (mut values, mut bookkeeping) = (reapplied.found.clone(), reapplied.altered.clone());
         values.extend(earlier.clone());
         // A key that the change took out of the saved settings, as it does when it hands the
@@ -279,10 +293,7 @@ pub(crate) fn claim_reapplied(claims: &mut Vec<Claim>, saved: &SavedChange, boot
             altered: bookkeeping.into_iter().chain(written).collect(),
             left_as: Values::new(),
         };
-        match claims
-            .iter_mut()
-            .find(|own| own.before.device.id == device.id)
-        {
+        match claims.iter_mut().find(|own| is_claimed(own)) {
             Some(own) => {
                 claim
                     .before
@@ -294,6 +305,7 @@ pub(crate) fn claim_reapplied(claims: &mut Vec<Claim>, saved: &SavedChange, boot
             None => claims.push(claim),
         }
     }
+    Ok(())
 }
 
 impl Work {
@@ -320,18 +332,27 @@ impl Work {
         };
         let places = crate::store::places(&records);
         for (record, why) in &targets.missing {
-            work.out_of_reach
-                .extend(claims[places[&record.device.id]].out_of_reach(why));
+            let (device, claim) = (&record.device, &mut claims[places[&record.device.id]]);
+            // A card that is merely absent may return with what it was given.
+            if topology
+                .is_ok_and(|topology| topology.ports.iter().any(|port| port.pci == device.pci))
+                && device.scope == Scope::Port
+            {
+                claim.altered.clear();
+                work.notes
+                    .push(Note::about(NoteKind::Skipped, &device.name, None, why));
+            }
+            work.out_of_reach.extend(claim.out_of_reach(why));
         }
-        for mut target in targets.targets {
+        for target in targets.iter() {
             let claim = &mut claims[places[&target.device.id]];
-            target
+            let values = target
                 .wanted
-                .values
-                .retain(|key, _| claim.altered.contains_key(key));
-            let current = read_for(&mut session.io(&target.device), &target.wanted.values);
+                .only(|key| claim.altered.contains_key(key))
+                .values;
+            let current = session.io(&target.device).read_for(&values);
             let wanted = Wanted {
-                values: claim.wanted(target.wanted.values, &current.settings),
+                values: claim.wanted(values, &current.settings),
                 ..Wanted::default()
             };
             let undoing = Undoing {

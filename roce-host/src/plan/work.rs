@@ -6,11 +6,11 @@ use mlxreg_sys::Register;
 use mlxreg_sys::reg::qpts;
 
 use super::rivals::{Lldpad, yield_to_rivals};
-use super::{Part, Plan, Step, Target, Targets, read_for};
+use super::{Part, Plan, Step, Target, Targets};
 use crate::access::{Io, Session};
 use crate::profile::Wanted;
 use crate::settings::{self, Draft, GROUPS, Group, Rivals, Stage, Undoing, bluefield, rivals};
-use crate::{Detail, Device, Error, Leftover, Note, NoteKind, Record, Result, Scope, Values, keys};
+use crate::{Detail, Device, Error, Leftover, Note, NoteKind, Record, Result, Scope, keys};
 
 /// How strict planning is.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -18,17 +18,23 @@ pub(crate) enum Mode {
     /// Only find the differences.
     #[default]
     Compare,
+    /// As `Compare`, but what a device cannot have does not hide the rest.
+    Drift,
     /// Refuse what cannot be done, or could not be undone.
     Apply,
     /// As `Apply`, but leave alone what firmware negotiates.
     Restore,
-    /// As `Restore`, but a device that has to be refused does not hold up the others.
+    /// As `Restore`, but a part that cannot be set does not hold up the rest.
     Reapply,
     /// Do whatever can be done.
     Undo,
 }
 
 impl Mode {
+    fn does_what_it_can(self) -> bool {
+        matches!(self, Self::Drift | Self::Reapply)
+    }
+
     fn will_write(self) -> bool {
         matches!(self, Self::Apply | Self::Restore | Self::Reapply)
     }
@@ -64,16 +70,16 @@ impl Work {
         skips_dead: bool,
     ) -> Result<Self> {
         let mut work = Self {
-            notes: targets.notes.clone(),
+            notes: [&targets.notes[..], &targets.class_notes].concat(),
             ..Self::new(mode)
         };
         let mut lldpad = Lldpad::new(targets);
         let mut dead = HashSet::new();
-        for Target { device, wanted } in &targets.targets {
+        for Target { device, wanted } in targets.iter() {
             if device.ports.iter().any(|port| dead.contains(port)) {
                 continue;
             }
-            let current = read_for(&mut session.io(device), &wanted.values);
+            let current = session.io(device).read_for(&wanted.values);
             if skips_dead && !current.faults.is_empty() && is_dead(&mut session.io(device)) {
                 work.notes.push(Note::about(
                     NoteKind::Unknown,
@@ -91,7 +97,7 @@ impl Work {
                 && wanted.values.keys().any(is_contested)
                 && lldpad.stays(session)?;
             let tasks = work.tasks.len();
-            let mut added = work.add(current, wanted, None, has_lldpad).map(drop);
+            let mut added = work.add_what_can_be(current, wanted, has_lldpad);
             if mode.will_write() && added.is_ok() && work.tasks.len() > tasks {
                 added =
                     bluefield::advice(&mut session.io(device)).map_or(added, |why| Err(why.into()));
@@ -134,6 +140,70 @@ impl Work {
         Ok(work.summary())
     }
 
+    /// For the saved profiles, it leaves out each key that cannot be set, or else its group.
+    fn add_what_can_be(
+        &mut self,
+        current: Record,
+        wanted: &Wanted,
+        has_lldpad: bool,
+    ) -> Result<(), Detail> {
+        if !self.mode.does_what_it_can() {
+            return self.add(current, wanted, None, has_lldpad).map(drop);
+        }
+        let (mut wanted, tasks) = (wanted.clone(), self.tasks.len());
+        while let Err(why) = self.add(current.clone(), &wanted, None, has_lldpad) {
+            self.tasks.truncate(tasks);
+            let key = why.key().unwrap_or_default();
+            let group = settings::group_of(key).filter(|_| !wanted.values.contains_key(key));
+            let rest =
+                wanted.only(|other| other != key && group.is_none_or(|group| !group.has(other)));
+            if rest.values.len() == wanted.values.len() {
+                return Err(why);
+            }
+            self.note_refusal(&current.device, &why);
+            wanted = rest;
+        }
+        Ok(())
+    }
+
+    fn note_refusal(&mut self, device: &Device, why: &Detail) {
+        let key = why.key().filter(|key| !why.starts_with(key));
+        (self.notes).push(Note::about(NoteKind::Refused, &device.name, key, &**why));
+    }
+
+    /// Lets a reapply go on without the group whose write failed. It stops any other change.
+    pub fn give_up(&mut self, part: usize, why: Detail) -> Result<(), Detail> {
+        let device = self.parts[part].current.device.clone();
+        match why.key().and_then(settings::group_of) {
+            Some(group) if self.mode == Mode::Reapply => {
+                self.parts[part].wanted.retain(|key, _| !group.has(key));
+                self.note_refusal(&device, &why);
+                Ok(())
+            }
+            _ => Err(Detail::on(&device, why)),
+        }
+    }
+
+    /// Takes out of its earlier plan what it has given up since.
+    pub fn amend(&self, plan: &mut Plan) {
+        let mut wanted = HashSet::new();
+        for part in &self.parts {
+            wanted.extend(
+                part.wanted
+                    .keys()
+                    .map(|key| (&part.current.device.name, key)),
+            );
+        }
+        (plan.steps).retain(|step| wanted.contains(&(&step.device, &step.key)));
+        let refusals = self
+            .notes
+            .iter()
+            .filter(|note| note.kind == NoteKind::Refused);
+        let mut late = Note::join(refusals.cloned().collect());
+        plan.notes.retain(|note| note.kind != NoteKind::Refused);
+        plan.notes.append(&mut late);
+    }
+
     pub(super) fn add(
         &mut self,
         current: Record,
@@ -142,28 +212,24 @@ impl Work {
         has_lldpad: bool,
     ) -> Result<&Part, Detail> {
         let (mode, will_write) = (self.mode, self.mode.will_write());
-        let (values, required) = (wanted.values.clone(), wanted.required.clone());
-        let mut draft = Draft {
-            current: &current,
-            wanted: values,
-            required,
-            notes: &mut self.notes,
-            will_write,
-            undoing,
-            met: Values::new(),
-            skipped: Vec::new(),
-        };
+        let mut draft = Draft::new(&current, wanted.values.clone());
+        (draft.required, draft.quiet) = (wanted.required.clone(), wanted.quiet.clone());
+        (draft.will_write, draft.undoing) = (will_write, undoing);
         if will_write {
             yield_to_rivals(&mut draft, has_lldpad, mode)?;
         }
         for group in GROUPS {
-            if draft.wanted.keys().any(|key| group.has(key)) {
-                (group.complete)(&mut draft)
-                    .or_else(|why| if mode == Mode::Undo { Ok(()) } else { Err(why) })?;
+            if let Some(key) = draft.wanted.keys().find(|key| group.has(key)).cloned()
+                && let Err(why) = (group.complete)(&mut draft)
+                && mode != Mode::Undo
+            {
+                return Err(why.with_key(key));
             }
         }
         draft.skip_unavailable(|_| true)?;
+        let notes = draft.notes;
         let part = Part {
+            kept: draft.kept,
             wanted: draft.wanted,
             met: draft.met,
             skipped: draft.skipped,
@@ -202,12 +268,13 @@ impl Work {
             })?;
             self.tasks.push(task);
         }
+        self.notes.extend(notes);
         Ok(self.parts.push_mut(part))
     }
 
     /// Leaves a device out of a reapply, and stops any other change.
     pub fn refuse(&mut self, device: &Device, why: Detail) -> Result<()> {
-        if self.mode != Mode::Reapply {
+        if !self.mode.does_what_it_can() {
             return Err(Error::unsupported(Detail::on(device, why)));
         }
         let is_its = |part: &Part| part.current.device == *device;
@@ -215,7 +282,7 @@ impl Work {
             self.parts[index].wanted.clear();
             self.tasks.retain(|task| task.part != index);
         }
-        (self.notes).push(Note::about(NoteKind::Refused, &device.name, None, &*why));
+        self.note_refusal(device, &why);
         Ok(())
     }
 
@@ -226,7 +293,7 @@ impl Work {
             .parts
             .iter()
             .any(|part| is_nic(&part.current.device) && !part.wanted.is_empty());
-        if is_covered || !targets.targets.iter().any(|target| is_nic(&target.device)) {
+        if is_covered || !targets.iter().any(|target| is_nic(&target.device)) {
             return Ok(());
         }
         let reasons: String = self

@@ -3,7 +3,7 @@
 use toml::de::DeValue;
 
 use super::resolve::{ASK, AUTO, ROCE};
-use super::{Entry, Layer};
+use super::{Entry, Layer, Source};
 use crate::keys::{DSCP, PRIORITY, TOS};
 use crate::settings::{self, Setting};
 use crate::{Detail, Kind, Value, text};
@@ -37,6 +37,7 @@ pub(super) fn insert(
     layer: &mut Layer,
     key: &str,
     value: &Value,
+    source: Source,
     origin: &str,
 ) -> Result<(), Detail> {
     let name = normal(key);
@@ -55,6 +56,7 @@ pub(super) fn insert(
             Entry {
                 value: value.clone(),
                 optional: false,
+                source,
                 origin: origin.into(),
             },
         )

@@ -2,16 +2,24 @@
 
 mod assign;
 mod export;
+mod matcher;
 mod parse;
+mod parts;
 mod resolve;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use matcher::Matcher;
+pub use parts::BAKED;
+use parts::Label;
+pub(crate) use parts::{SET, Source, hash, keys_called, saved_name};
 pub(crate) use resolve::Wanted;
-use wildmatch::WildMatch;
+use serde::{Deserialize, Serialize};
 
-use crate::{Detail, Device, Error, Result, TypedKey, Value, text};
+use crate::{
+    Detail, Device, Error, Result, Scope, Topology, TypedKey, Value, keys, settings, text,
+};
 
 macro_rules! presets {
     ($($name:literal),*) => {
@@ -29,9 +37,13 @@ presets!(
 );
 
 /// Settings to reach. A key that is left out is left alone.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
+    #[serde(skip)]
     name: String,
+    preset: Option<Label>,
+    file: Option<Label>,
+    adds_up: bool,
     /// From the preset up to the file's own top level. Later ones win.
     layers: Vec<Layer>,
     sections: Vec<(Matcher, Layer)>,
@@ -43,11 +55,12 @@ pub struct Profile {
 
 type Layer = BTreeMap<String, Entry>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Entry {
     value: Value,
     /// Whether a host that cannot do it skips it.
     optional: bool,
+    source: Source,
     /// Where it was written.
     origin: String,
 }
@@ -55,39 +68,6 @@ struct Entry {
 /// `ORIGIN: WHY`
 fn at(origin: &str, why: impl Into<Detail>) -> Detail {
     why.into().reworded(|why| format!("{origin}: {why}"))
-}
-
-/// Picks ports by wildcard patterns. Every field that is given must match one of its patterns.
-#[derive(Clone, Debug, Default)]
-struct Matcher {
-    name: Vec<String>,
-    pci: Vec<String>,
-    model: Vec<String>,
-}
-
-impl Matcher {
-    fn matches(&self, port: &Device, rdma: Option<&Device>) -> bool {
-        let any = |patterns: &[String], texts: &[Option<&str>]| {
-            let matches = |pattern| {
-                texts
-                    .iter()
-                    .flatten()
-                    .any(|text| WildMatch::new_case_insensitive(pattern).matches(text))
-            };
-            patterns.is_empty() || patterns.iter().any(|pattern| matches(pattern))
-        };
-        any(
-            &self.name,
-            &[
-                Some(&port.name),
-                port.bond.as_deref(),
-                rdma.map(|rdma| &*rdma.name),
-            ],
-        ) && any(
-            &self.pci,
-            &[Some(&port.pci), port.pci.strip_prefix("0000:")],
-        ) && any(&self.model, &[Some(&port.model)])
-    }
 }
 
 impl Profile {
@@ -102,7 +82,11 @@ impl Profile {
     /// One of [`PRESETS`].
     pub fn preset(name: &str) -> Result<Self> {
         let (name, toml) = Self::preset_text(name)?;
-        Self::parse(toml, name)
+        let mut preset = Self::parse(toml, name)?;
+        preset.preset = preset.file.take();
+        let entries = preset.layers.iter_mut().flat_map(Layer::values_mut);
+        entries.for_each(|entry| entry.source = Source::Preset);
+        Ok(preset)
     }
 
     /// The name and TOML of one of [`PRESETS`].
@@ -130,10 +114,18 @@ impl Profile {
         )
     }
 
-    /// Reads TOML. `origin` names it in errors and in the history.
+    /// Reads TOML. `origin` names it in errors and in the history, and its last part is the name
+    /// that it is saved under.
     pub fn parse(toml: &str, origin: &str) -> Result<Self> {
         text::check_size(origin, toml.len(), Self::LIMIT)?;
-        parse::profile(toml, origin).map_err(Error::invalid)
+        let file = Some(Label {
+            name: saved_name(origin),
+            hash: hash(toml),
+        });
+        Ok(Self {
+            file,
+            ..parse::profile(toml, origin).map_err(Error::invalid)?
+        })
     }
 
     /// Sets one key for every port, over whatever the profile says.
@@ -145,7 +137,7 @@ impl Profile {
     pub fn set(mut self, key: &str, value: impl Into<Value>) -> Result<Self> {
         let value = value.into();
         let origin = format!("{key}={value}");
-        assign::insert(&mut self.overrides, key, &value, &origin)
+        assign::insert(&mut self.overrides, key, &value, Source::Set, &origin)
             .map_err(|why| Error::invalid(at(&origin, why)))?;
         self.name = format!("{} {origin}", self.name).trim().to_owned();
         Ok(self)
@@ -227,6 +219,51 @@ impl Profile {
                 .map(|(_, layer)| layer),
         )
         .map_err(|why| Error::invalid(why.with_device(&port.name)))
+    }
+
+    /// What is wanted of the host. NCCL and UCX hold one class, so they get that of these compute
+    /// ports: the top level's if any of them has it, or else the commonest.
+    pub(crate) fn for_host(&self, compute: &[&Wanted]) -> Wanted {
+        let tos = |wanted: &Wanted| wanted.values.get(keys::TOS.name()).cloned();
+        let top = self.resolve([]).ok().and_then(|top| tos(&top));
+        let weight = |port: &&&Wanted| {
+            (
+                tos(port) == top,
+                compute
+                    .iter()
+                    .filter(|other| tos(other) == tos(port))
+                    .count(),
+            )
+        };
+        let class = compute
+            .iter()
+            .rev()
+            .filter(|port| tos(port).is_some())
+            .max_by_key(weight);
+        class.map(|&port| port.clone()).unwrap_or_else(|| {
+            let mut own: Layer = self
+                .layers
+                .iter()
+                .chain([&self.overrides])
+                .flat_map(Layer::clone)
+                .collect();
+            own.retain(|key, _| {
+                settings::find(key).is_some_and(|setting| setting.scope() == Scope::Host)
+            });
+            resolve::resolve([&own].into_iter()).unwrap_or_default()
+        })
+    }
+
+    /// Remarks on the selectors that match none of a host's ports.
+    pub(crate) fn misses(&self, topology: &Topology) -> Vec<String> {
+        let matchers = self
+            .sections
+            .iter()
+            .map(|(matcher, _)| matcher)
+            .chain(&self.excluded);
+        matchers
+            .flat_map(|matcher| matcher.misses(topology))
+            .collect()
     }
 
     fn resolve<'a>(

@@ -5,12 +5,12 @@ use toml::de::{DeTable, DeValue};
 use wildmatch::WildMatch;
 
 use super::assign::{convert, insert, normal};
-use super::{Layer, Matcher, Profile, at};
+use super::{Entry, Layer, Matcher, Profile, Source, at};
 use crate::{Detail, Kind, Scope, settings, text};
 
 type Item<'a> = Spanned<DeValue<'a>>;
 
-const STRUCTURE: [&str; 5] = ["preset", "optional", "vfs", "port", "exclude"];
+const STRUCTURE: [&str; 6] = ["preset", "optional", "required", "vfs", "port", "exclude"];
 /// Of sections, of the keys in one, and of the patterns in a list.
 const MOST_ITEMS: usize = 1024;
 /// Of a key or a pattern, in bytes.
@@ -90,11 +90,23 @@ impl File<'_> {
                 .as_bool()
                 .ok_or_else(|| self.error(item, "vfs is true or false"))?;
         }
-        let optional = match field("optional").map(|item| (item, item.get_ref().as_bool())) {
-            None | Some((_, Some(false))) => Vec::new(),
-            Some((_, Some(true))) => vec![WildMatch::new("*")],
-            Some((item, None)) => self.optional_patterns(item)?,
+        let keys = |name| match field(name).map(|item| (item, item.get_ref().as_bool())) {
+            None | Some((_, Some(false))) => Ok(Vec::new()),
+            Some((_, Some(true))) => Ok(vec![WildMatch::new("*")]),
+            Some((item, None)) => self.key_patterns(name, item),
         };
+        let (offered, required) = (keys("optional")?, keys("required")?);
+        let is_listed = |patterns: &[WildMatch], key: &str| {
+            let family = settings::find(key).map_or("", |setting| setting.key);
+            (patterns.iter()).any(|pattern| pattern.matches(key) || pattern.matches(family))
+        };
+        // These lists also say how firmly the preset's keys are wanted.
+        for (key, entry) in profile.layers.iter_mut().flatten() {
+            let is_offered = is_listed(&offered, key)
+                && field("optional").is_some_and(|item| item.get_ref().is_array());
+            entry.optional = (entry.optional || is_offered) && !is_listed(&required, key);
+        }
+        let optional = |key: &str| is_listed(&offered, key) && !is_listed(&required, key);
         profile
             .layers
             .push(self.layer(table, &STRUCTURE, &optional)?);
@@ -112,18 +124,10 @@ impl File<'_> {
         if let Some(item) = field("exclude").filter(|item| convert(item.get_ref()).is_some()) {
             profile
                 .excluded
-                .extend(self.patterns(item)?.into_iter().flat_map(|pattern| {
-                    let pattern = vec![pattern];
-                    [
-                        Matcher {
-                            name: pattern.clone(),
-                            ..Matcher::default()
-                        },
-                        Matcher {
-                            pci: pattern,
-                            ..Matcher::default()
-                        },
-                    ]
+                .extend(self.patterns(item)?.into_iter().map(|pattern| Matcher {
+                    name_or_pci: vec![pattern],
+                    origin: self.place(item.span().start),
+                    ..Matcher::default()
                 }));
         } else {
             for (item, section) in self.sections(field("exclude"), "exclude")? {
@@ -145,7 +149,7 @@ impl File<'_> {
         Ok(profile)
     }
 
-    fn optional_patterns(&self, item: &Item) -> Result<Vec<WildMatch>, Detail> {
+    fn key_patterns(&self, list: &str, item: &Item) -> Result<Vec<WildMatch>, Detail> {
         let check = |pattern: String| {
             let matcher = WildMatch::new(&normal(&pattern));
             if settings::find(&pattern).is_some()
@@ -156,7 +160,7 @@ impl File<'_> {
                 return Ok(matcher);
             }
             let hint = text::suggestion(&pattern, settings::all().map(|setting| setting.key));
-            Err(self.error(item, format!("optional: no key matches `{pattern}`{hint}")))
+            Err(self.error(item, format!("{list}: no key matches `{pattern}`{hint}")))
         };
         self.patterns(item)?.into_iter().map(check).collect()
     }
@@ -203,6 +207,8 @@ impl File<'_> {
             name: field("name")?,
             pci: field("pci")?,
             model: field("model")?,
+            name_or_pci: Vec::new(),
+            origin: self.place(item.span().start),
         };
         if [&matcher.name, &matcher.pci, &matcher.model]
             .iter()
@@ -242,7 +248,7 @@ impl File<'_> {
         &self,
         table: &DeTable,
         except: &[&str],
-        optional: &[WildMatch],
+        optional: &dyn Fn(&str) -> bool,
     ) -> Result<Layer, Detail> {
         let mut items = Vec::new();
         for (key, item) in table
@@ -258,7 +264,7 @@ impl File<'_> {
                 format!("the top level and each section take at most {MOST_ITEMS} keys"),
             ));
         }
-        let mut layer = Layer::new();
+        let mut ranges = Vec::new();
         for (key, item) in items {
             if key.len() > LONGEST_NAME {
                 return Err(
@@ -273,23 +279,40 @@ impl File<'_> {
                 .with_key(normal(&key))
             })?;
             let mut own = Layer::new();
-            insert(&mut own, &key, &value, &self.place(item.span().start)).map_err(|why| {
+            insert(
+                &mut own,
+                &key,
+                &value,
+                Source::File,
+                &self.place(item.span().start),
+            )
+            .map_err(|why| {
                 self.error(
                     item,
                     why.reworded(|why| misplaced(&key).unwrap_or(why.into())),
                 )
             })?;
-            for (key, mut entry) in own {
-                let family = settings::find(&key).map_or("", |setting| setting.key);
-                entry.optional = optional
-                    .iter()
-                    .any(|pattern| pattern.matches(&key) || pattern.matches(family));
-                if let Some(earlier) = layer.insert(key.clone(), entry) {
-                    return Err(self
-                        .error(item, format!("{key} is already set at {}", earlier.origin))
-                        .with_key(key));
+            ranges.push((own, item));
+        }
+        // The narrower of two ranges wins.
+        ranges.sort_by_key(|(own, _)| std::cmp::Reverse(own.len()));
+        let mut layer = Layer::new();
+        for alike in ranges.chunk_by(|a, b| a.0.len() == b.0.len()) {
+            let mut own = Layer::new();
+            for (key, entry, item) in alike
+                .iter()
+                .flat_map(|(range, item)| range.iter().map(move |(key, entry)| (key, entry, item)))
+            {
+                let entry = Entry {
+                    optional: optional(key),
+                    ..entry.clone()
+                };
+                if let Some(earlier) = own.insert(key.clone(), entry) {
+                    let why = format!("{key} is already set at {}", earlier.origin);
+                    return Err(self.error(item, why).with_key(key));
                 }
             }
+            layer.extend(own);
         }
         Ok(layer)
     }

@@ -1,10 +1,12 @@
 //! Merges a profile's layers, and works out what its shorthands stand for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Entry, Layer, at};
-use crate::keys::{DSCP, DSCP_MAP, NCCL_TOS, PAUSE, PFC, PRIORITY, TOS, TRAFFIC_CLASS, UCX_TOS};
-use crate::{Detail, Device, Kind, Pause, Value, Values, settings};
+use super::{Entry, Layer, Source, at};
+use crate::keys::{
+    DSCP, DSCP_MAP, NCCL_TOS, PAUSE, PFC, PRIORITY, ROLE, TOS, TRAFFIC_CLASS, UCX_TOS,
+};
+use crate::{Detail, Device, Kind, Pause, PortRole, Value, Values, settings};
 
 /// A value that the user has to give.
 pub(super) const ASK: &str = "ask";
@@ -22,24 +24,51 @@ pub(crate) struct Wanted {
     pub values: Values,
     /// The keys that may not be skipped.
     pub required: BTreeSet<String>,
+    /// Those that are skipped without a word where the device has no such thing.
+    pub quiet: BTreeSet<String>,
+    pub sources: BTreeMap<String, Source>,
     pub warning: Option<String>,
 }
 
 impl Wanted {
     /// The part that belongs to one device.
     pub fn for_device(&self, device: &Device) -> Self {
-        self.only(|key| settings::find(key).is_some_and(|setting| device.has(setting.scope())))
+        let is_its =
+            |key: &str| settings::find(key).is_some_and(|setting| device.has(setting.scope()));
+        self.only(|key| is_its(key) && key != ROLE.name())
     }
 
     pub fn only(&self, keep: impl Fn(&str) -> bool) -> Self {
-        let mut part = Self {
-            warning: None,
-            ..self.clone()
-        };
-        part.values.retain(|key, _| keep(key));
-        part.required.retain(|key| keep(key));
-        part
+        let keys = |all: &BTreeSet<String>| all.iter().filter(|key| keep(key)).cloned().collect();
+        let values = self.values.iter().filter(|(key, _)| keep(key));
+        Self {
+            values: values
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+            required: keys(&self.required),
+            quiet: keys(&self.quiet),
+            ..Self::default()
+        }
     }
+
+    /// Adds the keys that it lacks.
+    pub fn fill_from(&mut self, other: &Self) {
+        let more = other.only(|key| !self.values.contains_key(key));
+        self.values.extend(more.values);
+        self.required.extend(more.required);
+        self.quiet.extend(more.quiet);
+    }
+
+    pub fn role(&self) -> Option<PortRole> {
+        ROLE.among(&self.values)
+    }
+}
+
+/// The keys that take the value of `tos` unless they are named.
+pub(super) const FOLLOWERS: [&str; 3] = [TRAFFIC_CLASS.name(), NCCL_TOS.name(), UCX_TOS.name()];
+
+pub(super) fn follows(key: &str) -> &'static [&'static str] {
+    if key == TOS.name() { &FOLLOWERS } else { &[] }
 }
 
 impl Entry {
@@ -78,6 +107,17 @@ pub(super) fn resolve<'a>(layers: impl Iterator<Item = &'a Layer>) -> Result<Wan
         checked.map_err(|why| at(&entry.origin, Detail::about(key, why)))?;
     }
     let warning = resolve_marking(&mut merged)?;
+    // What is handed to firmware, a preset no longer insists on.
+    let values: Values = merged
+        .iter()
+        .map(|(key, entry)| (key.clone(), entry.value.clone()))
+        .collect();
+    for (key, entry) in merged
+        .iter_mut()
+        .filter(|(_, entry)| entry.source == Source::Preset)
+    {
+        entry.optional |= settings::is_negotiated(&values, key);
+    }
     let pause = merged
         .get(PAUSE.name())
         .filter(|pause| pause.value != Pause::Off.into());
@@ -91,15 +131,17 @@ pub(super) fn resolve<'a>(layers: impl Iterator<Item = &'a Layer>) -> Result<Wan
         return Err(pause.refuse(PAUSE, why));
     }
     Ok(Wanted {
+        quiet: BTreeSet::new(),
+        sources: merged
+            .iter()
+            .map(|(key, entry)| (key.clone(), entry.source))
+            .collect(),
         required: merged
             .iter()
             .filter(|(_, entry)| !entry.optional)
             .map(|(key, _)| key.clone())
             .collect(),
-        values: merged
-            .into_iter()
-            .map(|(key, entry)| (key, entry.value))
-            .collect(),
+        values,
         warning,
     })
 }
@@ -133,7 +175,7 @@ fn resolve_marking(merged: &mut Layer) -> Result<Option<String>, Detail> {
         return Ok(None);
     };
     let entry = merged[TOS.name()].clone();
-    for key in [TRAFFIC_CLASS, NCCL_TOS, UCX_TOS] {
+    for key in FOLLOWERS {
         merged.entry(key.to_string()).or_insert_with(|| Entry {
             optional: true,
             ..entry.clone()

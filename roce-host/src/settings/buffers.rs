@@ -57,6 +57,11 @@ pub static GROUP: Group = Group {
             ![BUFFER_TOTAL, BUFFER_CELL, BUFFER_SPEED, BUFFER_MAX_MTU].contains(&key.as_str())
         });
     },
+    overrule: |values| {
+        if values.get(BUFFER_OWNER) == Some(&Firmware.into()) {
+            values.retain(|key, _| key != BUFFER_SIZES && key != BUFFER_MAP);
+        }
+    },
     complete,
     check: headroom::check,
     stage: |_| Stage::Buffers,

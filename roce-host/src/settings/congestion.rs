@@ -7,7 +7,7 @@ use super::ppcc::{self, DCQCN_SLOT, request};
 use super::{Algorithm, Draft, Edit, Entries, Group, Need, Role};
 use crate::access::Io;
 use crate::model::{Attempt, if_present};
-use crate::{Detail, Kind, NoteKind, Record, Scope, Typed, Value, text};
+use crate::{Detail, Kind, NoteKind, Record, Scope, Typed, Value, Values, text};
 
 words! {
     /// Which congestion control a card runs.
@@ -56,12 +56,21 @@ pub static GROUP: Group = Group {
     ..Group::new(Scope::Card, SETTINGS, read, write)
 };
 
-/// The key that says which algorithm a parameter's index belongs to.
-pub fn guard_of(key: &str) -> Option<String> {
-    Some(format!(
-        "{CC_ID}.{}",
-        key.strip_prefix(CC_PARAM)?.split('.').nth(1)?
-    ))
+/// The ids of the algorithms that these values number parameters of. A parameter is saved with its
+/// algorithm's id, and holds only as long as that does.
+pub fn guards(values: &Values, card: &Values) -> Values {
+    let guard = |key: &String| {
+        let (slot, parameter) = key
+            .strip_prefix(CC_PARAM)?
+            .strip_prefix('.')?
+            .split_once('.')?;
+        let id = parameter
+            .parse::<u32>()
+            .ok()
+            .map(|_| format!("{CC_ID}.{slot}"))?;
+        Some((id.clone(), card.get(&id)?.clone()))
+    };
+    values.keys().filter_map(guard).collect()
 }
 
 fn read(io: &mut Io, need: &Need, record: &mut Record) {

@@ -55,6 +55,10 @@ pub static GROUP: Group = Group {
     // Firmware that is handed the port puts the switch's settings in place of the host's.
     can_disturb: |edit, key| GROUP.has(key) || (edit.changes(DCBX) && !is_host(edit)),
     registers: |need| Vec::from_iter(need.includes(DCBX).then(request)),
+    overrule: |values| {
+        let all = values.clone();
+        values.retain(|key, _| !super::is_negotiated(&all, key));
+    },
     complete,
     stage: |edit| {
         if is_host(edit) {

@@ -69,6 +69,13 @@ pub static GROUP: Group = Group {
         let mut pairs = COUPLED.iter().map(|&(number, flag, _)| [number, flag]);
         pairs.any(|pair| pair.contains(&key) && pair.iter().any(|key| edit.changes(key)))
     },
+    overrule: |values| {
+        for (number, flag, usual) in COUPLED {
+            if values.get(flag).is_some_and(|value| *value != usual.into()) {
+                values.remove(number);
+            }
+        }
+    },
     complete,
     check,
     ..Group::new(Scope::Port, SETTINGS, read, write)

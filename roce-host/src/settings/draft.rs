@@ -1,8 +1,8 @@
 //! What is wanted of one device, while its plan is worked out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Role, find};
+use super::{GROUPS, Role, find, is_public};
 use crate::{Detail, Leftover, Note, NoteKind, Reading, Record, Value, Values};
 
 /// The change that a draft undoes.
@@ -21,7 +21,9 @@ pub(crate) struct Draft<'a> {
     pub wanted: Values,
     /// The keys that the user named. Any other is skipped where it cannot be done.
     pub required: BTreeSet<String>,
-    pub notes: &'a mut Vec<Note>,
+    /// Those that are skipped without a word where the device has no such thing.
+    pub quiet: BTreeSet<String>,
+    pub notes: Vec<Note>,
     /// False when the plan only compares, so that privilege does not matter.
     pub will_write: bool,
     pub undoing: Option<Undoing<'a>>,
@@ -29,9 +31,60 @@ pub(crate) struct Draft<'a> {
     pub met: Values,
     /// What an undo has had to give up on.
     pub skipped: Vec<Leftover>,
+    /// The keys whose wanted values come from the device's present ones.
+    pub kept: BTreeSet<String>,
+    /// The other values that were added, each with the key that it replaces, if any.
+    added: BTreeMap<String, (Value, Option<String>)>,
 }
 
-impl Draft<'_> {
+/// What `values` stand for on a card, each with the key that it was written as, if any.
+pub(crate) fn spelt_out(
+    card: &Record,
+    values: &Values,
+) -> BTreeMap<String, (Value, Option<String>)> {
+    let mut draft = Draft::new(card, values.clone());
+    for group in GROUPS
+        .iter()
+        .filter(|group| values.keys().any(|key| group.has(key)))
+    {
+        // Planning reports whatever cannot be done.
+        let _ = (group.complete)(&mut draft);
+    }
+    let is_replaced = |key: &String| {
+        draft
+            .added
+            .values()
+            .any(|(_, from)| from.as_ref() == Some(key))
+    };
+    let own = values.iter().filter(|(key, _)| !is_replaced(key));
+    let own: Vec<_> = own
+        .map(|(key, value)| (key.clone(), (value.clone(), Some(key.clone()))))
+        .collect();
+    draft
+        .added
+        .into_iter()
+        .filter(|(key, _)| is_public(key))
+        .chain(own)
+        .collect()
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(current: &'a Record, wanted: Values) -> Self {
+        Self {
+            current,
+            wanted,
+            required: BTreeSet::new(),
+            quiet: BTreeSet::new(),
+            notes: Vec::new(),
+            will_write: false,
+            undoing: None,
+            met: Values::new(),
+            skipped: Vec::new(),
+            kept: BTreeSet::new(),
+            added: BTreeMap::new(),
+        }
+    }
+
     pub fn old(&self, key: &str) -> Option<&Value> {
         self.current.settings.get(key)
     }
@@ -52,14 +105,28 @@ impl Draft<'_> {
 
     /// Wants `value`, unless something else is wanted or the setting is not known here.
     pub fn imply(&mut self, key: &str, value: impl Into<Value>) {
-        if self.old(key).is_some() && !self.wanted.contains_key(key) {
-            self.wanted.insert(key.into(), value.into());
+        let value = value.into();
+        if self.want(key, value.clone()) {
+            self.added.insert(key.into(), (value, None));
         }
+    }
+
+    /// As [`Draft::imply`], for a value that comes from the device's present ones.
+    pub fn keep(&mut self, key: &str, value: impl Into<Value>) {
+        if self.want(key, value.into()) {
+            self.kept.insert(key.into());
+        }
+    }
+
+    fn want(&mut self, key: &str, value: Value) -> bool {
+        let is_new = self.old(key).is_some() && !self.wanted.contains_key(key);
+        self.wanted.extend(is_new.then(|| (key.into(), value)));
+        is_new
     }
 
     /// Wants `key` to keep its value.
     pub fn pin(&mut self, key: &str) {
-        self.imply(key, self.after(key).clone());
+        self.keep(key, self.after(key).clone());
     }
 
     /// Stops wanting `from`, and wants `to` as firmly.
@@ -68,6 +135,8 @@ impl Draft<'_> {
         if self.required.contains(from) {
             self.required.insert(to.clone());
         }
+        self.added
+            .insert(to.clone(), (value.clone(), Some(from.into())));
         self.wanted.entry(to).or_insert(value);
     }
 
@@ -96,7 +165,8 @@ impl Draft<'_> {
                 why: now.known().map(|_| why.clone()),
             });
         }
-        if setting.is_none_or(|setting| setting.role != Role::Hint) {
+        let is_quiet = kind == NoteKind::Skipped && self.quiet.contains(key);
+        if !is_quiet && setting.is_none_or(|setting| setting.role != Role::Hint) {
             why.extend(
                 setting
                     .and_then(|setting| setting.uncovered.filter(|_| self.undoing.is_none()))

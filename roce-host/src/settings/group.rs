@@ -43,6 +43,8 @@ pub(crate) struct Group {
     pub read: fn(&mut Io, &Need, &mut Record),
     /// Removes from a snapshot's values those that were not the host's to choose.
     pub restorable: fn(&mut Values),
+    /// Removes from several profiles' values those that another of them has made void.
+    pub overrule: fn(&mut Values),
     /// Adds to what is wanted whatever follows from it.
     pub complete: fn(&mut Draft) -> Result<(), Detail>,
     /// Refuses an edit that cannot work, or could not be undone.
@@ -70,6 +72,7 @@ impl Group {
             registers: |_| Vec::new(),
             read,
             restorable: |_| {},
+            overrule: |_| {},
             complete: |_| Ok(()),
             check: |_| Ok(()),
             stage: |_| Stage::Transport,

@@ -114,7 +114,15 @@ fn sum(sizes: [u32; 8]) -> u64 {
 }
 
 /// The driver would find a buffer too small only after it had changed PFC and bounced the link.
+/// Whichever key asks for more room, it is the buffers that cannot give it.
 pub(super) fn check(edit: &Edit) -> Result<(), Detail> {
+    check_room(edit).map_err(|why| match edit.wanted.contains_key(BUFFER_SIZES) {
+        true => why.with_key(BUFFER_SIZES),
+        false => why,
+    })
+}
+
+fn check_room(edit: &Edit) -> Result<(), Detail> {
     for (edit, which) in [
         (*edit, ""),
         (

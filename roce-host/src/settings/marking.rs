@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 
-use super::declare::declare;
+use super::declare::{declare, words};
 use super::{Draft, Edit, Group, Need, Role, Stage};
 use crate::access::Io;
 use crate::model::{Attempt, Failure};
@@ -13,6 +13,16 @@ use crate::{Detail, Kind, Record, Scope, Value};
 const CONFIGFS: &str = "/sys/kernel/config/rdma_cm";
 const MODES: [&str; 2] = ["IB/RoCE v1", "RoCE v2"];
 const MOST_RULES: usize = 40;
+
+words! {
+    /// What a port is for.
+    PortRole {
+        /// It carries jobs, so NCCL and UCX get its class.
+        Compute = "compute",
+        /// Its class is its own.
+        Storage = "storage",
+    }
+}
 
 declare! {
     RDMA_CM_SETTINGS = [
@@ -24,6 +34,9 @@ declare! {
             role(Role::Shorthand);
         PRIORITY: Key<u8> = "priority", Kind::Int(0, 7),
             "The priority of RoCE traffic: short for that DSCP's `dscp_map` entry. `\"auto\"` is DSCP / 8.",
+            role(Role::Shorthand);
+        ROLE: Key<PortRole> = "role", Kind::Choice(PortRole::WORDS),
+            "What a port is for. NCCL and UCX get the class of the compute ports, which is the default role.",
             role(Role::Shorthand);
         ROCE_VERSION: Key<u8> = "roce_version", Kind::Int(1, 2),
             "The RoCE version of rdma_cm connections.";
@@ -150,6 +163,10 @@ fn read_verbs(io: &mut Io, _: &Need, record: &mut Record) {
 }
 
 fn complete_rules(draft: &mut Draft) -> Result<(), Detail> {
+    // Most hosts lack it, so that is said only as the marking is made.
+    if !draft.changes(TOS) {
+        draft.quiet.insert(TRAFFIC_CLASS.into());
+    }
     if let Some(rules) = draft.wanted.get_mut(TRAFFIC_CLASS_RULES) {
         *rules = canonical_rules(rules.items().iter().filter_map(Value::text))
             .map_err(|why| Detail::about(TRAFFIC_CLASS_RULES, why))?

@@ -22,6 +22,18 @@ impl Io<'_> {
         }
         record
     }
+
+    /// Reads the groups that `wanted` touches, and those that their planning looks at.
+    pub fn read_for(&mut self, wanted: &Values) -> Record {
+        let is_touched = |group: &&&Group| wanted.keys().any(|key| group.has(key));
+        let touched: Vec<_> = GROUPS.iter().filter(is_touched).collect();
+        self.read(&Need::For(wanted), |group| {
+            touched.iter().any(|other| {
+                let mut related = other.inputs.iter().chain(other.disturbs);
+                std::ptr::eq(**other, group) || related.any(|key| group.has(key))
+            })
+        })
+    }
 }
 
 impl Record {

@@ -118,7 +118,7 @@ fn shared(algorithms: &Value) -> [bool; 8] {
 fn complete_ets(draft: &mut Draft) -> Result<(), Detail> {
     if let Some(algorithms) = draft.wanted.get(ETS_ALGORITHMS) {
         let (shared, weights) = (shared(algorithms), draft.after(ETS_WEIGHTS).eight());
-        draft.imply(
+        draft.keep(
             ETS_WEIGHTS,
             std::array::from_fn::<_, 8, _>(|i| if shared[i] { weights[i] } else { 0 }),
         );

@@ -52,6 +52,20 @@ pub(crate) fn restorable(mut values: Values) -> Values {
     values
 }
 
+pub(crate) fn drop_overruled(values: &mut Values) {
+    GROUPS.iter().for_each(|group| (group.overrule)(values));
+}
+
+/// Whether a key's value can decide if another's is possible.
+pub(crate) fn is_tied(key: &str) -> bool {
+    let mut tied = GROUPS.iter().filter(|group| !group.disturbs.is_empty());
+    tied.any(|group| group.has(key) || group.inputs.contains(&key))
+}
+
+pub(crate) fn is_card_key(key: &str) -> bool {
+    find(key).is_some_and(|setting| setting.scope() == Scope::Card)
+}
+
 /// The values that firmware does not decide.
 pub(crate) fn hosts_own(values: Values) -> Values {
     let mut own = restorable(values.clone());

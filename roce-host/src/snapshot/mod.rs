@@ -137,13 +137,14 @@ pub(crate) fn parse_pasted<T: serde::de::DeserializeOwned>(
     let (skipped_lines, json) =
         json_document(text).ok_or_else(|| Error::invalid(format!("{origin}: {if_absent}")))?;
     // Errors name the line as it is in the paste.
-    parse_versioned(&("\n".repeat(skipped_lines) + json), origin)
+    parse_versioned(&("\n".repeat(skipped_lines) + json), origin, FORMAT)
 }
 
 /// Reads a stored document, and refuses one that a later release wrote.
 pub(crate) fn parse_versioned<T: serde::de::DeserializeOwned>(
     json: &str,
     origin: &str,
+    newest: u32,
 ) -> Result<T> {
     #[derive(Deserialize)]
     struct Version {
@@ -157,9 +158,9 @@ pub(crate) fn parse_versioned<T: serde::de::DeserializeOwned>(
         .map_err(damaged)?
         .format
     {
-        FORMAT => serde_json::from_str(json).map_err(damaged),
+        format if (1..=newest).contains(&format) => serde_json::from_str(json).map_err(damaged),
         other => Err(Error::invalid(format!(
-            "{origin}: has format {other}, and this release reads format {FORMAT}"
+            "{origin}: has format {other}, and this release reads format {newest}"
         ))),
     }
 }

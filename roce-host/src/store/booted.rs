@@ -1,11 +1,11 @@
-//! What the cards held when they were first reapplied in this boot. No pruning loses it.
+//! What the devices held when they were first seen, and first reapplied, in this boot. No pruning loses it.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::Store;
-use crate::{Device, FORMAT, Result, Values};
+use crate::{Device, FORMAT, Record, Result, Values};
 
 const FILE: &str = "booted.json";
 
@@ -14,7 +14,15 @@ pub(crate) struct Booted {
     format: u32,
     boot_id: String,
     /// By device id.
+    seen: BTreeMap<String, Seen>,
     reapplied: BTreeMap<String, Reapplied>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Seen {
+    /// The number that the first change to look at it had, or would have had.
+    by: u64,
+    found: Values,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,20 +33,43 @@ pub(crate) struct Reapplied {
     pub altered: Values,
 }
 
+fn fill(kept: &mut Values, new: &Values) {
+    *kept = new
+        .clone()
+        .into_iter()
+        .chain(std::mem::take(kept))
+        .collect();
+}
+
 impl Booted {
+    /// Each key's value before any change of this boot.
+    pub fn values(&self, device: &Device) -> Option<&Values> {
+        self.seen.get(&device.id).map(|seen| &seen.found)
+    }
+
+    pub fn is_new_since(&self, device: &Device, change: u64) -> bool {
+        self.seen
+            .get(&device.id)
+            .is_some_and(|seen| seen.by > change)
+    }
+
+    pub fn note_seen(&mut self, record: &Record, by: u64) {
+        let new = Seen {
+            by,
+            found: Values::new(),
+        };
+        let seen = self.seen.entry(record.device.id.clone()).or_insert(new);
+        fill(&mut seen.found, &record.settings);
+    }
+
     pub fn reapplied(&self, device: &Device) -> Option<&Reapplied> {
         self.reapplied.get(&device.id)
     }
 
     pub fn note_reapplied(&mut self, device: &Device, found: &Values, altered: &Values) {
         let kept = self.reapplied.entry(device.id.clone()).or_default();
-        for (kept, new) in [(&mut kept.found, found), (&mut kept.altered, altered)] {
-            *kept = new
-                .clone()
-                .into_iter()
-                .chain(std::mem::take(kept))
-                .collect();
-        }
+        fill(&mut kept.found, found);
+        fill(&mut kept.altered, altered);
     }
 }
 
@@ -55,13 +86,17 @@ impl Store<'_> {
     }
 
     /// A file that is damaged is begun anew: it must not keep a host from being set up.
-    pub fn update_booted(&self, boot_id: &str, update: impl FnOnce(&mut Booted)) -> Result<()> {
+    pub fn booted_or_new(&self, boot_id: &str) -> Booted {
         let kept = self.booted(boot_id).or_else(|_| self.booted(boot_id));
-        let kept = kept.unwrap_or_else(|_| Booted {
+        kept.unwrap_or_else(|_| Booted {
             format: FORMAT,
             boot_id: boot_id.into(),
             ..Booted::default()
-        });
+        })
+    }
+
+    pub fn update_booted(&self, boot_id: &str, update: impl FnOnce(&mut Booted)) -> Result<()> {
+        let kept = self.booted_or_new(boot_id);
         let mut booted = kept.clone();
         update(&mut booted);
         if booted == kept {

@@ -1,4 +1,4 @@
-//! The state directory: baselines, saved settings and the lock.
+//! The state directory: its files, the baselines and the lock.
 
 mod booted;
 
@@ -15,12 +15,13 @@ use serde::de::DeserializeOwned;
 
 use crate::machine::Machine;
 use crate::snapshot::{self, parse_versioned, to_json};
-use crate::{Detail, Device, Error, FORMAT, Record, Result, Snapshot, settings, text};
+use crate::{Detail, Device, Error, FORMAT, Record, Result, Snapshot, Values, settings, text};
 
 /// The baseline that holds each device as it was before roce-host first changed it.
 pub const ORIGINAL: &str = "original";
 
-const SAVED: &str = "saved.json";
+/// The format of the saved profiles and of the journal, which holds them too.
+pub(crate) const PROFILES_FORMAT: u32 = 2;
 
 /// Files in the state directory. Each write is atomic, synced and read back.
 pub(crate) struct Store<'a> {
@@ -46,6 +47,10 @@ impl Store<'_> {
     }
 
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.load_up_to(name, FORMAT)
+    }
+
+    pub fn load_up_to<T: DeserializeOwned>(&self, name: &str, format: u32) -> Result<Option<T>> {
         let path = self.path(name);
         let Some(bytes) = self.bytes(&path)? else {
             return Ok(None);
@@ -53,6 +58,7 @@ impl Store<'_> {
         (parse_versioned(
             &String::from_utf8_lossy(&bytes),
             &path.display().to_string(),
+            format,
         )
         .map(Some))
         .map_err(|error| {
@@ -253,20 +259,12 @@ impl Store<'_> {
         })
     }
 
-    pub fn saved(&self) -> Result<Vec<Record>> {
-        Ok(self
-            .load::<Snapshot>(SAVED)?
-            .map(|saved| saved.devices)
-            .unwrap_or_default())
-    }
-
-    pub fn set_saved(&self, records: &[Record]) -> Result<()> {
-        if self.saved()? == records {
-            return Ok(());
-        }
-        let saved = (!records.is_empty())
-            .then(|| self.describe(records.to_vec()))
-            .transpose()?;
-        self.save(SAVED, saved.as_ref())
+    /// Each device's values in the baseline `original`, by its id.
+    pub fn original(&self) -> Result<HashMap<String, Values>> {
+        let original: Option<Snapshot> = self.load(&baseline_file(ORIGINAL)?)?;
+        let records = original.into_iter().flat_map(|original| original.devices);
+        Ok(records
+            .map(|record| (record.device.id, record.settings))
+            .collect())
     }
 }

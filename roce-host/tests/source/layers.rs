@@ -7,7 +7,7 @@ use proc_macro2::{Delimiter, TokenTree};
 use crate::{code, files, inside, is};
 
 /// The library's modules, lowest first.
-const ORDER: [&str; 22] = [
+const ORDER: [&str; 23] = [
     "model",
     "machine",
     "kernel",
@@ -17,6 +17,7 @@ const ORDER: [&str; 22] = [
     "snapshot",
     "store",
     "profile",
+    "saved",
     "plan",
     "change",
     "host",

@@ -8,7 +8,7 @@ use mlxreg_sys::Register;
 pub use request::{Request, layout, number};
 pub use write::Translation;
 
-use crate::{Detail, Device, Error, Host, Result, Scope, Value, plan};
+use crate::{Detail, Device, Error, Host, Result, Scope, Value};
 
 impl Host {
     /// Sends a request as a get, to the device that `-d` would name. Of a bond, that is its first port.
@@ -45,6 +45,6 @@ impl Host {
             .lists()
             .iter()
             .map(|&key| (key.into(), Value::Unset));
-        request.translate(&reply, &plan::read_for(&mut io, &lists.collect()))
+        request.translate(&reply, &io.read_for(&lists.collect()))
     }
 }

@@ -1,0 +1,57 @@
+//! What a host follows.
+
+use super::Host;
+use crate::plan::Site;
+use crate::saved::{Saved, Stacks};
+use crate::{Device, Record, Result, SavedProfile, SavedValue, Selection, Topology};
+
+impl Host {
+    /// The profiles that the host follows, lowest first. This sends nothing to firmware.
+    pub fn saved_profiles(&self) -> Result<Vec<SavedProfile>> {
+        self.with_stacks(|stacks, _| Ok(stacks.profiles()))
+    }
+
+    /// What those profiles want of the selected devices, and which of them each value comes from.
+    pub fn saved_values(&self, selection: &Selection) -> Result<Vec<SavedValue>> {
+        let devices = self.saved_by_device(selection)?.into_iter();
+        Ok(devices.flat_map(|(_, values)| values).collect())
+    }
+
+    /// The settings that come back after a reboot or a driver reload.
+    pub fn saved(&self) -> Result<Vec<Record>> {
+        let record = |(device, values): (Device, Vec<SavedValue>)| {
+            Record::new(
+                &device,
+                values.into_iter().map(|it| (it.key, it.value)).collect(),
+            )
+        };
+        Ok(self
+            .saved_by_device(&Selection::all())?
+            .into_iter()
+            .map(record)
+            .collect())
+    }
+
+    fn saved_by_device(&self, selection: &Selection) -> Result<Vec<(Device, Vec<SavedValue>)>> {
+        self.with_stacks(|stacks, topology| {
+            let chosen = topology.select(&Selection {
+                vfs: true,
+                ..selection.clone()
+            })?;
+            let host = selection.devices.is_empty().then(Device::host);
+            let devices = host.into_iter().chain(chosen.ports).chain(chosen.rdma);
+            let mut session = self.session();
+            let with_values = |device: Device| {
+                let values = stacks.values(&mut session.io(&device));
+                (!values.is_empty()).then_some((device, values))
+            };
+            Ok(devices.filter_map(with_values).collect())
+        })
+    }
+
+    fn with_stacks<T>(&self, action: impl FnOnce(&Stacks, &Topology) -> Result<T>) -> Result<T> {
+        let (store, topology) = (self.store(), self.topology()?);
+        let saved = Site::new(&store, &topology, self.caller).followed(&Saved::load(&store)?)?;
+        action(&Stacks::new(&saved, &topology), &topology)
+    }
+}

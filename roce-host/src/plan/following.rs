@@ -1,0 +1,174 @@
+//! What a host follows now: what is saved, on the cards that it has, over the profile in `/etc`.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+
+use super::goal::NO_RDMA_DEVICE;
+use super::{Targets, rehearsal};
+use crate::access::Session;
+use crate::model::Attempt;
+use crate::profile::BAKED;
+use crate::saved::{Saved, SavedChange, Stacks};
+use crate::store::Store;
+use crate::topology::management_ports;
+use crate::{
+    Caller, Detail, Device, Note, NoteKind, Profile, Result, Selection, Topology, keys, settings,
+};
+
+/// A host, as planning sees it.
+pub(crate) struct Site<'a> {
+    pub store: &'a Store<'a>,
+    pub topology: &'a Topology,
+    /// `None` stands for this process's own connection.
+    caller: Option<Option<Caller>>,
+    management: OnceCell<Attempt<BTreeMap<String, &'static str>>>,
+    baked: OnceCell<Result<Option<Profile>, Detail>>,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(store: &'a Store, topology: &'a Topology, caller: Option<Option<Caller>>) -> Self {
+        let (management, baked) = Default::default();
+        Self {
+            store,
+            topology,
+            caller,
+            management,
+            baked,
+        }
+    }
+
+    /// The ids of the ports that carry the management path, each with what it carries.
+    pub(super) fn management(&self) -> Attempt<BTreeMap<String, &'static str>> {
+        let find = || {
+            management_ports(
+                self.store.machine,
+                self.topology,
+                self.caller.unwrap_or_else(Caller::own),
+            )
+        };
+        self.management.get_or_init(find).clone()
+    }
+
+    fn spared(&self) -> Attempt<BTreeSet<String>> {
+        Ok(self.management()?.into_keys().collect())
+    }
+
+    fn baked(&self) -> &Result<Option<Profile>, Detail> {
+        self.baked.get_or_init(|| {
+            let bytes = match self.store.machine.read(BAKED.as_ref()) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                bytes => bytes.map_err(|error| Detail::caused(BAKED, error))?,
+            };
+            let toml = String::from_utf8(bytes).map_err(|error| Detail::caused(BAKED, error))?;
+            let profile = Profile::parse(&toml, BAKED)?;
+            profile.validate()?;
+            Ok(Some(profile))
+        })
+    }
+
+    /// Why the profile in `/etc` cannot be followed. Its last good version then still is.
+    pub fn baked_fault(&self) -> Option<&Detail> {
+        self.baked().as_ref().err()
+    }
+
+    /// What is stored, for the cards that the host has now.
+    pub(crate) fn on_these_cards(&self, stored: &Saved) -> Result<Saved> {
+        let mut saved = stored.clone();
+        saved.follow_slots(self.topology);
+        saved.meet_new_ports(self.topology, || self.spared())?;
+        Ok(saved)
+    }
+
+    /// With the profile in `/etc` as it is now.
+    pub(crate) fn over_baked(&self, saved: &Saved) -> Result<Saved> {
+        let mut saved = saved.clone();
+        if let Ok(file) = self.baked() {
+            saved.bake(file.as_ref(), self.topology, || self.spared())?;
+        }
+        Ok(saved)
+    }
+
+    pub fn followed(&self, stored: &Saved) -> Result<Saved> {
+        self.over_baked(&self.on_these_cards(stored)?)
+    }
+
+    /// How forgetting these names and keys alters what is saved.
+    pub fn forget(
+        &self,
+        session: &mut Session,
+        words: &[&str],
+        selection: &Selection,
+    ) -> Result<Option<SavedChange>> {
+        let stored = Saved::load(self.store)?;
+        let before = self.on_these_cards(&stored)?;
+        let mut after = before.clone();
+        after.forget(words, selection, self.topology)?;
+        if after.profiles == before.profiles {
+            return Ok(None);
+        }
+        after.see(self.topology, selection.devices.is_empty());
+        rehearsal::check_rest(self, session, [&before, &after])?;
+        Ok(SavedChange::between(stored, after))
+    }
+
+    /// What the saved profiles want of the selected devices.
+    pub(super) fn saved_targets(
+        &self,
+        session: &mut Session,
+        saved: &Saved,
+        selection: &Selection,
+    ) -> Result<Targets> {
+        let (topology, everything) = (self.topology, selection.devices.is_empty());
+        let chosen = topology.select(&Selection {
+            vfs: true,
+            ..selection.clone()
+        })?;
+        let stacks = Stacks::new(saved, topology);
+        let mut targets = Targets::default();
+        let host = Device::host();
+        for device in everything
+            .then_some(&host)
+            .into_iter()
+            .chain(&chosen.ports)
+            .chain(&chosen.rdma)
+        {
+            targets.add(device, stacks.merged(&mut session.io(device), false).wanted);
+        }
+        for sibling in topology.siblings(&chosen.ports) {
+            let wanted = stacks.merged(&mut session.io(sibling), false).wanted;
+            targets.add(sibling, wanted.only(settings::is_card_key));
+        }
+
+        let mut note = |kind, device: &Device, why: &str| {
+            targets
+                .notes
+                .push(Note::about(kind, &device.name, None, why))
+        };
+        (self.baked_fault().into_iter()).for_each(|why| note(NoteKind::Refused, &host, why));
+        for (port, why) in stacks
+            .faults
+            .iter()
+            .filter(|(port, _)| chosen.ports.iter().any(|own| own.id == port.id))
+        {
+            note(NoteKind::Refused, port, why);
+        }
+        for port in chosen
+            .ports
+            .iter()
+            .filter(|port| topology.rdma_of(port).is_none())
+        {
+            if saved.would_give(port, keys::TOS.name()) {
+                note(NoteKind::Unknown, port, NO_RDMA_DEVICE);
+            }
+        }
+        for port in saved.absent(topology).filter(|_| everything) {
+            note(
+                NoteKind::Unknown,
+                port,
+                &format!("its card is absent ({}, last at {})", port.id, port.pci),
+            );
+        }
+        Ok(targets)
+    }
+}

@@ -1,0 +1,90 @@
+//! A key that a profile gives up falls to the next one that has it, or else goes back to `original`.
+
+use super::{Site, Targets, Work};
+use crate::access::Session;
+use crate::profile::Wanted;
+use crate::saved::{Saved, Stacks};
+use crate::{Note, NoteKind, Result, Values, settings};
+
+/// Adds to what is wanted all else that differs between two sets of saved profiles.
+pub(super) fn add(
+    targets: &mut Targets,
+    site: &Site,
+    session: &mut Session,
+    before: &Saved,
+    after: &Saved,
+) -> Result<()> {
+    if before.profiles.is_empty() || before == after {
+        return Ok(());
+    }
+    let [before, after] = [before, after].map(|saved| Stacks::new(saved, site.topology));
+    let mut original = None;
+    for (device, _) in before.iter() {
+        let (old, new) = (before.written(device), after.written(device));
+        let asked = targets.wanted_of(device);
+        let is_settled = |key: &String| {
+            old.get(key) == new.get(key)
+                || asked.is_some_and(|asked| asked.values.contains_key(key))
+        };
+        if old.keys().chain(new.keys()).all(is_settled) {
+            continue;
+        }
+        let [old, new] =
+            [&before, &after].map(|stacks| stacks.merged(&mut session.io(device), true).wanted);
+        let original = match &original {
+            Some(original) => original,
+            None => original.insert(site.store.original()?),
+        };
+        let mut back = original
+            .get(&device.id)
+            .cloned()
+            .map(settings::restorable)
+            .unwrap_or_default();
+        back.retain(|key, _| {
+            old.values.contains_key(key)
+                && !new.values.contains_key(key)
+                && settings::is_public(key)
+        });
+        let mut all: Values = back.clone().into_iter().chain(new.values.clone()).collect();
+        settings::drop_overruled(&mut all);
+        back.retain(|key, _| all.contains_key(key));
+        targets
+            .given_up
+            .insert(device.id.clone(), back.keys().cloned().collect());
+        let mut wanted = new.only(|key| old.values.get(key) != new.values.get(key));
+        wanted.fill_from(&Wanted {
+            quiet: back.keys().cloned().collect(),
+            values: back,
+            ..Wanted::default()
+        });
+        targets.add(device, wanted);
+    }
+    Ok(())
+}
+
+/// Says why the plan has keys that nobody asked for.
+pub(super) fn explain(targets: &Targets, work: &mut Work) {
+    let mut notes = Vec::new();
+    for part in &work.parts {
+        let device = &part.current.device;
+        let is_given_up = |key: &&String| {
+            targets
+                .given_up
+                .get(&device.id)
+                .is_some_and(|keys| keys.contains(*key))
+        };
+        for key in part
+            .differences()
+            .filter(is_given_up)
+            .filter_map(|key| settings::find(key))
+        {
+            let why = "no profile has it any more, so it goes back to its original value";
+            notes.extend(
+                key.follows
+                    .is_none()
+                    .then(|| Note::about(NoteKind::Advice, &device.name, Some(key.key), why)),
+            );
+        }
+    }
+    work.notes.extend(notes);
+}

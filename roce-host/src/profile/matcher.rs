@@ -1,0 +1,92 @@
+//! The selectors of sections and exclusions.
+
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::{Device, Topology, text};
+
+/// Picks ports by wildcard patterns. Every field that is given must match one of its patterns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Matcher {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub name: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pci: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub name_or_pci: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub model: Vec<String>,
+    /// Where it was written.
+    pub origin: String,
+}
+
+fn names<'a>(port: &'a Device, rdma: Option<&'a Device>) -> Vec<&'a str> {
+    let names = [
+        Some(&port.name),
+        port.bond.as_ref(),
+        rdma.map(|rdma| &rdma.name),
+        port.netdev.as_ref(),
+    ];
+    names.into_iter().flatten().map(String::as_str).collect()
+}
+
+fn addresses(port: &Device) -> Vec<&str> {
+    [&*port.pci]
+        .into_iter()
+        .chain(port.pci.strip_prefix("0000:"))
+        .collect()
+}
+
+fn fits(pattern: &str, texts: &[&str]) -> bool {
+    let pattern = WildMatch::new_case_insensitive(pattern);
+    texts.iter().any(|text| pattern.matches(text))
+}
+
+impl Matcher {
+    pub fn matches(&self, port: &Device, rdma: Option<&Device>) -> bool {
+        let any = |patterns: &[String], texts: &[&str]| {
+            patterns.is_empty() || patterns.iter().any(|pattern| fits(pattern, texts))
+        };
+        let (names, addresses) = (names(port, rdma), addresses(port));
+        any(&self.name, &names)
+            && any(&self.pci, &addresses)
+            && any(&self.model, &[&port.model])
+            && any(&self.name_or_pci, &[names, addresses].concat())
+    }
+
+    /// A remark on each name or address that no port has. Models differ between hosts on purpose.
+    pub fn misses(&self, topology: &Topology) -> Vec<String> {
+        let spellings = |port| [names(port, topology.rdma_of(port)), addresses(port)].concat();
+        let known: Vec<_> = topology.ports.iter().flat_map(spellings).collect();
+        let patterns = [&self.name, &self.pci, &self.name_or_pci]
+            .into_iter()
+            .flatten();
+        let remark = |pattern: &String| {
+            let is_named = |rdma: &&Device| {
+                rdma.is_virtual() && fits(pattern, &[names(rdma, None), addresses(rdma)].concat())
+            };
+            match topology
+                .rdma
+                .iter()
+                .filter(is_named)
+                .find_map(|vf| topology.port_of(vf))
+            {
+                _ if fits(pattern, &known) => None,
+                Some(port) => Some(format!(
+                    "`{pattern}` names a VF or SF, which follows its port; did you mean `{}`?",
+                    port.name
+                )),
+                None if topology.ports.is_empty() => None,
+                None => Some(format!(
+                    "`{pattern}` matches no port{}",
+                    text::suggestion(pattern, known.iter().copied())
+                )),
+            }
+        };
+        patterns
+            .filter_map(remark)
+            .map(|remark| format!("{}: {remark}", self.origin))
+            .collect()
+    }
+}

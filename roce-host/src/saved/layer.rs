@@ -1,0 +1,177 @@
+//! One saved profile.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Ports;
+use crate::profile::{self, BAKED, Source, Wanted};
+use crate::{Device, Profile, Record, Topology, Values, settings};
+
+/// The values that format 1 had added up.
+pub(super) const EARLIER: &str = "earlier";
+
+/// What one name says of some ports. An `apply` leaves up to three: its preset, its file and its
+/// `--set`. Each holds the whole profile, since one's shorthands can depend on another's keys.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Layer {
+    pub name: String,
+    pub profile: Option<(Source, Profile)>,
+    pub ports: Ports,
+    /// Whether `--vfs` was given.
+    pub vfs: bool,
+    pub host: HostPart,
+    /// Keys, and whole families of them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub forgotten: BTreeSet<String>,
+    /// By device id: a snapshot's values, or those that a profile's keys hold only together with.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, Values>,
+}
+
+/// What a layer says of the host's own settings.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum HostPart {
+    Nothing,
+    /// The keys that it names.
+    Named,
+    /// Those, and the compute ports' class for NCCL and UCX.
+    Class,
+}
+
+impl Layer {
+    pub fn of_profile(profile: &Profile, ports: &Ports, vfs: bool, host: HostPart) -> Vec<Self> {
+        let layer = |(source, name): (Source, &str)| Self {
+            name: name.into(),
+            profile: Some((source, profile.for_saving())),
+            ports: ports.clone(),
+            vfs,
+            host,
+            forgotten: BTreeSet::new(),
+            values: BTreeMap::new(),
+        };
+        profile.parts().map(layer).collect()
+    }
+
+    pub fn of_values(name: &str, records: Vec<Record>) -> Option<Self> {
+        let values = records
+            .into_iter()
+            .map(|record| (record.device.id, record.settings));
+        let values: BTreeMap<_, _> = values.filter(|(_, values)| !values.is_empty()).collect();
+        (!values.is_empty()).then(|| Self {
+            name: name.into(),
+            profile: None,
+            ports: Ports::all(),
+            vfs: true,
+            host: HostPart::Named,
+            forgotten: BTreeSet::new(),
+            values,
+        })
+    }
+
+    pub fn source(&self) -> Option<Source> {
+        self.profile.as_ref().map(|(source, _)| *source)
+    }
+
+    /// Whether it is that name's, or the preset that a file of that name brought.
+    pub fn is_called(&self, name: &str) -> bool {
+        let is_its_preset = |(source, profile): &(Source, Profile)| {
+            *source == Source::Preset && profile.parts().any(|part| part == (Source::File, name))
+        };
+        self.name == name || self.profile.as_ref().is_some_and(is_its_preset)
+    }
+
+    pub fn is_baked(&self) -> bool {
+        self.is_called(BAKED)
+    }
+
+    /// Whether the next of its name joins it, rather than replaces it.
+    pub fn adds_up(&self) -> bool {
+        (self.profile.as_ref()).is_some_and(|(source, profile)| profile.adds_up(*source))
+    }
+
+    /// The keys as they were written, without those that were forgotten.
+    pub fn keys(&self) -> BTreeSet<String> {
+        let mut keys = (self.profile.as_ref())
+            .map_or_else(BTreeSet::new, |(source, profile)| profile.keys(*source));
+        keys.retain(|key| !self.has_forgotten(key));
+        keys
+    }
+
+    pub fn has_forgotten(&self, key: &str) -> bool {
+        let family = settings::find(key).map_or(key, |setting| setting.key);
+        !self.forgotten.is_empty()
+            && [key, family]
+                .iter()
+                .any(|key| self.forgotten.contains(*key))
+    }
+
+    /// Whether it has something for this very port.
+    pub fn names(&self, id: &str) -> bool {
+        self.ports.ids().contains(id) || (self.profile.is_none() && self.values.contains_key(id))
+    }
+
+    pub fn hash(&self) -> String {
+        match &self.profile {
+            Some((source, profile)) => profile.hash(*source),
+            None => profile::hash(&crate::snapshot::to_json(&self.values)),
+        }
+    }
+
+    /// Takes ports out of it. `false` if nothing is left.
+    pub fn leave(&mut self, ports: &Ports, with_host: bool) -> bool {
+        self.ports = self.ports.without(ports);
+        if with_host {
+            self.host = HostPart::Nothing;
+        }
+        let host = Device::host().id;
+        self.values.retain(|id, _| match id.split_once('/') {
+            _ if *id == host => !with_host,
+            Some((port, _)) => {
+                !ports.has(port) && !(matches!(ports, Ports::Only(_)) && ports.has(id))
+            }
+            None => !ports.has(id),
+        });
+        match self.profile {
+            Some(_) => !self.ports.is_empty(),
+            None => !self.values.is_empty(),
+        }
+    }
+
+    pub(super) fn covers_port(&self, port: &Device, topology: &Topology) -> bool {
+        let excludes = |(_, profile): &(Source, Profile)| {
+            (topology.bonded_with(port))
+                .any(|member| profile.excludes(member, topology.rdma_of(member)))
+        };
+        self.ports.has_port(port, topology) && !self.profile.as_ref().is_some_and(excludes)
+    }
+
+    pub(super) fn covers_vf(&self, vf: &Device, covers_its_port: bool) -> bool {
+        let has_vfs =
+            self.vfs || (self.profile.as_ref()).is_some_and(|(_, profile)| profile.covers_vfs());
+        match self.ports.ids().contains(&vf.id) {
+            true => self.ports.has(&vf.id),
+            false => has_vfs && covers_its_port,
+        }
+    }
+
+    /// Its share of what its whole profile wants of a device, and the values that it holds for it.
+    pub(super) fn share(&self, whole: Option<&Wanted>, device: &Device) -> Wanted {
+        let is_own =
+            |key: &str| whole.is_some_and(|whole| whole.sources.get(key).copied() == self.source());
+        let mut wanted = whole.map_or_else(Wanted::default, |whole| {
+            whole.only(is_own).for_device(device)
+        });
+        // Format 1 kept the marking for all of a port's VFs under this id.
+        let any_vf = (device.ports.first())
+            .filter(|_| device.is_virtual())
+            .map(|port| format!("{port}/*"));
+        let held = any_vf
+            .iter()
+            .chain([&device.id])
+            .filter_map(|id| self.values.get(id));
+        held.for_each(|values| wanted.values.extend(values.clone()));
+        wanted.only(|key| !self.has_forgotten(key))
+    }
+}

@@ -1,0 +1,176 @@
+//! Which ports a saved profile is for, on whichever cards the host has now.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Saved, Stacks};
+use crate::model::Attempt;
+use crate::{Device, Scope, Topology};
+
+/// Ports, and single VFs, by id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ports {
+    /// These include every port that comes later.
+    AllBut(BTreeSet<String>),
+    Only(BTreeSet<String>),
+}
+
+impl Ports {
+    pub fn all() -> Self {
+        Self::AllBut(BTreeSet::new())
+    }
+
+    pub fn ids(&self) -> &BTreeSet<String> {
+        let (Self::AllBut(ids) | Self::Only(ids)) = self;
+        ids
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.ids().contains(id) == matches!(self, Self::Only(_))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Only(ids) if ids.is_empty())
+    }
+
+    pub fn without(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::AllBut(ours), Self::AllBut(theirs)) => Self::Only(theirs - ours),
+            (Self::AllBut(ours), Self::Only(theirs)) => Self::AllBut(ours | theirs),
+            (Self::Only(ours), Self::AllBut(theirs)) => Self::Only(ours & theirs),
+            (Self::Only(ours), Self::Only(theirs)) => Self::Only(ours - theirs),
+        }
+    }
+
+    /// A bond is in or out as a whole.
+    pub fn has_port(&self, port: &Device, topology: &Topology) -> bool {
+        let is_listed = topology
+            .bonded_with(port)
+            .any(|member| self.ids().contains(&member.id));
+        is_listed == matches!(self, Self::Only(_))
+    }
+}
+
+impl Saved {
+    /// Hands all that was a port's to the card that has taken its slot.
+    pub fn follow_slots(&mut self, topology: &Topology) {
+        let is_in = |ports: &[Device], id: &str| ports.iter().any(|port| port.id == id);
+        let mut heirs = BTreeMap::new();
+        for gone in self
+            .ports
+            .iter()
+            .filter(|port| !is_in(&topology.ports, &port.id))
+        {
+            let is_heir = |port: &&Device| port.pci == gone.pci && !is_in(&self.ports, &port.id);
+            heirs.extend(
+                topology
+                    .ports
+                    .iter()
+                    .find(is_heir)
+                    .map(|heir| (gone.id.clone(), heir.id.clone())),
+            );
+        }
+        if heirs.is_empty() {
+            return;
+        }
+        // The ids of RDMA devices start with their port's.
+        let renamed = |id: &String| {
+            let port = id.split('/').next().unwrap_or_default();
+            heirs
+                .get(port)
+                .map_or(id.clone(), |heir| id.replacen(port, heir, 1))
+        };
+        self.ports
+            .iter_mut()
+            .for_each(|port| port.id = renamed(&port.id));
+        for layer in &mut self.profiles {
+            let (Ports::AllBut(ids) | Ports::Only(ids)) = &mut layer.ports;
+            *ids = ids.iter().map(renamed).collect();
+            layer.values = (std::mem::take(&mut layer.values).into_iter())
+                .map(|(id, values)| (renamed(&id), values))
+                .collect();
+        }
+    }
+
+    /// Takes note of new ports. One that carries the management path stays out of every profile.
+    pub fn meet_new_ports(
+        &mut self,
+        topology: &Topology,
+        management: impl Fn() -> Attempt<BTreeSet<String>>,
+    ) -> Attempt {
+        let mut new = topology.ports.clone();
+        new.retain(|port| self.ports.iter().all(|known| known.id != port.id));
+        if new.is_empty() || self.profiles.iter().all(|layer| layer.profile.is_none()) {
+            return Ok(());
+        }
+        let mut spared = management()?;
+        spared.retain(|id| new.iter().any(|port| port.id == *id));
+        let spared = Ports::Only(spared);
+        (self.profiles.iter_mut()).for_each(|layer| layer.ports = layer.ports.without(&spared));
+        self.ports.extend(new);
+        Ok(())
+    }
+
+    /// Notes the ports as they are now. An absent one is let go only where `is_whole_host`, and
+    /// no profile names it.
+    pub fn see(&mut self, topology: &Topology, is_whole_host: bool) {
+        let is_named = |port: &Device| self.profiles.iter().any(|layer| layer.names(&port.id));
+        let mut absent = self.ports.clone();
+        absent.retain(|known| {
+            topology.ports.iter().all(|port| port.id != known.id)
+                && (!is_whole_host || is_named(known))
+        });
+        let place = |port: &Device| Device {
+            firmware: None,
+            ..port.clone()
+        };
+        self.ports = topology.ports.iter().map(place).chain(absent).collect();
+        // What the file does not hold must not count as a difference.
+        self.ports
+            .iter_mut()
+            .for_each(|port| port.shares_rdma_device = false);
+    }
+
+    /// The ports that a profile is for, and that the host no longer has.
+    pub fn absent<'a>(&'a self, topology: &'a Topology) -> impl Iterator<Item = &'a Device> {
+        let is_absent = |port: &&Device| topology.ports.iter().all(|now| now.id != port.id);
+        self.ports
+            .iter()
+            .filter(is_absent)
+            .filter(|port| self.would_give(port, ""))
+    }
+
+    /// Whether a key that starts with `prefix` would be set on a port, or on an RDMA device of its.
+    pub fn would_give(&self, port: &Device, prefix: &str) -> bool {
+        let rdma = Device {
+            scope: Scope::Rdma,
+            id: format!("{}/rdma", port.id),
+            ports: vec![port.id.clone()],
+            ..Device::default()
+        };
+        let alone = Topology {
+            ports: vec![port.clone()],
+            rdma: vec![rdma.clone()],
+            ..Topology::default()
+        };
+        let stacks = Stacks::new(self, &alone);
+        [port, &rdma].iter().any(|device| {
+            stacks
+                .written(device)
+                .keys()
+                .any(|key| key.starts_with(prefix))
+        })
+    }
+
+    /// The host with each port in the bond that it was last in. At boot, the bond may come later.
+    pub(super) fn with_bonds(&self, topology: &Topology) -> Topology {
+        let mut topology = topology.clone();
+        for port in topology.ports.iter_mut().filter(|port| port.bond.is_none()) {
+            let known = self.ports.iter().find(|known| known.id == port.id);
+            port.bond = known.and_then(|known| known.bond.clone());
+        }
+        topology
+    }
+}
