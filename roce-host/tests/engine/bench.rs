@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use roce_host::{Error, Host, Options, Outcome, Profile, Scope, Selection, Timer, Value};
+use roce_host::{
+    Error, Goal, Host, Options, Outcome, Plan, Profile, Scope, Selection, Timer, Value,
+};
 use roce_sim::HostSettings;
 use tempfile::TempDir;
 
@@ -103,6 +105,31 @@ impl Bench {
     #[track_caller]
     pub fn apply(&self, words: &str) -> Outcome {
         self.try_apply(words, &[]).unwrap()
+    }
+
+    /// Applies a profile's text as the file `name`.
+    #[track_caller]
+    pub fn apply_file(&self, name: &str, toml: &str) -> Outcome {
+        let profile = Profile::parse(toml, name).unwrap();
+        (self.host.apply(&profile, &Selection::all(), &options())).unwrap()
+    }
+
+    /// Reboots, and reapplies as the boot unit does.
+    #[track_caller]
+    pub fn reboot(&self) -> Outcome {
+        self.sim.reboot().unwrap();
+        self.host.reapply(&options()).unwrap()
+    }
+
+    /// The names of the profiles that the host follows.
+    pub fn follows(&self) -> Vec<String> {
+        let profiles = self.host.saved_profiles().unwrap();
+        profiles.into_iter().map(|profile| profile.name).collect()
+    }
+
+    /// How the host differs from those profiles.
+    pub fn drift(&self) -> Plan {
+        self.host.diff(Goal::Saved, &Selection::all()).unwrap()
     }
 
     /// Makes a change as another tool would, with nothing in our journal.

@@ -1,7 +1,11 @@
 //! The library's promises, on the simulated host.
 
+mod baked;
 mod bench;
+mod cards;
+mod class;
 mod files;
+mod following;
 mod life;
 mod links;
 mod profiles;

@@ -79,7 +79,10 @@ fn sections_pick_ports_by_name_address_and_model() {
     assert_eq!(bench.values("mtu"), ["4200", "9000", "4200", "1500"]);
     assert_eq!(bench.values("pfc"), ["3", "3", "5", "none"]);
     assert_has(notes(&outcome), "ens4np0: excluded by the profile");
-    assert_has(notes(&outcome), "the ports differ in ToS");
+    assert_has(
+        notes(&outcome),
+        "ens3np0: NCCL and UCX will not use its class",
+    );
 }
 
 #[test]

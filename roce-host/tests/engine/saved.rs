@@ -23,18 +23,13 @@ fn within(confirm: Duration) -> Options<'static> {
     }
 }
 
-fn reboot(bench: &Bench) {
-    bench.sim.reboot().unwrap();
-    bench.host.reapply(&options()).unwrap();
-}
-
 #[test]
 fn changes_add_up_and_return_after_a_reboot_or_reload() {
     let bench = Bench::new("ofed");
     bench.apply("lossless");
     bench.apply("mtu=9000 cable_length=30 ets.classes=0,0,0,3,0,0,6,0");
     let after = bench.everything();
-    reboot(&bench);
+    bench.reboot();
     assert_eq!(bench.everything(), after);
     bench.sim.reload_driver().unwrap();
     assert!(
@@ -63,17 +58,17 @@ fn once_rollback_and_restore_decide_what_returns() {
             ..options()
         },
     );
-    reboot(&bench);
+    bench.reboot();
     assert_eq!(bench.values("pfc"), ["3"]);
 
     bench.apply("pfc=5");
-    reboot(&bench);
+    bench.reboot();
     assert_eq!(bench.host.rollback(&options()).unwrap().source, "pfc=5");
-    reboot(&bench);
+    bench.reboot();
     assert_eq!(bench.values("pfc"), ["3"]);
 
     bench.restore_original();
-    reboot(&bench);
+    bench.reboot();
     assert_eq!(
         [bench.values("pfc"), bench.values("pause")],
         [["none"], ["both"]]
@@ -90,7 +85,7 @@ fn an_unconfirmed_change_does_not_survive_a_reboot() {
         bench.refusal("lossy", &[]),
         "busy: change 1 (apply lossless) waits for `roce-host confirm`",
     );
-    reboot(&bench);
+    bench.reboot();
     assert_eq!(bench.everything(), before);
     assert_has(bench.host.confirm(&options()).unwrap_err(), "too late");
 }
@@ -109,7 +104,7 @@ fn a_confirmed_change_is_saved_and_a_late_one_undone() {
         "it was not confirmed in time"
     );
     assert_eq!(bench.values("pfc"), ["3"]);
-    reboot(&bench);
+    bench.reboot();
     assert_eq!(bench.values("pfc"), ["3"]);
 }
 
@@ -158,7 +153,7 @@ fn a_snapshot_follows_the_hardware_and_not_its_names() {
 }
 
 #[test]
-fn another_card_in_the_slot_is_refused() {
+fn a_snapshot_is_refused_for_another_card_in_the_slot() {
     let bench = Bench::new("inbox");
     bench.apply("lossless");
     let snapshot = bench.host.snapshot(&Selection::all()).unwrap();
@@ -170,11 +165,6 @@ fn another_card_in_the_slot_is_refused() {
             .unwrap_err(),
         "another card is in its slot",
     );
-    assert_has(
-        notes(&bench.host.reapply(&options()).unwrap()),
-        "another card is in its slot",
-    );
-    assert_eq!(bench.values("pfc"), ["none", "3"]);
     bench
         .host
         .restore(&snapshot, &Selection::of(["ens2np0"]), &options())
@@ -207,12 +197,12 @@ fn keys_that_hold_only_together_are_saved_together() {
     );
     bench.apply("pause=both ets.weights=30,70,0,0,0,0,0,0");
     let after = bench.everything();
-    reboot(&bench);
+    bench.reboot();
     assert_eq!(bench.everything(), after);
 }
 
 #[test]
-fn a_port_that_must_be_refused_does_not_hold_up_the_others() {
+fn a_part_that_cannot_be_read_does_not_cost_the_port_its_pfc() {
     let bench = Bench::new("inbox");
     bench.apply("lossless");
     bench.sim.reboot().unwrap();
@@ -224,14 +214,14 @@ fn a_port_that_must_be_refused_does_not_hold_up_the_others() {
         )
         .unwrap();
     assert!(bench.host.reapply(&options()).unwrap().plan.has_refusals());
-    assert_eq!(bench.values("pfc"), ["none", "3"]);
+    assert_eq!(bench.values("pfc"), ["3", "3"]);
 }
 
 #[test]
 fn saved_parameters_are_not_written_into_another_algorithm() {
     let bench = Bench::new("cards=1");
-    bench.apply("cc.param.0.ai=36");
-    let id = bench.host.saved().unwrap()[0].settings["cc.id.0"].to_string();
+    bench.apply("cc.param.0.4=36");
+    let id = bench.values("cc.id.0").remove(0);
     let path = bench.path("var/lib/roce-host/saved.json");
     std::fs::write(
         &path,

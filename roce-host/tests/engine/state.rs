@@ -5,7 +5,7 @@ use std::path::Path;
 
 use roce_host::{ChangeState, Options, Profile, Selection, Snapshot};
 
-use crate::bench::{Bench, assert_has, options, profile};
+use crate::bench::{Bench, NCCL, assert_has, options, profile};
 
 const STATE: &str = "var/lib/roce-host";
 
@@ -169,4 +169,71 @@ fn the_files_of_format_1_still_open_and_work() {
         .restore(&bench.host.baseline("original").unwrap(), &all, &options())
         .unwrap();
     assert_eq!(bench.everything(), factory);
+}
+
+/// The first release wrote this directory. Change 4 failed, 5 was made with `--once`, 6 is a
+/// reapply, and the undo of 7 fell short.
+#[test]
+fn a_life_under_format_1_comes_back_at_boot_and_rolls_back() {
+    let (bench, twin) = (Bench::new("cards=2,vfs=1"), Bench::new("cards=2,vfs=1"));
+    let mut states = vec![twin.everything()];
+    twin.apply_file("first", "preset = 'lossless'\nvfs = true");
+    states.push(twin.everything());
+    twin.apply("mtu=9000 rate_limit_mbps=0,0,0,0,0,0,100,0");
+    states.push(twin.everything());
+    twin.try_apply("cable_length=30 cc.param.0.4=36", &["ens2np0"])
+        .unwrap();
+    states.extend([twin.everything(), twin.everything()]);
+    twin.apply("tcp_ecn=1");
+
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1-life");
+    for folder in ["", "baselines", "journal"] {
+        let target = bench.path(STATE).join(folder);
+        fs::create_dir_all(&target).unwrap();
+        let files = fs::read_dir(fixture.join(folder))
+            .unwrap()
+            .map(Result::unwrap);
+        for file in files.filter(|file| file.path().is_file()) {
+            fs::copy(file.path(), target.join(file.file_name())).unwrap();
+        }
+    }
+    fs::write(bench.path(NCCL), twin.file(NCCL).unwrap()).unwrap();
+    bench.sim.reboot().unwrap();
+    assert!(!bench.reboot().plan.has_refusals());
+    assert_eq!(bench.everything(), twin.everything());
+    assert_eq!(bench.follows(), ["earlier"]);
+    assert_eq!(
+        bench.host.history().unwrap().into_iter().flatten().count(),
+        9
+    );
+
+    for (id, state) in [8, 5, 3, 2, 1].into_iter().zip(states.iter().rev()) {
+        // `rollback` turns to the undo that fell short only while that has left something.
+        while bench.host.rollback(&options()).unwrap().id != id {}
+        assert_eq!(&bench.everything(), state, "change {id}");
+    }
+    let baseline = bench.host.baseline("lossless-1").unwrap();
+    (bench.host.restore(&baseline, &Selection::all(), &options())).unwrap();
+    assert_eq!(bench.values("pfc"), ["3", "3"]);
+}
+
+#[test]
+fn a_profile_takes_its_keys_over_from_format_1() {
+    let bench = Bench::new("cards=2,vfs=1");
+    let saved = include_str!("../fixtures/format-1-life/saved.json");
+    fs::create_dir_all(bench.path(STATE)).unwrap();
+    fs::write(bench.path(STATE).join("saved.json"), saved).unwrap();
+    bench.reboot();
+    bench.apply_file("site.toml", "preset = 'lossless'\nmtu = 9000");
+    bench.apply_file("site.toml", "preset = 'lossless'");
+    bench
+        .sim
+        .replace_card("0000:17:00.0", roce_sim::Model::Cx6Dx)
+        .unwrap();
+    bench.reboot();
+    assert_eq!(
+        [bench.values("mtu"), bench.values("cable_length")],
+        [["1500", "1500"], ["7", "30"]]
+    );
+    assert_eq!(bench.values("rate_limit_mbps"), ["0,0,0,0,0,0,100,0"; 2]);
 }

@@ -76,6 +76,16 @@ fn the_port_of_the_ssh_connection_is_left_out() {
         "ens2np0: left out because it carries your SSH connection",
     );
     assert_eq!(bench.values("pfc"), ["3", "none"]);
+
+    // At a boot nothing tells of it, nor of the card that takes its slot.
+    bench.reboot();
+    assert_eq!(bench.values("pfc"), ["3", "none"]);
+    bench
+        .sim
+        .replace_card(&bench.port(1).pci, roce_sim::Model::Cx7)
+        .unwrap();
+    bench.reboot();
+    assert_eq!(bench.values("pfc"), ["3", "none"]);
 }
 
 #[test]

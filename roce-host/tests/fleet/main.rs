@@ -30,7 +30,9 @@ impl Node {
     }
 
     fn apply(self, toml: &str, devices: &[&str]) -> Self {
-        let profile = Profile::parse(toml, "test").unwrap();
+        // Each has a name of its own, so that they add up.
+        let name = format!("{}.toml", self.host.history().unwrap().len());
+        let profile = Profile::parse(toml, &name).unwrap();
         self.host
             .apply(
                 &profile,

@@ -75,12 +75,6 @@ fn hosts_with_equal_settings_but_other_names_get_their_own_sections() {
     let report = report(Some(profile), &[&usual, &renamed, &usual]);
     assert_eq!(groups(&report), ["0 2", "1"]);
     assert_eq!(differences(&report, 1), ["storage0 mtu 1500 9000"]);
-    assert!(
-        report
-            .notes
-            .keys()
-            .any(|note| note.starts_with("skipped traffic_class"))
-    );
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn a_bad_value_names_its_key() {
         ("mtu = -1", "mtu"),
         ("nonsense = 1", "nonsense"),
         ("[dscp_map]\n26 = 9", "dscp_map.26"),
-        ("dscp_map.0-7 = 1\ndscp_map.3 = 2", "dscp_map.3"),
+        ("dscp_map.0-3 = 1\ndscp_map.3-6 = 2", "dscp_map.3"),
         ("[[port]]\nname = 'e*'\ntcp_ecn = 1", "tcp_ecn"),
         ("pfc_stall_ms = 5", "pfc_stall_ms"),
         ("pfc = [3]\npause = 'both'", "pause"),

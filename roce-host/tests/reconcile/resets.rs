@@ -101,7 +101,7 @@ fn a_card_that_is_not_ready_is_tried_again_and_spoils_no_other() {
     let fault = "refuse-writes=ROCE_ACCL".parse().unwrap();
     rig.sim().inject_on(FIRST, fault).unwrap();
     rig.after(Event::Devices, 500);
-    assert_eq!(rig.drifted(), ["ens1np0", "mlx5_0"]);
+    assert_eq!(rig.drifted(), ["ens1np0"]);
     assert_eq!(rig.problems(), [Duty::Reapply]);
     rig.sim().clear_faults().unwrap();
     rig.run(900);

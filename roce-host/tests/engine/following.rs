@@ -1,0 +1,298 @@
+//! A host follows what its profiles say now.
+
+use roce_host::{Goal, NoteKind, Options, Profile, Selection};
+
+use crate::bench::{Bench, assert_has, notes, options, profile};
+
+const LIMIT: &str = "rate_limit_mbps = [0, 0, 0, 0, 0, 0, 100, 0]";
+
+/// The host equals a fresh one that was given only these, now and after a reboot.
+#[track_caller]
+fn assert_as_if(bench: &Bench, layout: &str, give: impl Fn(&Bench)) {
+    let fresh = Bench::new(layout);
+    give(&fresh);
+    assert_eq!(bench.everything(), fresh.everything());
+    assert!(!bench.reboot().plan.has_refusals());
+    assert_eq!(bench.everything(), fresh.everything());
+    assert_eq!(bench.drift().steps, []);
+}
+
+#[test]
+fn a_deleted_line_goes_back_to_its_original_value() {
+    let bench = Bench::new("inbox");
+    bench.apply_file("old/site.toml", &format!("preset = 'lossless'\n{LIMIT}"));
+    let limited = bench.everything();
+    let edited = Profile::parse("preset = 'lossless'", "new/site.toml").unwrap();
+    let foreseen = bench.host.diff(&edited, &Selection::all()).unwrap();
+    assert!(
+        foreseen
+            .steps
+            .iter()
+            .all(|step| step.key == "rate_limit_mbps")
+    );
+
+    let outcome = bench.apply_file("new/site.toml", "preset = 'lossless'");
+    assert_eq!(
+        (outcome.plan.steps.len(), &outcome.plan.steps),
+        (2, &foreseen.steps)
+    );
+    assert_has(
+        notes(&outcome),
+        "rate_limit_mbps: no profile has it any more",
+    );
+    assert_as_if(&bench, "inbox", |fresh| drop(fresh.apply("lossless")));
+    bench.rolls_back_to(&limited);
+}
+
+#[test]
+fn a_key_that_is_given_up_falls_to_the_next_profile() {
+    let bench = Bench::new("cards=1");
+    bench.apply_file("base.toml", "mtu = 4200\ncable_length = 20");
+    bench.apply_file("site.toml", "mtu = 9000\ntcp_ecn = 1");
+    assert_eq!(
+        [bench.values("mtu"), bench.values("cable_length")],
+        [["9000"], ["20"]]
+    );
+    bench.apply_file("site.toml", "");
+    assert_as_if(&bench, "cards=1", |fresh| {
+        drop(fresh.apply("mtu=4200 cable_length=20"))
+    });
+}
+
+#[test]
+fn the_same_profile_again_changes_and_saves_nothing() {
+    let bench = Bench::new("dual-port,vfs=1");
+    let round = || {
+        let site = bench.apply_file("site.toml", "preset = 'lossless'\nvfs = true");
+        [
+            site,
+            bench.apply("mtu=9000"),
+            bench.apply_file("more.toml", LIMIT),
+        ]
+        .map(|outcome| outcome.id)
+    };
+    assert_eq!(round(), [Some(1), Some(2), Some(3)]);
+    assert_eq!(round(), [None; 3]);
+    bench.reboot();
+    assert_eq!(round(), [None; 3]);
+}
+
+#[test]
+fn a_second_preset_replaces_the_first() {
+    for by_file in [false, true] {
+        let bench = Bench::new("ofed,vfs=1");
+        match by_file {
+            true => bench.apply_file("site.toml", "preset = 'spectrum-x'"),
+            false => bench.apply("spectrum-x"),
+        };
+        bench.apply("lossless");
+        assert!(!bench.follows().contains(&"spectrum-x".into()));
+        assert_as_if(&bench, "ofed,vfs=1", |fresh| drop(fresh.apply("lossless")));
+    }
+}
+
+#[test]
+fn each_port_has_a_preset_of_its_own() {
+    let bench = Bench::new("inbox");
+    bench.apply("lossless");
+    bench.try_apply("lossy", &["ens2np0"]).unwrap();
+    bench.reboot();
+    assert_eq!(bench.values("pfc"), ["3", "none"]);
+    assert_eq!(bench.follows(), ["lossless", "lossy"]);
+}
+
+#[test]
+fn a_port_that_is_excluded_later_is_let_go() {
+    let bench = Bench::new("inbox");
+    bench.apply_file("site.toml", "preset = 'lossless'");
+    let edited = "preset = 'lossless'\nexclude = ['ens2np0']";
+    bench.apply_file("site.toml", edited);
+    assert_as_if(&bench, "inbox", |fresh| {
+        drop(fresh.apply_file("site.toml", edited))
+    });
+    let drops = bench.link_drops();
+    bench.reboot();
+    assert_eq!(bench.link_drops()[1], drops[1]);
+}
+
+#[test]
+fn what_a_reset_card_could_not_reach_is_not_saved() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossy buffer.map=0,0,0,1,0,0,0,0");
+    let once = Options {
+        once: true,
+        ..options()
+    };
+    (bench
+        .host
+        .apply(&profile("buffer.owner=firmware"), &Selection::all(), &once))
+    .unwrap();
+    assert_has(
+        bench.refusal("lossless", &[]),
+        "could not be brought back after a reboot",
+    );
+    (bench
+        .host
+        .forget_some(&["buffer.map"], &Selection::all(), &options()))
+    .unwrap();
+    bench.apply("lossless");
+    assert!(!bench.reboot().plan.has_refusals());
+    assert_eq!(bench.values("pfc"), ["3"]);
+}
+
+#[test]
+fn a_part_that_firmware_refuses_costs_a_reapply_nothing_else() {
+    for fault in ["refuse-writes=ROCE_ACCL", "ignore-writes=ROCE_ACCL"] {
+        let bench = Bench::new("inbox");
+        bench.apply("lossless");
+        bench.sim.reboot().unwrap();
+        bench.sim.inject(fault.parse().unwrap()).unwrap();
+        let plan = bench.host.reapply(&options()).unwrap().plan;
+        assert!(plan.has_refusals());
+        assert!(plan.steps.iter().all(|step| !step.key.starts_with("accl")));
+        let left = bench.drift().steps;
+        assert!(!left.is_empty() && left.iter().all(|step| step.key.starts_with("accl")));
+    }
+}
+
+#[test]
+fn a_selector_that_matches_nothing_is_told() {
+    let bench = Bench::new("dual-port,cards=1,bond,vfs=1");
+    let vf = bench
+        .host
+        .topology()
+        .unwrap()
+        .rdma
+        .into_iter()
+        .find(|rdma| rdma.is_virtual())
+        .unwrap();
+    for (selector, told) in [
+        (
+            "[[port]]\nname = 'bnod0'\nmtu = 9000",
+            "`bnod0` matches no port; did you mean `bond0`?",
+        ),
+        (
+            "exclude = ['ens1f1np0']",
+            "`ens1f1np0` matches no port; did you mean",
+        ),
+        (
+            &format!("[[port]]\nname = '{}'\ntos = 8", vf.name),
+            "names a VF or SF",
+        ),
+    ] {
+        let profile = Profile::parse(&format!("trust = 'dscp'\n{selector}"), "site.toml").unwrap();
+        let outcome = bench.host.preview(&profile, &Selection::all(), &options());
+        assert_has(notes(&outcome.unwrap()), told);
+    }
+}
+
+#[test]
+fn unmarked_vfs_are_told() {
+    let bench = Bench::new("vfs=1");
+    let told = "its VFs and SFs are not marked";
+    assert_has(notes(&bench.apply("lossless")), told);
+    let marked = bench.apply_file("vfs.toml", "preset = 'lossless'\nvfs = true");
+    assert!(!notes(&marked).contains(told));
+}
+
+#[test]
+fn what_makes_a_preset_is_required() {
+    let bench = Bench::new("model=cx5");
+    assert_has(bench.refusal("spectrum-x", &[]), "ens1np0");
+    let relaxed = "preset = 'spectrum-x'\noptional = ['cc.*', 'accl.*']";
+    let outcome = bench.apply_file("site.toml", relaxed);
+    assert!(
+        outcome
+            .plan
+            .notes
+            .iter()
+            .any(|note| note.kind == NoteKind::Skipped)
+    );
+}
+
+#[test]
+fn returning_to_the_original_leaves_nothing_to_enforce() {
+    let bench = Bench::new("ofed,vfs=1");
+    bench.apply("spectrum-x mtu=9000");
+    bench.restore_original();
+    assert_eq!(bench.follows(), [""; 0]);
+    assert_eq!(bench.file("var/lib/roce-host/saved.json"), None);
+    assert_eq!(
+        bench
+            .host
+            .diff(Goal::Saved, &Selection::all())
+            .unwrap()
+            .devices,
+        [""; 0]
+    );
+}
+
+#[test]
+fn the_narrower_key_wins() {
+    for toml in [
+        "dscp_map.0-63 = 0\ndscp_map.26 = 5",
+        "dscp_map.26 = 5\ndscp_map.0-63 = 0",
+    ] {
+        let bench = Bench::new("cards=1");
+        bench.apply_file("site.toml", &format!("trust = 'dscp'\n{toml}"));
+        assert_eq!(
+            [bench.values("dscp_map.26"), bench.values("dscp_map.27")],
+            [["5"], ["0"]]
+        );
+    }
+}
+
+#[test]
+fn forgetting_changes_no_setting_and_can_be_rolled_back() {
+    let bench = Bench::new("inbox");
+    bench.apply_file("site.toml", "preset = 'lossless'\nmtu = 9000");
+    bench.apply("cable_length=30");
+    let (whole, writes) = (bench.everything(), bench.writes());
+    let forget = |word, devices: &[&str]| {
+        let selection = Selection::of(devices.iter().copied());
+        bench.host.forget_some(&[word], &selection, &options())
+    };
+    forget("mtu", &["ens1np0"]).unwrap().unwrap();
+    forget("set", &[]).unwrap().unwrap();
+    assert_eq!(forget("cable_length", &[]).unwrap(), None);
+    assert_has(
+        forget("site.tml", &[]).unwrap_err(),
+        "did you mean `site.toml`?",
+    );
+    assert_eq!(
+        (bench.everything(), bench.writes()),
+        (whole.clone(), writes)
+    );
+
+    bench.reboot();
+    assert_eq!(
+        [bench.values("mtu"), bench.values("cable_length")],
+        [["1500", "9000"], ["7", "7"]]
+    );
+    bench.host.rollback(&options()).unwrap();
+    bench.rolls_back_to(&whole);
+    forget("site.toml", &[]).unwrap();
+    assert_eq!(bench.follows(), ["set"]);
+}
+
+#[test]
+fn each_value_names_its_profile() {
+    let bench = Bench::new("cards=1");
+    bench.apply_file(
+        "site.toml",
+        "preset = 'lossless'\nmtu = 9000\ncable_length = 20",
+    );
+    bench.apply("cable_length=30");
+    let values = bench.host.saved_values(&Selection::all()).unwrap();
+    let source = |key| {
+        &*values
+            .iter()
+            .find(|value| value.key == key)
+            .unwrap()
+            .profile
+    };
+    assert_eq!(
+        ["pfc", "nccl.tos", "mtu", "cable_length"].map(source),
+        ["lossless", "lossless", "site.toml", "set"]
+    );
+}
