@@ -39,9 +39,9 @@ systemctl daemon-reload || :
 systemctl --quiet reload dbus.service || :
 if [ "$1" != 1 ]; then
     systemctl try-restart roce-agent.service || :
-elif ls /var/lib/roce-host/journal/*.json >/dev/null 2>&1; then
+elif [ -e /etc/roce-host/profile.toml ] || ls /var/lib/roce-host/journal/*.json >/dev/null 2>&1; then
     # Starting would bring back what was saved earlier, and installing changes no NIC.
-    echo 'roce-host has changed this host before. To bring back its saved settings now, run:'
+    echo 'This host may have profiles to follow. To bring back its saved settings now, run:'
     echo '    systemctl start roce-host roce-agent'
 else
     systemctl start roce-host.service roce-agent.service || :

@@ -80,7 +80,7 @@ impl Engine<'_> {
         left.iter_mut()
             .for_each(|left| left.inherit_reason(&change.left));
         let before = change.saved.as_ref().map(|saved| &saved.before);
-        let is_owed = || self.journal.disk.saved().ok().as_ref() != before;
+        let is_owed = || Saved::load(&self.journal.disk).ok().as_ref() != before;
         (change.left).retain(|left| left.is_saved_settings() && is_owed());
         change.left.extend(left);
         (session, work)

@@ -229,7 +229,7 @@ impl Host {
         }
     }
 
-    fn store(&self) -> Store<'_> {
+    pub(crate) fn store(&self) -> Store<'_> {
         Store {
             machine: self.machine(),
             directory: self.state_directory.clone(),

@@ -3,12 +3,12 @@
 use super::Host;
 use crate::plan::Site;
 use crate::saved::{Saved, Stacks};
-use crate::{Device, Record, Result, SavedProfile, SavedValue, Selection, Topology};
+use crate::{Device, Record, Result, SavedProfile, SavedValue, Selection};
 
 impl Host {
     /// The profiles that the host follows, lowest first. This sends nothing to firmware.
     pub fn saved_profiles(&self) -> Result<Vec<SavedProfile>> {
-        self.with_stacks(|stacks, _| Ok(stacks.profiles()))
+        self.with_saved(|site, saved| Ok(Stacks::new(saved, site.topology).profiles()))
     }
 
     /// What those profiles want of the selected devices, and which of them each value comes from.
@@ -33,25 +33,12 @@ impl Host {
     }
 
     fn saved_by_device(&self, selection: &Selection) -> Result<Vec<(Device, Vec<SavedValue>)>> {
-        self.with_stacks(|stacks, topology| {
-            let chosen = topology.select(&Selection {
-                vfs: true,
-                ..selection.clone()
-            })?;
-            let host = selection.devices.is_empty().then(Device::host);
-            let devices = host.into_iter().chain(chosen.ports).chain(chosen.rdma);
-            let mut session = self.session();
-            let with_values = |device: Device| {
-                let values = stacks.values(&mut session.io(&device));
-                (!values.is_empty()).then_some((device, values))
-            };
-            Ok(devices.filter_map(with_values).collect())
-        })
+        self.with_saved(|site, saved| site.values(&mut self.session(), saved, selection))
     }
 
-    fn with_stacks<T>(&self, action: impl FnOnce(&Stacks, &Topology) -> Result<T>) -> Result<T> {
+    fn with_saved<T>(&self, action: impl FnOnce(&Site, &Saved) -> Result<T>) -> Result<T> {
         let (store, topology) = (self.store(), self.topology()?);
-        let saved = Site::new(&store, &topology, self.caller).followed(&Saved::load(&store)?)?;
-        action(&Stacks::new(&saved, &topology), &topology)
+        let site = Site::new(&store, &topology, self.caller);
+        action(&site, &site.followed(&Saved::load(&store)?)?)
     }
 }

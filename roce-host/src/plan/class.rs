@@ -11,6 +11,10 @@ fn dscp(values: &Values) -> Option<u8> {
     keys::TOS.among(values).map(|tos| tos >> 2)
 }
 
+pub(super) fn is_class_key(key: &str) -> bool {
+    [keys::NCCL_TOS.name(), keys::UCX_TOS.name()].contains(&key)
+}
+
 impl Targets {
     /// Wants of the host what the profile does with these roles, and tells the class that it gives.
     pub(super) fn add_host(
@@ -126,12 +130,7 @@ pub(super) fn keep(after: &mut Saved, before: &Stacks, site: &Site) -> Result<()
     let host = Device::host();
     let still = Stacks::new(&site.over_baked(after)?, site.topology).written(&host);
     let mut kept = before.written(&host);
-    kept.retain(|key, _| {
-        [keys::NCCL_TOS, keys::UCX_TOS]
-            .iter()
-            .any(|own| own.name() == key)
-            && !still.contains_key(key)
-    });
+    kept.retain(|key, _| is_class_key(key) && !still.contains_key(key));
     after.hold(&host, kept);
     Ok(())
 }

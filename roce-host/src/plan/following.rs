@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 
 use super::goal::NO_RDMA_DEVICE;
-use super::{Targets, rehearsal};
+use super::{Targets, class, rehearsal};
 use crate::access::Session;
 use crate::model::Attempt;
-use crate::profile::BAKED;
+use crate::profile::{BAKED, keys_called};
 use crate::saved::{Saved, SavedChange, Stacks};
 use crate::store::Store;
 use crate::topology::management_ports;
 use crate::{
-    Caller, Detail, Device, Note, NoteKind, Profile, Result, Selection, Topology, keys, settings,
+    Caller, Detail, Device, Error, Note, NoteKind, Profile, Result, SavedValue, Selection,
+    Topology, keys, settings,
 };
 
 /// A host, as planning sees it.
@@ -105,11 +106,64 @@ impl<'a> Site<'a> {
         let mut after = before.clone();
         after.forget(words, selection, self.topology)?;
         if after.profiles == before.profiles {
-            return Ok(None);
+            return self
+                .refuse_if_kept(session, &before, words, selection)
+                .map(|()| None);
         }
         after.see(self.topology, selection.devices.is_empty());
         rehearsal::check_rest(self, session, [&before, &after])?;
         Ok(SavedChange::between(stored, after))
+    }
+
+    /// A key that only follows from another, or from the profile in `/etc`, cannot be forgotten.
+    fn refuse_if_kept(
+        &self,
+        session: &mut Session,
+        saved: &Saved,
+        words: &[&str],
+        selection: &Selection,
+    ) -> Result<()> {
+        let keys: BTreeSet<_> = words
+            .iter()
+            .flat_map(|word| keys_called(word))
+            .flatten()
+            .collect();
+        let values = self
+            .values(session, &self.over_baked(saved)?, selection)
+            .unwrap_or_default();
+        let mut values = values.into_iter().flat_map(|(_, values)| values);
+        let Some(SavedValue { key, profile, .. }) =
+            values.find(|value| settings::is_among(&value.key, &keys))
+        else {
+            return Ok(());
+        };
+        Err(Error::invalid(match profile == BAKED {
+            true => format!("{key} comes from {BAKED}; edit that file"),
+            false => format!(
+                "{key} comes with another key of {profile}, or with the preset of {BAKED}; `roce-host saved` lists them"
+            ),
+        }))
+    }
+
+    /// The selected devices that the profiles say something of, each with its values.
+    pub fn values(
+        &self,
+        session: &mut Session,
+        saved: &Saved,
+        selection: &Selection,
+    ) -> Result<Vec<(Device, Vec<SavedValue>)>> {
+        let chosen = self.topology.select(&Selection {
+            vfs: true,
+            ..selection.clone()
+        })?;
+        let host = selection.devices.is_empty().then(Device::host);
+        let stacks = Stacks::new(saved, self.topology);
+        let with_values = |device: Device| {
+            let values = stacks.values(&mut session.io(&device));
+            (!values.is_empty()).then_some((device, values))
+        };
+        let devices = host.into_iter().chain(chosen.ports).chain(chosen.rdma);
+        Ok(devices.filter_map(with_values).collect())
     }
 
     /// What the saved profiles want of the selected devices.
@@ -134,6 +188,12 @@ impl<'a> Site<'a> {
             .chain(&chosen.rdma)
         {
             targets.add(device, stacks.merged(&mut session.io(device), false).wanted);
+        }
+        // The class comes with the first card that is marked, and that may be a late one.
+        let is_chosen = |port: &Device| chosen.ports.contains(port) || stacks.of(port).is_empty();
+        if !everything && topology.ports.iter().all(is_chosen) {
+            let wanted = stacks.merged(&mut session.io(&host), false).wanted;
+            targets.add(&host, wanted.only(class::is_class_key));
         }
         for sibling in topology.siblings(&chosen.ports) {
             let wanted = stacks.merged(&mut session.io(sibling), false).wanted;

@@ -8,8 +8,8 @@ use sha2::{Digest, Sha256};
 
 use super::resolve::{FOLLOWERS, follows};
 use super::{Entry, Profile, assign};
-use crate::keys::{DSCP, PRIORITY, TOS};
-use crate::settings::{self, Role};
+use crate::keys::{DSCP, DSCP_MAP, PRIORITY, TOS};
+use crate::settings;
 
 /// The name under which keys that were set one by one are saved.
 pub(crate) const SET: &str = "set";
@@ -60,7 +60,7 @@ pub(crate) fn keys_called(word: &str) -> Result<BTreeSet<String>, String> {
             .collect()),
         _ if word == PRIORITY.name() => Err(format!(
             "{PRIORITY} is short for an entry of {}; name that",
-            crate::keys::DSCP_MAP
+            DSCP_MAP
         )),
         Some(setting) if setting.key == word => Ok([word].into()),
         _ => Ok(settings::expand(&word)?.1.into_iter().collect()),
@@ -145,12 +145,11 @@ impl Profile {
 
     /// Whether one part has, or has a shorthand that can stand for, a key that is picked.
     pub(crate) fn may_give(&self, source: Source, picks: impl Fn(&str) -> bool) -> bool {
-        let is_short =
-            |key: &str| settings::find(key).is_some_and(|setting| setting.role == Role::Shorthand);
+        let maps = || (0..64).any(|dscp| picks(DSCP_MAP.at(dscp).as_ref()));
         let gives = |key: &String| {
             picks(key)
                 || follows(key).iter().any(|key| picks(key))
-                || (is_short(key) && key != crate::keys::ROLE.name())
+                || (key == PRIORITY.name() && maps())
         };
         self.keys(source).iter().any(gives)
     }

@@ -4,7 +4,6 @@ use std::time::{Duration, SystemTime};
 
 use super::{CALM, Duty, OpenChange, Reconciler};
 use crate::change::Journal;
-use crate::store::Store;
 use crate::{Error, Host, Options, Unfinished};
 
 /// Nothing announces the death of another process that was making a change.
@@ -12,11 +11,7 @@ const WATCH_RUNNING: Duration = Duration::from_millis(250);
 
 /// Unlike [`Host::history`], it loads one change at a time.
 pub fn journal(host: &Host) -> Journal<'_> {
-    Journal::new(Store {
-        machine: host.machine(),
-        directory: host.state_directory().into(),
-        is_simulated: host.is_simulated(),
-    })
+    Journal::new(host.store())
 }
 
 impl Reconciler {

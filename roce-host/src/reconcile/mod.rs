@@ -20,9 +20,8 @@ use present::Present;
 use resets::Resets;
 pub use status::{Comparison, Duty, OpenChange, PortStatus, Problem, SavedState, Status};
 
-use crate::{Host, Options, Result};
+use crate::{BAKED, Host, Options, Result};
 
-const BAKED_PROFILE: &str = "/etc/roce-host/profile.toml";
 /// Events come in bursts, and before the device is ready.
 const SETTLE: Duration = Duration::from_millis(100);
 /// A link that flaps, or a DCBX agent, must not keep the firmware busy.
@@ -164,7 +163,7 @@ impl Reconciler {
     fn glance(&mut self, host: &Host, now: Instant) {
         self.glance_at = now + GLANCE;
         let mut hasher = DefaultHasher::new();
-        let content = host.machine().read(BAKED_PROFILE.as_ref());
+        let content = host.machine().read(BAKED.as_ref());
         content.map_err(|error| error.kind()).hash(&mut hasher);
         let digest = Some(hasher.finish());
         if std::mem::replace(&mut self.profile_digest, digest)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Layer, Ports, Saved};
 use crate::profile::{self, BAKED, Source};
-use crate::{Error, Result, Selection, Topology, text};
+use crate::{Error, Result, Selection, Topology, settings, text};
 
 impl Saved {
     /// Forgets names and keys, or everything if there are none, on the selected devices.
@@ -122,18 +122,13 @@ fn drop_assignments(layer: &mut Layer) -> Result<()> {
 }
 
 fn drop_keys(layer: &mut Layer, keys: &BTreeSet<String>) -> Result<()> {
-    let mut revised = layer.clone();
-    revised.forgotten.extend(keys.iter().cloned());
-    let mut values = layer.values.clone();
-    values
-        .values_mut()
-        .for_each(|values| values.retain(|key, _| !revised.has_forgotten(key)));
-    values.retain(|_, values| !values.is_empty());
-    layer.values = values;
-    if (layer.profile.as_ref()).is_some_and(|(source, profile)| {
-        profile.may_give(*source, |key| revised.has_forgotten(key))
-    }) {
-        layer.forgotten = revised.forgotten;
+    let is_dropped = |key: &str| settings::is_among(key, keys);
+    (layer.values.values_mut()).for_each(|values| values.retain(|key, _| !is_dropped(key)));
+    layer.values.retain(|_, values| !values.is_empty());
+    if (layer.profile.as_ref())
+        .is_some_and(|(source, profile)| profile.may_give(*source, is_dropped))
+    {
+        layer.forgotten.extend(keys.iter().cloned());
     }
     Ok(())
 }

@@ -100,11 +100,7 @@ impl Layer {
     }
 
     pub fn has_forgotten(&self, key: &str) -> bool {
-        let family = settings::find(key).map_or(key, |setting| setting.key);
-        !self.forgotten.is_empty()
-            && [key, family]
-                .iter()
-                .any(|key| self.forgotten.contains(*key))
+        settings::is_among(key, &self.forgotten)
     }
 
     /// Whether it has something for this very port.
@@ -129,7 +125,7 @@ impl Layer {
         self.values.retain(|id, _| match id.split_once('/') {
             _ if *id == host => !with_host,
             Some((port, _)) => {
-                !ports.has(port) && !(matches!(ports, Ports::Only(_)) && ports.has(id))
+                !(ports.has(port) || (matches!(ports, Ports::Only(_)) && ports.has(id)))
             }
             None => !ports.has(id),
         });

@@ -94,6 +94,8 @@ impl SavedChange {
         if after.profiles.is_empty() {
             after.ports.clear();
         }
+        // What the file does not hold must not count as a difference.
+        (after.ports.iter_mut()).for_each(|port| port.shares_rdma_device = false);
         (after != before).then_some(Self { before, after })
     }
 }

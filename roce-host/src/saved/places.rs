@@ -127,10 +127,6 @@ impl Saved {
             ..port.clone()
         };
         self.ports = topology.ports.iter().map(place).chain(absent).collect();
-        // What the file does not hold must not count as a difference.
-        self.ports
-            .iter_mut()
-            .for_each(|port| port.shares_rdma_device = false);
     }
 
     /// The ports that a profile is for, and that the host no longer has.

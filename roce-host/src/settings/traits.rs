@@ -1,5 +1,7 @@
 //! What the declarations say of a key, for planning, undoing and saving.
 
+use std::collections::BTreeSet;
+
 use super::{DcbxOwner, Edit, GROUPS, Group, Lifetime, Rivals, Role, dcbx, find, flow, is_public};
 use crate::{Reading, Record, Scope, Values};
 
@@ -60,6 +62,12 @@ pub(crate) fn drop_overruled(values: &mut Values) {
 pub(crate) fn is_tied(key: &str) -> bool {
     let mut tied = GROUPS.iter().filter(|group| !group.disturbs.is_empty());
     tied.any(|group| group.has(key) || group.inputs.contains(&key))
+}
+
+/// Whether a key, or its family, is one of these.
+pub(crate) fn is_among(key: &str, keys: &BTreeSet<String>) -> bool {
+    let has_family = || find(key).is_some_and(|setting| keys.contains(setting.key));
+    !keys.is_empty() && (keys.contains(key) || has_family())
 }
 
 pub(crate) fn is_card_key(key: &str) -> bool {

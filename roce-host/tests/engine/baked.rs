@@ -42,7 +42,7 @@ fn it_lies_under_what_was_applied() {
     let fresh = Bench::new("cards=1");
     fresh.apply("lossy mtu=9000");
     assert_eq!(bench.everything(), fresh.everything());
-    bench.apply_file("site.toml", "");
+    bench.apply_file("site.toml", "cable_length = 30");
     assert_eq!(bench.values("mtu"), ["4200"]);
     let refusal = bench
         .host
@@ -86,11 +86,8 @@ fn a_diskless_node_keeps_the_port_that_it_boots_through() {
     let bench = Bench::new("diskless");
     bake(&bench, "preset = 'lossless'");
     for _ in 0..2 {
-        bench.reboot();
-        assert_eq!(
-            (bench.values("pfc"), bench.link_drops()[0]),
-            (vec!["none".into(), "3".into()], 0)
-        );
+        assert_eq!(bench.drops_at_boot(), [0, 1]);
+        assert_eq!(bench.values("pfc"), ["none", "3"]);
         fs::remove_dir_all(bench.path("var/lib/roce-host")).unwrap();
     }
 }

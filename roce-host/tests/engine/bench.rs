@@ -121,6 +121,18 @@ impl Bench {
         self.host.reapply(&options()).unwrap()
     }
 
+    /// How often each link drops in the reapply after a reboot.
+    pub fn drops_at_boot(&self) -> Vec<u64> {
+        self.sim.reboot().unwrap();
+        let before = self.link_drops();
+        self.host.reapply(&options()).unwrap();
+        let after = self.link_drops().into_iter();
+        after
+            .zip(before)
+            .map(|(after, before)| after - before)
+            .collect()
+    }
+
     /// The names of the profiles that the host follows.
     pub fn follows(&self) -> Vec<String> {
         let profiles = self.host.saved_profiles().unwrap();

@@ -1,9 +1,9 @@
 //! Cards and VFs that come and go.
 
-use roce_host::{Selection, Value};
+use roce_host::{Goal, Selection, Value};
 use roce_sim::Model;
 
-use crate::bench::{Bench, assert_has, notes, options};
+use crate::bench::{Bench, NCCL, assert_has, notes, options};
 
 const FIRST: &str = "0000:17:00.0";
 
@@ -39,10 +39,7 @@ fn a_replacement_that_lacks_a_required_part_gets_the_rest() {
     let drift = bench.drift();
     assert!(drift.is_empty() && drift.has_refusals());
     assert_has(
-        bench
-            .host
-            .metrics(roce_host::Goal::Saved, &Selection::all())
-            .unwrap(),
+        bench.host.metrics(Goal::Saved, &Selection::all()).unwrap(),
         "roce_host_conforms 0",
     );
 }
@@ -123,4 +120,19 @@ fn a_card_that_is_gone_is_missed_until_the_profile_is_applied_again() {
     assert!(bench.reboot().plan.has_unknowns());
     bench.apply("lossless");
     assert!(!bench.drift().has_unknowns());
+}
+
+#[test]
+fn nccl_gets_its_class_with_a_first_card_that_comes_late() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless");
+    std::fs::remove_file(bench.path(NCCL)).unwrap();
+    bench.sim.remove_card(FIRST).unwrap();
+    bench.reboot();
+    bench.sim.return_card(FIRST).unwrap();
+    (bench
+        .host
+        .apply(Goal::Saved, &Selection::of([FIRST]), &options()))
+    .unwrap();
+    assert_eq!(bench.drift().steps, []);
 }

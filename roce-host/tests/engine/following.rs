@@ -2,7 +2,7 @@
 
 use roce_host::{Goal, NoteKind, Options, Profile, Selection};
 
-use crate::bench::{Bench, assert_has, notes, options, profile};
+use crate::bench::{Bench, NCCL, assert_has, notes, options, profile};
 
 const LIMIT: &str = "rate_limit_mbps = [0, 0, 0, 0, 0, 0, 100, 0]";
 
@@ -11,9 +11,11 @@ const LIMIT: &str = "rate_limit_mbps = [0, 0, 0, 0, 0, 0, 100, 0]";
 fn assert_as_if(bench: &Bench, layout: &str, give: impl Fn(&Bench)) {
     let fresh = Bench::new(layout);
     give(&fresh);
-    assert_eq!(bench.everything(), fresh.everything());
+    // UCX's default is the usual class, so a fresh host's file needs no line for it.
+    let state = |bench: &Bench| (bench.everything().settings, bench.file(NCCL));
+    assert_eq!(state(bench), state(&fresh));
     assert!(!bench.reboot().plan.has_refusals());
-    assert_eq!(bench.everything(), fresh.everything());
+    assert_eq!(state(bench), state(&fresh));
     assert_eq!(bench.drift().steps, []);
 }
 
@@ -53,9 +55,9 @@ fn a_key_that_is_given_up_falls_to_the_next_profile() {
         [bench.values("mtu"), bench.values("cable_length")],
         [["9000"], ["20"]]
     );
-    bench.apply_file("site.toml", "");
+    bench.apply_file("site.toml", "cable_length = 30");
     assert_as_if(&bench, "cards=1", |fresh| {
-        drop(fresh.apply("mtu=4200 cable_length=20"))
+        drop(fresh.apply("mtu=4200 cable_length=30"))
     });
 }
 
@@ -110,9 +112,7 @@ fn a_port_that_is_excluded_later_is_let_go() {
     assert_as_if(&bench, "inbox", |fresh| {
         drop(fresh.apply_file("site.toml", edited))
     });
-    let drops = bench.link_drops();
-    bench.reboot();
-    assert_eq!(bench.link_drops()[1], drops[1]);
+    assert_eq!(bench.drops_at_boot(), [1, 0]);
 }
 
 #[test]
@@ -255,6 +255,10 @@ fn forgetting_changes_no_setting_and_can_be_rolled_back() {
     forget("mtu", &["ens1np0"]).unwrap().unwrap();
     forget("set", &[]).unwrap().unwrap();
     assert_eq!(forget("cable_length", &[]).unwrap(), None);
+    assert_has(
+        forget("pfc_rx", &[]).unwrap_err(),
+        "comes with another key of lossless",
+    );
     assert_has(
         forget("site.tml", &[]).unwrap_err(),
         "did you mean `site.toml`?",
