@@ -194,7 +194,7 @@ fn the_timer_goes_past_a_lock_file_that_is_broken() {
     assert_has(bench.refusal("mtu=4200", &[]), "locking");
     // A timer that waits for the lock would never return.
     let (host, (done, is_done)) = (bench.host.clone(), mpsc::channel());
-    std::thread::spawn(move || done.send(host.guard(1)).ok());
+    std::thread::spawn(move || done.send(host.guard(1).map(drop)).is_ok());
     is_done
         .recv_timeout(Duration::from_secs(30))
         .unwrap()
