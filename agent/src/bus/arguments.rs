@@ -20,6 +20,7 @@ pub struct Dictionary<'a>(pub Vec<(&'a str, Given<'a>)>);
 pub enum Given<'a> {
     Flag(bool),
     Number(u64),
+    Text(&'a str),
     List(Texts<'a>),
     Other(Signature),
 }
@@ -29,6 +30,7 @@ impl Given<'_> {
         match self {
             Self::Flag(_) => bool::SIGNATURE,
             Self::Number(_) => u64::SIGNATURE,
+            Self::Text(_) => String::SIGNATURE,
             Self::List(_) => Texts::SIGNATURE,
             Self::Other(signature) => signature,
         }
@@ -92,6 +94,8 @@ decode! {
             parts.next_element()?.map(Given::Flag)
         } else if signature == *u64::SIGNATURE {
             parts.next_element()?.map(Given::Number)
+        } else if signature == *String::SIGNATURE {
+            parts.next_element()?.map(Given::Text)
         } else if signature == *Texts::SIGNATURE {
             parts.next_element()?.map(Given::List)
         } else {

@@ -15,7 +15,7 @@ use super::request::{self, Limits, Request};
 use super::wire::{self, Findings, Notes, Settings, Steps};
 use crate::keeper::{Handle, States};
 
-const APPLY_OPTIONS: &[&str] = &["Devices", "Vfs", "Set", "ConfirmUSec", "Once"];
+const APPLY_OPTIONS: &[&str] = &["Devices", "Vfs", "Set", "Name", "ConfirmUSec", "Once"];
 
 type Call<'a> = (&'a Connection, Header<'a>);
 
@@ -138,6 +138,14 @@ impl Manager {
     async fn list_baselines(&self, #[zbus(header)] header: Header<'_>) -> Result<Vec<String>> {
         let _turn = self.reads.enter(&header)?.turn().await;
         Ok(self.keeper.read(Host::baselines).await?)
+    }
+
+    #[zbus(out_args("profiles"))]
+    async fn list_profiles(&self, #[zbus(header)] header: Header<'_>) -> Result<wire::Profiles> {
+        let _turn = self.reads.enter(&header)?.turn().await;
+        Ok(wire::profiles(
+            &self.keeper.read(Host::saved_profiles).await?,
+        ))
     }
 
     #[zbus(out_args("steps", "notes"))]
@@ -271,6 +279,30 @@ impl Manager {
             host.reapply(&options)
         });
         outcome.await.map(report)
+    }
+
+    #[zbus(out_args("id"))]
+    async fn forget(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        names: Texts<'_>,
+        options: Dictionary<'_>,
+    ) -> Result<u64> {
+        let parse = async {
+            let request = Request::parse(options, &["Devices"], Limits::TRUSTED)?;
+            Ok((request.words(&names.0)?, request.selection))
+        };
+        self.parse_and_change(
+            (connection, header),
+            CHANGE,
+            parse,
+            |host, (words, selection), options| {
+                let words: Vec<_> = words.iter().map(String::as_str).collect();
+                Ok(host.forget_some(&words, &selection, &options)?.unwrap_or(0))
+            },
+        )
+        .await
     }
 
     #[zbus(out_args("id"))]

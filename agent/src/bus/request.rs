@@ -53,6 +53,7 @@ pub struct Request {
     pub replace: bool,
     switch_ports: Vec<String>,
     assignments: Vec<String>,
+    name: Option<String>,
     confirm: Option<Duration>,
     once: bool,
     limits: Limits,
@@ -89,6 +90,10 @@ impl Request {
                 "Once" => request.once = flag()?,
                 "Replace" => request.replace = flag()?,
                 "SwitchPorts" => request.switch_ports = list()?,
+                "Name" => match value {
+                    Given::Text(name) => request.name = limits.copy(key, &[name], 1 << 10)?.pop(),
+                    _ => return Err(wrong("s")),
+                },
                 "ConfirmUSec" => match value {
                     Given::Number(time) => request.confirm = Some(confirm_time(time)?),
                     _ => return Err(wrong("t")),
@@ -118,7 +123,7 @@ impl Request {
             .limits
             .copy("profile", &[source], self.limits.text)?
             .concat();
-        let assignments = self.assignments.clone();
+        let (assignments, name) = (self.assignments.clone(), self.name.clone());
         aside(move || {
             let profile = match source.trim() {
                 "" if assignments.is_empty() => Err(Error::invalid(
@@ -128,9 +133,16 @@ impl Request {
                 name if !name.contains(['=', '\n']) => Profile::preset(name),
                 _ => Profile::parse(&source, "a profile from D-Bus"),
             };
-            profile?.assign_all(&assignments)
+            (name.as_deref().into_iter())
+                .try_fold(profile?, Profile::saved_as)?
+                .assign_all(&assignments)
         })
         .await
+    }
+
+    /// The names and keys to forget.
+    pub fn words(&self, words: &[&str]) -> Result<Vec<String>> {
+        self.limits.copy("names", words, self.limits.text)
     }
 
     /// From the contents of switch files.

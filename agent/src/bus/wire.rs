@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use roce_host::check::PortReport;
-use roce_host::{Kind, NoteKind, Plan, Step, Value, Values, settings};
+use roce_host::{Kind, NoteKind, Plan, SavedProfile, Step, Value, Values, settings};
 use zbus::Variant;
 
 pub type Settings = BTreeMap<String, Variant<'static>>;
 /// Device, key, present value, wanted value, and whether writing it drops the link.
 pub type Steps = Vec<(String, String, String, String, bool)>;
+/// Name, hash, and the devices that it says something of.
+pub type Profiles = Vec<(String, String, Vec<String>)>;
 /// Kind and message.
 pub type Notes = Vec<(String, String)>;
 /// Device, level, code, message, the fix on the host, and the fix on the switch.
@@ -42,6 +44,17 @@ fn variant(key: &str, value: &Value) -> Variant<'static> {
         Value::List(items) => items.iter().map(text).collect::<Vec<_>>().into(),
         Value::Text(_) | Value::Unset => text(value).into(),
     }
+}
+
+pub fn profiles(profiles: &[SavedProfile]) -> Profiles {
+    let row = |it: &SavedProfile| {
+        (
+            text(&it.name),
+            text(&it.hash),
+            it.devices.iter().map(text).collect(),
+        )
+    };
+    profiles.iter().map(row).collect()
 }
 
 pub fn steps(steps: &[Step]) -> Steps {

@@ -310,3 +310,45 @@ async fn management_ports_are_recorded_and_not_compared_with_the_switch() {
     rig.until(&ports[2], "SwitchState", "faults").await;
     rig.until(PORT, "SwitchState", "unknown").await;
 }
+
+#[tokio::test]
+#[ignore = "needs dbus-daemon"]
+async fn profiles_are_named_listed_replaced_and_forgotten() {
+    let rig = Rig::new("inbox", "").await;
+    let listed = async || {
+        let reply = rig.call("ListProfiles", &()).await.unwrap();
+        let profiles: Vec<(String, String, Vec<String>)> = reply.body().deserialize().unwrap();
+        Vec::from_iter(
+            profiles
+                .iter()
+                .map(|(name, hash, _)| format!("{name} {hash:.8}")),
+        )
+    };
+    let mtu = async || {
+        let settings: Properties = rig.get(PORT, "Settings").await.unwrap();
+        u32::try_from(&settings["mtu"]).unwrap()
+    };
+    rig.apply("mtu = 9000", option("Name", "site")).await;
+    rig.apply("tos = 106", option("Name", "jobs")).await;
+    assert_eq!(mtu().await, 9000);
+    rig.apply("trust = 'dscp'", option("Name", "site")).await;
+    assert_eq!(mtu().await, 1500);
+    assert_eq!(listed().await, ["jobs d3075150", "site 3c8df5d1"]);
+
+    let before = rig.settings();
+    let reply = rig.call("Forget", &(vec!["site"], Options::new())).await;
+    assert_eq!(reply.unwrap().body().deserialize::<u64>().unwrap(), 4);
+    assert_eq!(listed().await, ["jobs d3075150"]);
+    assert_eq!(rig.settings(), before);
+
+    let reply = rig.call("Forget", &(vec!["jbos"], Options::new())).await;
+    assert_fails(reply, "Invalid", "no saved profile");
+    let reply = rig
+        .call("Plan", &("lossless", option("Name", "site")))
+        .await;
+    assert_fails(reply, "Invalid", "can be given a name");
+    let reply = rig
+        .call("Plan", &("mtu = 9000", option("Name", true)))
+        .await;
+    assert_fails(reply, "Invalid", "has type s");
+}

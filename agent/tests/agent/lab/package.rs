@@ -70,6 +70,7 @@ fn anyone_reads_and_only_some_change(lab: &Lab) {
         "Restore 'sa{sv}' original 0",
         "SaveBaseline 'sa{sv}' mine 0",
         "Reapply",
+        "Forget 'asa{sv}' 0 0",
         "Confirm",
         "Rollback",
         "ConfirmChange t 1",
