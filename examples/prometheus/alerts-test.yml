@@ -105,3 +105,57 @@ tests:
         exp_alerts:
           - exp_labels: { instance: bad, severity: critical }
             exp_annotations: { summary: "bad has a change that was not fully undone" }
+  - interval: 1m
+    input_series:
+      - series: 'roce_host_managed{instance="bad"}'
+        values: 0+0x90
+      - series: 'roce_host_managed{instance="good"}'
+        values: 0+0x30 1+0x60
+    alert_rule_test:
+      - eval_time: 80m
+        alertname: RoceHostUnmanaged
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations: { summary: "bad follows no profile" }
+  - interval: 1m
+    input_series:
+      - series: 'roce_host_refused_parts{instance="bad"}'
+        values: 1+0x30
+      - series: 'roce_host_refused_parts{instance="good"}'
+        values: 0+0x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: RocePartRefused
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations: { summary: "bad cannot be given a part of its profile; `roce-host diff` says which" }
+  - interval: 5m
+    input_series:
+      - series: 'roce_host_profile_info{instance="a",name="bad.toml",hash="1"}'
+        values: 1+0x90
+      - series: 'roce_host_profile_info{instance="b",name="bad.toml",hash="1"}'
+        values: 1+0x90
+      - series: 'roce_host_profile_info{instance="c",name="bad.toml",hash="2"}'
+        values: 1+0x90
+      - series: 'roce_host_profile_info{instance="a",name="good.toml",hash="1"}'
+        values: 1+0x90
+      - series: 'roce_host_profile_info{instance="b",name="good.toml",hash="1"}'
+        values: 1+0x90
+      - series: 'roce_host_profile_info{instance="c",name="good.toml",hash="2"}'
+        values: _x60 1+0x30
+      - series: 'roce_host_profile_info{instance="a",name="set",hash="1"}'
+        values: 1+0x90
+      - series: 'roce_host_profile_info{instance="b",name="set",hash="1"}'
+        values: 1+0x90
+      - series: 'roce_host_profile_info{instance="c",name="set",hash="2"}'
+        values: 1+0x90
+      - series: 'roce_host_profile_info{instance="a",name="monday",hash="1"}'
+        values: 1+0x90
+      - series: 'roce_host_profile_info{instance="b",name="monday",hash="2"}'
+        values: 1+0x90
+    alert_rule_test:
+      - eval_time: 7h
+        alertname: RoceProfileVersionsDiffer
+        exp_alerts:
+          - exp_labels: { name: bad.toml, severity: warning }
+            exp_annotations: { summary: "Hosts follow 2 versions of bad.toml" }

@@ -36,6 +36,31 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} {{ $labels.device }} differs from what is saved"
 
+      - alert: RoceHostUnmanaged
+        expr: roce_host_managed == 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} follows no profile"
+
+      # `for` should outlast a rollout. `set` and `earlier` hold single values, and a restored baseline
+      # has another hash on every host, so those are not versions.
+      - alert: RoceProfileVersionsDiffer
+        expr: |
+          (count by (job, name) (count by (job, name, hash) (roce_host_profile_info{name!~"set|earlier"})) > 1)
+            < count by (job, name) (roce_host_profile_info)
+        for: 6h
+        labels: { severity: warning }
+        annotations:
+          summary: "Hosts follow {{ $value }} versions of {{ $labels.name }}"
+
+      - alert: RocePartRefused
+        expr: roce_host_refused_parts > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot be given a part of its profile; `roce-host diff` says which"
+
       - alert: RoceChangeAbandoned
         expr: roce_host_change_abandoned == 1
         for: 5m

@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 
 use crate::counters::Totals;
 use crate::counters::catalog::{self, ALGORITHM};
-use crate::{Goal, Host, Plan, Result, SavedProfile, Selection, Unfinished};
+use crate::{Goal, Host, NoteKind, Plan, Result, SavedProfile, Selection, Unfinished};
 
 impl Host {
     /// Prometheus text for node_exporter's textfile collector: conformance to `goal`, drift from
@@ -132,6 +132,12 @@ impl Page {
     fn drift(&mut self, plan: Option<&Plan>) {
         self.readable("drift", plan.is_some_and(|plan| !plan.has_unknowns()));
         let Some(plan) = plan else { return };
+        let refused = plan
+            .notes
+            .iter()
+            .filter(|note| note.kind == NoteKind::Refused);
+        let help = "Parts of the saved profiles that the host cannot be given";
+        self.gauge("refused_parts", help, &[], refused.count() as f64);
         let mut counts: BTreeMap<&str, u32> =
             plan.devices.iter().map(|name| (&**name, 0)).collect();
         for step in &plan.steps {

@@ -24,6 +24,14 @@ pub enum Sim {
     Heal,
     /// Reload the driver
     Reload,
+    /// Put a new card into a slot
+    Replace {
+        /// The address of its first port, such as 0000:17:00.0
+        pci: String,
+        /// As in a layout
+        #[arg(default_value = "cx6dx")]
+        model: roce_sim::firmware::Model,
+    },
     /// Reboot: firmware and driver start afresh, and files stay
     Reboot,
 }
@@ -60,6 +68,9 @@ impl Sim {
             Self::Reload => open()
                 .and_then(|host| host.reload_driver())
                 .map(|()| "The driver was reloaded."),
+            Self::Replace { pci, model } => open()
+                .and_then(|host| host.replace_card(pci, *model))
+                .map(|()| "The card was replaced."),
             Self::Reboot => open().and_then(|host| host.reboot()).map(|()| "Rebooted."),
         };
         let done = done.map_err(|error| Error::io(format!("{}: {error}", directory.display())))?;

@@ -99,6 +99,21 @@ fn metrics_follow_drift_and_a_pending_change() {
 }
 
 #[test]
+fn metrics_tell_an_unmanaged_host_and_a_part_that_cannot_be_set() {
+    let sim = Sim::new("cards=1");
+    assert_has(&sim.ok("metrics"), &["roce_host_managed 0.0"]);
+    sim.ok("apply spectrum-x");
+    assert_has(
+        &sim.ok("metrics"),
+        &["roce_host_managed 1.0", "roce_host_refused_parts 0.0"],
+    );
+    sim.ok("sim replace 0000:17:00.0 cx5");
+    let page = sim.ok("metrics");
+    assert_has(&page, &["roce_host_refused_parts "]);
+    assert!(!page.contains("roce_host_refused_parts 0.0"), "{page}");
+}
+
+#[test]
 #[ignore = "needs promtool"]
 fn promtool_accepts_the_metrics_and_the_rules_use_only_those() {
     let rules = include_str!("../../../examples/prometheus/alerts.yml");
