@@ -5,11 +5,11 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use super::class::{Class, Classes};
-use super::report::Judged;
+use super::report::{Census, Judged};
 use super::scan::{Scan, Scanned};
 use super::tables::{Memo, Numbering};
 use super::{Difference, Finding};
-use crate::Scope;
+use crate::{PortRole, Scope};
 
 /// Bounds the search for the nearest class, where the reference has very many.
 const MOST_CANDIDATES: usize = 16;
@@ -24,7 +24,15 @@ struct Layout {
     host: Devices,
     /// Each with its RDMA device's settings.
     ports: Devices,
+    /// The compute ports among them, and the storage ports. Both are empty unless it has the latter.
+    roles: [Devices; 2],
     vfs: Devices,
+}
+
+impl Layout {
+    fn has_roles(&self) -> bool {
+        self.roles.iter().all(|ports| !ports.is_empty())
+    }
 }
 
 #[derive(Default)]
@@ -35,7 +43,7 @@ pub(super) struct Majority {
 }
 
 impl Majority {
-    pub fn add(&mut self, scan: &Scan) {
+    pub fn add(&mut self, scan: &Scan, census: &mut Census) {
         let mut layout = Layout::default();
         for Scanned { device, body } in &scan.devices {
             let mut bodies = vec![&**body];
@@ -61,10 +69,23 @@ impl Majority {
                 _ if device.is_virtual() => &mut layout.vfs,
                 _ => continue,
             };
-            devices
-                .entry(self.classes.of(&bodies))
-                .or_default()
-                .push(device.name.clone());
+            let class = self.classes.of(&bodies);
+            let role = (device.scope == Scope::Port && !scan.storage.is_empty())
+                .then(|| &mut layout.roles[usize::from(scan.storage.contains(&device.id))]);
+            for devices in [devices].into_iter().chain(role) {
+                devices.entry(class).or_default().push(device.name.clone());
+            }
+        }
+        for (role, ports) in [PortRole::Compute, PortRole::Storage]
+            .iter()
+            .zip(&layout.roles)
+        {
+            if ports.len() > 1 {
+                census.note(
+                    &format!("its {role} ports are not all alike"),
+                    &scan.hostname,
+                );
+            }
         }
         self.hosts.push(self.layouts.number(layout));
     }
@@ -76,6 +97,11 @@ impl Majority {
         let (host, ports) =
             commonest(with_ports.map(|layout| (shape(&layout.host), shape(&layout.ports))))
                 .unwrap_or_default();
+        // Only the hosts of the majority say which settings go with which role.
+        let with_roles = layouts().filter(|layout| {
+            layout.has_roles() && ports.len() > 1 && shape(&layout.ports) == ports
+        });
+        let roles = commonest(with_roles.map(|layout| layout.roles.each_ref().map(counts)));
         // VFs come and go, so only the hosts that have some have a say, and their number has none.
         let with_vfs = layouts().filter(|layout| !layout.vfs.is_empty());
         let vfs = commonest(with_vfs.map(|layout| {
@@ -98,8 +124,14 @@ impl Majority {
                 )];
             }
             let mut judged = judge.devices(&layout.host, &host);
-            judged.extend(judge.devices(&layout.ports, &ports));
-            judged.extend(missing_ports(&layout.ports, &ports));
+            let pairs = match roles.as_ref().filter(|_| layout.has_roles()) {
+                Some(roles) => layout.roles.iter().zip(roles).collect(),
+                None => vec![(&layout.ports, &ports)],
+            };
+            for (own, reference) in pairs {
+                judged.extend(judge.devices(own, reference));
+                judged.extend(missing_ports(own, reference));
+            }
             judged.extend(judge.devices(&layout.vfs, &vfs));
             judged
         })
@@ -108,11 +140,16 @@ impl Majority {
 
 /// Where all ports are alike their number does not matter, which a count of 0 stands for.
 fn shape(devices: &Devices) -> Counts {
-    let count = |names: &Vec<String>| if devices.len() == 1 { 0 } else { names.len() };
-    devices
-        .iter()
-        .map(|(&class, names)| (class, count(names)))
-        .collect()
+    let mut counts = counts(devices);
+    if devices.len() == 1 {
+        counts.values_mut().for_each(|count| *count = 0);
+    }
+    counts
+}
+
+fn counts(devices: &Devices) -> Counts {
+    let count = |(&class, names): (&Class, &Vec<String>)| (class, names.len());
+    devices.iter().map(count).collect()
 }
 
 /// The first of the most frequent items.

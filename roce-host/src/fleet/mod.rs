@@ -13,6 +13,7 @@
 //! ```
 
 mod class;
+mod following;
 mod majority;
 mod profile;
 mod report;
@@ -22,6 +23,7 @@ mod tables;
 use std::collections::HashSet;
 use std::path::Path;
 
+use following::Following;
 use majority::Majority;
 use profile::Standard;
 use report::Census;
@@ -38,6 +40,7 @@ pub struct Fleet {
     includes_management: bool,
     members: Vec<Member>,
     census: Census,
+    following: Following,
     unreadable: Vec<Unreadable>,
 }
 
@@ -51,6 +54,7 @@ impl Fleet {
     pub fn new(profile: Option<Profile>) -> Result<Self> {
         Ok(Self {
             scanner: Scanner::default(),
+            following: Following::new(profile.as_ref()),
             reference: match profile {
                 Some(profile) => Reference::Profile(Standard::new(profile)?),
                 None => Reference::Majority(Majority::default()),
@@ -126,8 +130,9 @@ impl Fleet {
             host.management.clear();
         }
         self.census.count(&host);
+        self.following.add(&host, &mut self.census);
         match &mut self.reference {
-            Reference::Majority(majority) => majority.add(&host),
+            Reference::Majority(majority) => majority.add(&host, &mut self.census),
             Reference::Profile(standard) => standard.add(&host, &mut self.census),
         }
         self.members.push(Member {
@@ -153,6 +158,14 @@ impl Fleet {
                 "an earlier snapshot has the same host name",
                 &member.hostname,
             );
+        }
+        self.following.finish(&mut census);
+        if let Reference::Profile(standard) = &self.reference {
+            for miss in standard.misses() {
+                members
+                    .iter()
+                    .for_each(|member| census.note(miss, &member.hostname));
+            }
         }
         let hosts = members.len();
         let (profile, groups) = match self.reference {

@@ -13,12 +13,14 @@ use crate::{
     Device, Note, NoteKind, Plan, Profile, Record, Result, Scope, Selection, Topology, settings,
 };
 
-/// What was found on a host, and what the profile skips there.
+/// What was found on a host, and the notes on it.
 type Outcome = (Judged, Vec<String>);
 
 pub(super) struct Standard {
     profile: Profile,
     outcomes: Memo<String, Arc<Outcome>>,
+    /// The remarks on the selectors that have matched on no host so far.
+    misses: Option<Vec<String>>,
     /// One entry for each host, in the order that they were added.
     pub judged: Vec<Judged>,
 }
@@ -29,6 +31,7 @@ impl Standard {
         Ok(Self {
             profile,
             outcomes: Memo::default(),
+            misses: None,
             judged: Vec::new(),
         })
     }
@@ -40,40 +43,53 @@ impl Standard {
     pub fn add(&mut self, scan: &Scan, census: &mut Census) {
         let key = fingerprint(scan);
         let outcome = self.outcomes.get(&key).unwrap_or_else(|| {
-            let outcome = self.judge(scan).unwrap_or_else(|error| {
+            let topology = topology(scan);
+            self.narrow_misses(&topology);
+            let outcome = self.judge(scan, &topology).unwrap_or_else(|error| {
                 let refusal = Arc::new(Finding::refusal(&error.to_string()));
                 (vec![(refusal, vec!["host".into()])], Vec::new())
             });
             let bytes = key.len() + outcome.1.iter().map(String::len).sum::<usize>();
             self.outcomes.keep(key, bytes, Arc::new(outcome))
         });
-        let (judged, skipped) = &*outcome;
-        skipped
+        let (judged, remarks) = &*outcome;
+        remarks
             .iter()
             .for_each(|note| census.note(note, &scan.hostname));
         self.judged.push(judged.clone());
     }
 
-    fn judge(&self, scan: &Scan) -> Result<Outcome> {
-        let devices = |scope| scan.of(scope).map(|found| found.device.clone()).collect();
-        let topology = Topology {
-            ports: devices(Scope::Port),
-            rdma: devices(Scope::Rdma),
-            ..Topology::default()
-        };
+    /// One file serves hosts of several kinds, so only a selector that fits none of them is told.
+    pub fn misses(&self) -> &[String] {
+        self.misses.as_deref().unwrap_or_default()
+    }
+
+    fn narrow_misses(&mut self, topology: &Topology) {
+        if topology.ports.is_empty() {
+            return;
+        }
+        // A remark starts with its place and its quoted pattern. The suggestion differs by host.
+        let is_same = |a: &str, b: &str| a.split('`').take(2).eq(b.split('`').take(2));
+        let here = self.profile.misses(topology);
+        let misses = self.misses.get_or_insert_with(|| here.clone());
+        misses.retain(|miss| here.iter().any(|other| is_same(miss, other)));
+    }
+
+    fn judge(&self, scan: &Scan, topology: &Topology) -> Result<Outcome> {
         let management: BTreeMap<_, _> = scan
             .management
             .iter()
             .map(|id| (id.clone(), "the management path"))
             .collect();
         let targets =
-            Targets::from_profile(&self.profile, &topology, &Selection::all(), &management)?;
+            Targets::from_profile(&self.profile, topology, &Selection::all(), &management)?;
         let by_id: HashMap<&str, &Scanned> = scan
             .devices
             .iter()
             .map(|found| (&*found.device.id, found))
             .collect();
-        let (mut judged, mut skipped) = (Judged::new(), Vec::new());
+        let mut judged = Judged::new();
+        let mut remarks: Vec<_> = targets.class_notes.iter().map(Note::to_string).collect();
         for note in targets
             .notes
             .iter()
@@ -98,7 +114,7 @@ impl Standard {
                         .notes
                         .iter()
                         .filter(|note| note.kind != NoteKind::Unknown);
-                    skipped.extend(notes.map(|note| {
+                    remarks.extend(notes.map(|note| {
                         format!(
                             "skipped {}",
                             Note {
@@ -120,9 +136,18 @@ impl Standard {
                 vec!["host".into()],
             ));
         }
-        skipped.sort();
-        skipped.dedup();
-        Ok((judged, skipped))
+        remarks.sort();
+        remarks.dedup();
+        Ok((judged, remarks))
+    }
+}
+
+fn topology(scan: &Scan) -> Topology {
+    let devices = |scope| scan.of(scope).map(|found| found.device.clone()).collect();
+    Topology {
+        ports: devices(Scope::Port),
+        rdma: devices(Scope::Rdma),
+        ..Topology::default()
     }
 }
 

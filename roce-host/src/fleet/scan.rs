@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::tables::Memo;
 use crate::snapshot::{carries_management, json_document};
-use crate::{Device, Error, FORMAT, Record, Result, Scope, Skipped, Snapshot};
+use crate::{Device, Error, FORMAT, ProfileVersion, Record, Result, Scope, Skipped, Snapshot};
 
 /// Well above the 128 ports of the largest hosts. Comparing ports takes time by their square.
 const MOST_PORTS: usize = 256;
@@ -30,6 +30,9 @@ struct Outline<'a> {
     skipped: Vec<Skipped>,
     #[serde(default)]
     management: HashSet<String>,
+    profiles: Option<Vec<ProfileVersion>>,
+    #[serde(default)]
+    storage: HashSet<String>,
 }
 
 /// The fields of [`Device`] are repeated here, because serde cannot flatten beside raw text.
@@ -76,6 +79,8 @@ pub(super) struct Scan {
     pub devices: Vec<Scanned>,
     pub skipped: Vec<Skipped>,
     pub management: HashSet<String>,
+    pub profiles: Option<Vec<ProfileVersion>>,
+    pub storage: HashSet<String>,
 }
 
 impl Scan {
@@ -158,6 +163,8 @@ impl Scanner {
             devices,
             skipped: outline.skipped,
             management: outline.management,
+            profiles: outline.profiles,
+            storage: outline.storage,
         })
     }
 

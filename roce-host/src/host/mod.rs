@@ -131,13 +131,17 @@ impl Host {
         )
     }
 
-    /// A snapshot with what it takes to judge it away from its host: the management ports, and the
-    /// descriptions of the congestion-control algorithms.
+    /// A snapshot with what it takes to judge it away from its host: the management ports, the
+    /// profiles that it follows, and the descriptions of the congestion-control algorithms.
     pub fn export(&self, selection: &Selection) -> Result<Snapshot> {
         let topology = self.topology()?;
         let management = management_ports(self.machine(), &topology, self.caller())?;
+        // Damaged state must not keep anyone from recording the devices.
+        let (profiles, storage) = self.profiles_and_storage().ok().unzip();
         Ok(Snapshot {
             management: management.into_keys().collect(),
+            profiles,
+            storage: storage.unwrap_or_default(),
             ..self.read(&mut self.session(), &topology, selection, &Need::Described)?
         })
     }

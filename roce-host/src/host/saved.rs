@@ -3,7 +3,9 @@
 use super::Host;
 use crate::plan::Site;
 use crate::saved::{Saved, Stacks};
-use crate::{Device, Record, Result, SavedProfile, SavedValue, Selection};
+use crate::{
+    Device, PortRole, ProfileVersion, Record, Result, SavedProfile, SavedValue, Selection,
+};
 
 impl Host {
     /// The profiles that the host follows, lowest first. This sends nothing to firmware.
@@ -30,6 +32,24 @@ impl Host {
             .into_iter()
             .map(record)
             .collect())
+    }
+
+    /// The followed profiles, unless none of them covers a device, and the ids of the storage ports.
+    pub(super) fn profiles_and_storage(&self) -> Result<(Vec<ProfileVersion>, Vec<String>)> {
+        self.with_saved(|site, saved| {
+            let stacks = Stacks::new(saved, site.topology);
+            let ids = site.topology.ports.iter().map(|port| port.id.clone());
+            let storage = ids.filter(|id| stacks.role(id) == PortRole::Storage);
+            let mut profiles = stacks.profiles();
+            if profiles.iter().all(|profile| profile.devices.is_empty()) {
+                profiles.clear();
+            }
+            let version = |SavedProfile { name, hash, .. }| ProfileVersion { name, hash };
+            Ok((
+                profiles.into_iter().map(version).collect(),
+                storage.collect(),
+            ))
+        })
     }
 
     fn saved_by_device(&self, selection: &Selection) -> Result<Vec<(Device, Vec<SavedValue>)>> {

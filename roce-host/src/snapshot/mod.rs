@@ -34,9 +34,25 @@ pub struct Snapshot {
     /// In a [`crate::Host::export`], the ids of the ports that carry the management path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub management: Vec<String>,
+    /// In an export, the profiles that the host followed, if that could be told. A restore ignores them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profiles: Option<Vec<ProfileVersion>>,
+    /// In an export, the ids of the ports to which those profiles give the role `storage`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub storage: Vec<String>,
     /// The file or baseline that it came from, for the history.
     #[serde(skip)]
     pub(crate) origin: String,
+}
+
+/// A profile that a snapshot's host followed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProfileVersion {
+    /// The name that it was saved under.
+    pub name: String,
+    /// The SHA-256 of its text, or else of its values.
+    pub hash: String,
 }
 
 impl Snapshot {

@@ -255,6 +255,8 @@ impl Store<'_> {
             devices,
             skipped: Vec::new(),
             management: Vec::new(),
+            profiles: None,
+            storage: Vec::new(),
             origin: "a snapshot".into(),
         })
     }

@@ -54,10 +54,14 @@ fn the_report_names_file_host_and_difference() {
     ens2np0
       pfc  4  instead of  3
 
+note: a, b: follows lossless ([..]), 0.toml ([..])
+note: c: follows lossless ([..]), 0.toml ([..]), 1.toml ([..])
 note: a, c, b: simulated, with no real NIC
 3 hosts: 2 matching, 1 different, 0 not known; 0 unreadable files.
 ";
-    assert_eq!(run(folder.path(), "fleet ."), (1, expected.into()));
+    let (status, output) = run(folder.path(), "fleet .");
+    assert_eq!(status, 1);
+    snapbox::assert_data_eq!(output, expected);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #![cfg(feature = "cli")]
 
 mod command;
+mod following;
 mod majority;
 mod profile;
 
