@@ -1,10 +1,10 @@
 #cloud-config
 # Sets RoCE up on the first boot. The image, or its repositories, must have the roce-host package,
-# whose service brings the settings back on every later boot.
+# whose service follows this file on every boot, also where /var/lib starts empty.
 packages: [roce-host]
 
 write_files:
-  - path: /etc/roce-host/site.toml
+  - path: /etc/roce-host/profile.toml
     permissions: "0644"
     content: |
       preset = "lossless"
@@ -12,4 +12,4 @@ write_files:
 
 # Keep the change last: cloud-init reports only the last command's failure.
 runcmd:
-  - [roce-host, apply, /etc/roce-host/site.toml]
+  - [roce-host, reapply]

@@ -5,6 +5,7 @@
 #   provisioning-hook.sh PRESET|PROFILE [SNAPSHOT]
 #
 # ROCE_CHECK may hold a command, such as a ping over the fabric. If it fails, the change is undone.
+# A host that needs no such check needs no hook: put the profile in /etc/roce-host/profile.toml.
 set -eu
 profile=${1:?give a preset or a profile}
 snapshot=${2:-}

@@ -75,7 +75,9 @@ class Fleet:
             check=False,
         )
         assert run.returncode == status, run.stdout + run.stderr
-        return run.stdout, re.findall(r"^(\S+) +: ok=\d+ +changed=[1-9]", run.stdout, re.MULTILINE)
+        return run.stdout + run.stderr, re.findall(
+            r"^(\S+) +: ok=\d+ +changed=[1-9]", run.stdout, re.MULTILINE
+        )
 
 
 @pytest.fixture(scope="session")

@@ -30,11 +30,13 @@ def test_the_cloud_config_fits_the_schema_of_cloud_init():
 def test_the_cloud_config_sets_the_host_up_for_good(make_fleet):
     fleet = make_fleet("inbox")
     config = yaml.safe_load((EXAMPLES / "cloud-init.yaml").read_text())
-    moved = {file["path"]: fleet.folder / Path(file["path"]).name for file in config["write_files"]}
     for file in config["write_files"]:
-        moved[file["path"]].write_text(file["content"])
+        path = fleet.folder / "h01/root" / file["path"].lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(file["content"])
     for command in config["runcmd"]:
-        assert run(fleet, *(moved.get(word, word) for word in command)) == 0
+        assert run(fleet, *command) == 0
+    assert fleet.ask("h01", "diff", "lossless", "--set=mtu=9000")["matches"] is True
     fleet.ask("h01", "sim", "reboot")
     assert fleet.ask("h01", "reapply")["changed"]
     assert fleet.ask("h01", "diff", "lossless", "--set=mtu=9000")["matches"] is True

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import subprocess
 import time
@@ -41,6 +42,32 @@ def test_twenty_hosts_are_rolled_out_compared_and_taken_back(make_fleet):
 
     assert fleet.play("restore", roce_host_baseline="monday", roce_host_batches=20)[1] == fleet.names
     assert {name: fleet.settings(name) for name in fleet.names} == before
+
+
+def test_an_edited_file_replaces_its_earlier_version_unless_its_batch_fails(make_fleet):
+    fleet = make_fleet("inbox")
+    file, site = fleet.folder / "site.toml", {"roce_host_profile": "site.toml"}
+
+    def is_followed():
+        profiles = {profile["name"]: profile["hash"] for profile in fleet.ask("h01", "saved")["profiles"]}
+        return profiles["site.toml"] == hashlib.sha256(file.read_bytes()).hexdigest()
+
+    file.write_text('preset = "lossless"\nmtu = 9000\n')
+    fleet.play("rollout", **site)
+    assert is_followed()
+    before = fleet.settings("h01"), fleet.ask("h01", "saved")
+
+    file.write_text('preset = "lossless"\n')
+    output, _ = fleet.play("rollout", "--check", "--diff", **site)
+    assert "+ens1np0: mtu = 1500" in output and "mtu is given up." in output
+    fleet.play("rollout", status=2, roce_host_verify="false", **site)
+    assert (fleet.settings("h01"), fleet.ask("h01", "saved")) == before
+    fleet.play("rollout", **site)
+    assert is_followed() and fleet.ask("h01", "diff", "--set=mtu=1500")["matches"] is True
+
+    file.write_text('preset = "lossless" # Only what is saved changes.')
+    output, changed = fleet.play("rollout", "--diff", **site)
+    assert changed == ["h01"] and "after a reboot changes" in output and is_followed()
 
 
 def test_a_failing_host_takes_its_batch_back_and_halts_the_rollout(make_fleet):

@@ -10,13 +10,15 @@ short_description: Set up, record or restore the RoCE settings of NVIDIA NICs
 description:
   - Runs C(roce-host --json) on the host. A change that fails is undone by the command itself.
   - The task is changed if a setting was written, or if what comes back after a reboot is different.
+  - The host saves each profile under a name. Applying that name again replaces it, and what it no longer
+    has goes back to its original value. Profiles of different names add up, but presets replace each other.
 author: The roce-host authors
 attributes:
   check_mode:
     description: Plans the change and writes nothing.
     support: full
   diff_mode:
-    description: Shows each setting before and after.
+    description: Shows each setting before and after, what is given up, and whether what is saved changes.
     support: full
 options:
   operation:
@@ -24,18 +26,33 @@ options:
       - V(apply) brings the host to O(preset) or O(profile), with O(settings) over it.
       - V(restore) returns to O(baseline), and V(baseline) records it unless it exists.
       - V(confirm) keeps change O(id), and V(rollback) undoes it.
+      - V(forget) stops keeping the profile O(name), or O(keys). It changes no setting.
       - V(snapshot) returns the present settings.
     type: str
-    choices: [apply, restore, baseline, confirm, rollback, snapshot]
+    choices: [apply, restore, baseline, confirm, rollback, forget, snapshot]
     default: apply
   preset:
     description: A preset's name, or the path of a profile on the host.
     type: str
   profile:
-    description: A profile's TOML text.
+    description:
+      - A profile's TOML text.
+      - Read a file with C(lookup('file', PATH, rstrip=false)), so that the host reports the file's own hash.
     type: str
+  name:
+    description:
+      - The name under which O(profile), or the file in O(preset), is saved. For V(forget), the name to forget.
+      - For a file it defaults to the file's name, and for O(profile) to the task's, with its role's.
+      - In a loop, or a task without a name, the default comes from the text. An edited text then lies over
+        the earlier one instead of replacing it, and the task warns of that.
+    type: str
+  keys:
+    description: The keys, or families of keys, to forget.
+    type: list
+    elements: str
+    default: []
   settings:
-    description: Keys and values, as for C(--set).
+    description: Keys and values, as for C(--set). They are saved as V(set), and stay until they are forgotten.
     type: dict
     default: {}
   baseline:
@@ -83,12 +100,22 @@ EXAMPLES = r"""
     operation: confirm
     id: "{{ change.id }}"
   when: change.id is not none
+
+- name: Follow the site's profile, and give up what was deleted from it
+  rocehost.roce.roce_host:
+    name: site.toml
+    profile: "{{ lookup('file', 'site.toml', rstrip=false) }}"
+
+- name: Leave the MTU to netplan
+  rocehost.roce.roce_host:
+    operation: forget
+    keys: [mtu]
 """
 
 RETURN = r"""
 id:
   description: The change's number in the host's history, or null if none was made.
-  returned: from apply and restore
+  returned: from apply, restore and forget
   type: int
 steps:
   description: The settings that differed, each with C(device), C(key), C(old), C(new) and C(drops_link).
@@ -98,6 +125,18 @@ steps:
 notes:
   description: What was skipped or not covered, and why.
   returned: from apply and restore
+  type: list
+  elements: dict
+given_up:
+  description: The keys that go back to their original values, because no profile has them any more.
+  returned: from apply and restore
+  type: list
+  elements: str
+profiles:
+  description:
+    - The profiles that the host follows, lowest first, each with C(name), C(hash) and C(devices).
+    - A change shows here once it is made and confirmed, so never in check mode. Null if they cannot be read.
+  returned: success
   type: list
   elements: dict
 snapshot:
@@ -115,15 +154,20 @@ left:
   elements: dict
 """
 
+import hashlib
 import json
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+# The profile that lies under all others, which only editing that file changes.
+BAKED = "/etc/roce-host/profile.toml"
+GIVEN_UP = "no profile has it any more"
+
 
 def run(module: AnsibleModule, *args: str, stdin: str | None = None) -> dict[str, Any]:
     command = [module.params["executable"], "--json", *args]
-    rc, stdout, stderr = module.run_command(command, data=stdin, expand_user_and_vars=False)
+    rc, stdout, stderr = module.run_command(command, data=stdin, binary_data=True, expand_user_and_vars=False)
     try:
         result: dict[str, Any] = json.loads(stdout)
     except ValueError:
@@ -162,6 +206,17 @@ def diff(steps: list[dict[str, Any]], before: str, after: str) -> dict[str, str]
     return {"before": lines(before), "after": lines(after)}
 
 
+def saved_diff(is_changed: bool) -> list[dict[str, str]]:
+    return [{"prepared": "What the host brings back after a reboot changes."}] if is_changed else []
+
+
+def followed(module: AnsibleModule) -> Any:
+    """It never fails the task, which would lose the number of a change that has been made."""
+    command = [module.params["executable"], "--json", "saved"]
+    rc, stdout, _ = module.run_command(command, expand_user_and_vars=False)
+    return json.loads(stdout)["profiles"] if rc == 0 else None
+
+
 def change(module: AnsibleModule, *args: str, stdin: str | None = None) -> dict[str, Any]:
     safety = options(
         module, devices="--device", confirm_within="--confirm", link_timeout="--link-timeout", once="--once"
@@ -171,12 +226,24 @@ def change(module: AnsibleModule, *args: str, stdin: str | None = None) -> dict[
     for note in result["notes"]:
         if note["kind"] == "unknown":
             module.warn(f"not covered: {', '.join(note['devices'] + note['keys'])}: {note['message']}")
+    given_up = sorted(
+        {key for note in result["notes"] if GIVEN_UP in note["message"] for key in note["keys"]}
+    )
+    # A change that waits is not saved yet. One that writes nothing can only be about what is saved.
+    is_saved = result["saved"] or (result.get("id") is not None and not result["changed"])
+    if given_up:
+        module.warn(f"given up, and so back to the original value: {', '.join(given_up)}")
     return {
         "changed": result["changed"] or result["saved"] or result.get("id") is not None,
         "id": result.get("id"),
         "steps": result["steps"],
         "notes": result["notes"],
-        "diff": diff(result["steps"], "old", "new"),
+        "given_up": given_up,
+        "diff": [
+            diff(result["steps"], "old", "new"),
+            *({"prepared": f"{key} is given up."} for key in given_up),
+            *saved_diff(is_saved),
+        ],
     }
 
 
@@ -184,14 +251,49 @@ def apply(module: AnsibleModule) -> dict[str, Any]:
     preset, profile, settings = (module.params[name] for name in ("preset", "profile", "settings"))
     if not (preset or profile or settings):
         module.fail_json(msg="there is nothing to apply: give preset, profile or settings")
+    if profile and not module.params["name"]:
+        # One shared name would let unrelated texts undo each other.
+        module.params["name"] = f"ansible-{hashlib.sha256(profile.encode()).hexdigest()[:12]}"
+        if not module.params["once"]:
+            module.warn("the profile has no `name`, so an edited version will not replace this one")
     source = ["--", preset or "-"] if preset or profile else []
     return change(
-        module, "apply", *options(module, vfs="--vfs"), *assignments(settings), *source, stdin=profile
+        module,
+        "apply",
+        *options(module, vfs="--vfs", name="--name"),
+        *assignments(settings),
+        *source,
+        stdin=profile,
     )
 
 
 def restore(module: AnsibleModule) -> dict[str, Any]:
     return change(module, "restore", "--", module.params["baseline"])
+
+
+def forget(module: AnsibleModule) -> dict[str, Any]:
+    if not (module.params["name"] or module.params["keys"]):
+        module.fail_json(msg="there is nothing to forget: give name or keys")
+    selection = options(module, devices="--device")
+    saved = run(module, "saved", *selection)
+    # The command refuses a name that is not saved, which here means that the work is done.
+    named = [profile for profile in saved["profiles"] if profile["name"] == module.params["name"]]
+    words = [profile["name"] for profile in named[:1]] + module.params["keys"]
+    if module.check_mode or not words:
+        change_id, is_changed = None, would_forget(module, named, saved["values"])
+    else:
+        change_id = run(module, "forget", *selection, "--", *words)["id"]
+        is_changed = change_id is not None
+    return {"changed": is_changed, "id": change_id, "diff": saved_diff(is_changed)}
+
+
+def would_forget(module: AnsibleModule, named: list[dict[str, Any]], values: list[dict[str, Any]]) -> bool:
+    devices = {value["device"] for value in values}
+    has_name = any(not module.params["devices"] or devices & set(profile["devices"]) for profile in named)
+    families = tuple(f"{'tos' if key == 'dscp' else key}." for key in module.params["keys"])
+    return has_name or any(
+        f"{value['key']}.".startswith(families) and value["profile"] != BAKED for value in values
+    )
 
 
 def baseline(module: AnsibleModule) -> dict[str, Any]:
@@ -233,12 +335,14 @@ def snapshot(module: AnsibleModule) -> dict[str, Any]:
 
 
 def main() -> None:
-    operations = {do.__name__: do for do in (apply, restore, baseline, confirm, rollback, snapshot)}
+    operations = {do.__name__: do for do in (apply, restore, baseline, confirm, rollback, forget, snapshot)}
     module = AnsibleModule(
         argument_spec={
             "operation": {"choices": list(operations), "default": "apply"},
             "preset": {},
             "profile": {},
+            "name": {},
+            "keys": {"type": "list", "elements": "str", "default": [], "no_log": False},
             "settings": {"type": "dict", "default": {}},
             "baseline": {},
             "devices": {"type": "list", "elements": "str", "default": []},
@@ -258,7 +362,8 @@ def main() -> None:
         ],
         supports_check_mode=True,
     )
-    module.exit_json(**operations[module.params["operation"]](module))
+    result = operations[module.params["operation"]](module)
+    module.exit_json(**result, profiles=followed(module))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 roce_host_preset: ""
 roce_host_profile: ""
 roce_host_settings: {}
+# The name that the hosts save the file under, by default the file's own. It replaces its earlier version.
+roce_host_name: ""
 # Without devices, every port but the management path.
 roce_host_devices: []
 roce_host_vfs: false

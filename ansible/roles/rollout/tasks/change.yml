@@ -12,7 +12,8 @@
       rocehost.roce.roce_host: &change
         operation: "{{ roce_host_operation }}"
         preset: "{{ roce_host_preset or omit }}"
-        profile: "{{ lookup('ansible.builtin.file', roce_host_profile | ansible.builtin.realpath) if roce_host_profile else omit }}"
+        profile: "{{ lookup('ansible.builtin.file', roce_host_profile | ansible.builtin.realpath, rstrip=false) if roce_host_profile else omit }}"
+        name: "{{ roce_host_name or roce_host_profile | basename or omit }}"
         settings: "{{ roce_host_settings }}"
         baseline: "{{ roce_host_baseline or omit }}"
         devices: "{{ roce_host_devices }}"
