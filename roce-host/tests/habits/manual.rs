@@ -97,19 +97,59 @@ fn replay(folder: &Path, command: &str, shown: &str) -> String {
 
 #[test]
 fn bring_up_runs_as_printed() {
+    assert_runs_as_printed("bring-up.md");
+}
+
+#[test]
+fn eight_rails_runs_as_printed() {
+    assert_runs_as_printed("eight-rails.md");
+}
+
+#[test]
+fn replacing_a_card_runs_as_printed() {
+    assert_runs_as_printed("replacing-a-card.md");
+}
+
+#[test]
+fn network_managers_runs_as_printed() {
+    assert_runs_as_printed("network-managers.md");
+}
+
+/// A `toml` or `yaml` block that starts with `# PATH` is that file. `/` is the simulated host's.
+fn write_shown_file(folder: &Path, block: &str) {
+    if let Some((path, _)) = block
+        .strip_prefix("# ")
+        .and_then(|rest| rest.split_once('\n'))
+    {
+        let path = match path.strip_prefix('/') {
+            Some(path) => folder.join("host/root").join(path),
+            None => folder.join(path),
+        };
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, block).unwrap();
+    }
+}
+
+fn assert_runs_as_printed(name: &str) {
     let folder = tempfile::tempdir().unwrap();
-    let page = page("bring-up.md");
+    let page = page(name);
     let mut lines = page.split_inclusive('\n').peekable();
     let mut replayed = String::new();
     while let Some(line) = lines.next() {
         replayed += line;
+        if matches!(line, "```toml\n" | "```yaml\n") {
+            let block: String =
+                std::iter::from_fn(|| lines.next_if(|line| *line != "```\n")).collect();
+            write_shown_file(folder.path(), &block);
+            replayed += &block;
+        }
         if let Some(command) = line.strip_prefix("$ ") {
             let is_output = |line: &&str| !line.starts_with("$ ") && !line.starts_with("```");
             let shown: String = std::iter::from_fn(|| lines.next_if(is_output)).collect();
             replayed += &replay(folder.path(), command.trim_end(), &shown);
         }
     }
-    assert_data_eq!(replayed, expected("bring-up.md"));
+    assert_data_eq!(replayed, expected(name));
 }
 
 #[test]
