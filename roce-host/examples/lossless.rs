@@ -12,7 +12,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let profile = Profile::preset("lossless")?.with(keys::MTU, 9000)?;
     let plan = host.plan(&profile, &ports)?;
-    for step in plan.steps.iter().filter(|step| step.is_public()) {
+    for step in &plan.steps {
         let warning = if step.drops_link {
             " (drops the link)"
         } else {

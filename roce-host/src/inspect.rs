@@ -52,7 +52,7 @@ impl Host {
     }
 
     /// As [`Host::inspect`], several times faster, for trust, flow control, MTU, marking,
-    /// scheduling and buffers only.
+    /// scheduling, buffers, accelerations and the congestion control that is on only.
     pub fn glance(&self, selection: &Selection) -> Result<Inspection> {
         self.inspect_for(selection, &Need::Glance)
     }

@@ -1,7 +1,8 @@
 //! Compares a host with its switch or with the host at the other end, by following a packet.
 //!
 //! Checking and deriving do no I/O: they take a [`Snapshot`] and what a [`Reader`] made of the
-//! switch's files. Only [`Host::hear_neighbors`](crate::Host::hear_neighbors) and
+//! switch's files. Only [`Host::hear_neighbors`](crate::Host::hear_neighbors),
+//! [`Host::note_unmarked_vfs`](crate::Host::note_unmarked_vfs) and
 //! [`Host::leave_out_management`](crate::Host::leave_out_management) touch the machine.
 //!
 //! ```
@@ -38,6 +39,7 @@ mod peer;
 mod priority;
 mod report;
 mod route;
+mod vfs;
 
 pub use derive::{Derived, Given};
 pub use fix::shell_word;

@@ -42,7 +42,7 @@ impl Check {
         let snapshot = self
             .cabling
             .narrow(&host, host.snapshot(&selection)?, &selection)?;
-        let report = if let Some(peer) = &peer {
+        let mut report = if let Some(peer) = &peer {
             check::against_peer(&snapshot, peer, &self.cabling.options())?
         } else {
             let (switches, options) = self.cabling.gather(reader, self.lldp, &host, &snapshot)?;
@@ -55,6 +55,7 @@ impl Check {
                 },
             )?
         };
+        host.note_unmarked_vfs(&snapshot, &mut report)?;
         context.out.marked_result(&report, || {
             render(&report, if peer.is_some() { "peer" } else { "switch" })
         })?;

@@ -106,7 +106,7 @@ fn pcp_ports(host: &Host, selection: &Selection) -> Result<Vec<String>> {
     let dscp = Profile::parse(&format!("optional = true\n{TRUST} = 'dscp'"), "doroce")?;
     let steps = host.diff(&dscp, selection)?.steps.into_iter();
     Ok(steps
-        .filter(|step| step.key == TRUST.name())
+        .filter(|step| step.key == TRUST.name() && step.old == crate::Trust::Pcp.into())
         .map(|step| step.device)
         .collect())
 }

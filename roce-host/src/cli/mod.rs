@@ -1,5 +1,6 @@
 //! The command line. Each command, or family of them, is a file with its arguments and its output.
 
+mod between;
 mod change;
 mod check;
 mod counters;
@@ -77,7 +78,7 @@ enum Command {
     Show(show::Show),
     /// Record the present settings as a named baseline or a file
     Snapshot(snapshot::Snapshot),
-    /// Compare the host with a profile, a snapshot or what is saved
+    /// Compare the host with a profile, a snapshot or what is saved, or two snapshots
     Diff(plan::Diff),
     /// Bring the host to a preset or profile, or leave it as it was
     Apply(change::Apply),
@@ -139,7 +140,7 @@ struct Devices {
         value_delimiter = ','
     )]
     devices: Vec<String>,
-    /// Include the marking of the ports' VFs and SFs
+    /// Include the ports' VFs and SFs: their marking and MTU
     #[arg(long)]
     vfs: bool,
 }

@@ -13,6 +13,9 @@ use crate::{Goal, Leftover, Note, NoteKind, Plan, Result, Step, Unfinished, sett
 pub struct Diff {
     /// A preset, profile, baseline or snapshot [default: what is saved]
     source: Option<String>,
+    /// A second baseline or snapshot, to compare SOURCE with in place of the host
+    #[arg(value_name = "SNAPSHOT", conflicts_with_all = ["set", "name"])]
+    other: Option<String>,
     /// Compare with this value, whatever SOURCE says; may repeat
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -32,6 +35,9 @@ impl Diff {
             left: Vec<Leftover>,
             #[serde(flatten)]
             plan: &'a Plan,
+        }
+        if let (Some(first), Some(second)) = (&self.source, &self.other) {
+            return super::between::run(context, [first, second], &self.devices.selection());
         }
         let host = context.host_to_read()?;
         let mut source = self

@@ -47,7 +47,9 @@ impl Report {
             let (switches, mut options) =
                 self.cabling.gather(reader, self.lldp, &host, snapshot)?;
             options.cable_length_m = switch.cabling.cable_length_m;
-            checked = Some(check::against_switch(snapshot, &switches, &options)?);
+            let mut found = check::against_switch(snapshot, &switches, &options)?;
+            host.note_unmarked_vfs(snapshot, &mut found)?;
+            checked = Some(found);
         }
         let moved = self.window.observe(&host, &selection, context)?.moved;
         let report = host.report(&selection, moved, &switch, checked)?;

@@ -23,7 +23,7 @@ const IN_TABLE: [&str; 5] = [
 
 #[derive(Args)]
 pub struct Show {
-    /// Add accelerations, ECN, congestion control with its parameters, every GID, and what is unsupported
+    /// Add factory values, ECN, congestion control's parameters, every GID, and what is unsupported
     #[arg(short, long)]
     all: bool,
     #[command(flatten)]
@@ -41,7 +41,7 @@ impl Show {
         let hint = (!self.all).then(|| {
             paint(
                 DIM,
-                "`show --all` adds accelerations, ECN and congestion control.",
+                "`show --all` adds factory values, ECN and congestion control's parameters.",
             ) + "\n"
         });
         let mut json = to_json(&inspection);
@@ -131,7 +131,11 @@ pub fn render(inspection: &Inspection, all: bool) -> String {
                 details(snapshot.view(record), all),
             )
         });
-    for (names, details) in group_alike(ports.chain(others)) {
+    for (names, details) in group_alike(
+        ports
+            .chain(others)
+            .filter(|(_, details)| !details.is_empty()),
+    ) {
         out += &format!("\n{}\n{details}", paint(BOLD, text::some_of(&names)));
     }
     if all {
@@ -247,6 +251,7 @@ fn details(port: Port, all: bool) -> String {
             .is_some();
         !(is_with_its_algorithm
             || is_repeat
+            || (!all && settings::is_untouched(&record.settings, key))
             || (record.device.scope == Scope::Port && IN_TABLE.contains(&key) && !is_overridden))
     };
     let entries = settings::arrange(
@@ -270,7 +275,11 @@ fn details(port: Port, all: bool) -> String {
         .into_iter()
         .map(|(family, words)| wrapped(family, words, " "))
         .collect();
-    out += &algorithms(record);
+    out += &if all {
+        algorithms(record)
+    } else {
+        congestion_control(record)
+    };
     for (label, reasons) in [
         ("unreadable", &record.unreadable),
         ("unsupported", &record.unsupported),
@@ -291,6 +300,22 @@ fn details(port: Port, all: bool) -> String {
         }
     }
     out
+}
+
+/// The algorithms that are on.
+fn congestion_control(record: &Record) -> String {
+    let is_on = |slot: u32| record.read(keys::CC_SLOT.at(slot)).known() == Some(true);
+    let programmable = record.algorithms.iter().filter(|it| is_on(it.slot));
+    let mut words: Vec<_> = programmable
+        .map(|it| format!("{} in slot {}", it.name, it.slot))
+        .collect();
+    match record.read(keys::CC_SLOT.at(settings::ppcc::DCQCN_SLOT)) {
+        Reading::Known(true) => words.push("DCQCN".into()),
+        Reading::Known(false) if words.is_empty() => words.push("none is on".into()),
+        Reading::Unsupported(why) if record.device.scope == Scope::Port => words.push(why.into()),
+        _ => {}
+    }
+    wrapped("cc", words, ", ")
 }
 
 fn algorithms(record: &Record) -> String {

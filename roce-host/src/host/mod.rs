@@ -173,11 +173,9 @@ impl Host {
             .map(|device| session.io(device).read(need, |_| true))
             .collect();
         for sibling in topology.siblings(&chosen.ports) {
-            records.push(
-                session
-                    .io(sibling)
-                    .read(need, |group| group.scope == Scope::Card),
-            );
+            records.push(session.io(sibling).read(need, |group| {
+                group.scope == Scope::Card && !need.is_glance()
+            }));
         }
         records.extend(
             chosen

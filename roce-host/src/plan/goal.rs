@@ -82,6 +82,7 @@ impl Targets {
             );
             this.add(port, wanted.for_device(port));
             this.expect_rdma_device(port, topology, &wanted)?;
+            this.expect_vfs(port, &chosen, &selection, &wanted)?;
             this.marked.push((port.clone(), wanted.clone()));
             by_port.insert(&port.id, wanted);
         }
@@ -224,6 +225,30 @@ impl Targets {
             Some(keys::TOS.name()),
             NO_RDMA_DEVICE,
         ));
+        Ok(())
+    }
+
+    /// A key that only VFs have must not vanish where none is covered.
+    fn expect_vfs(
+        &mut self,
+        port: &Device,
+        chosen: &Topology,
+        selection: &Selection,
+        wanted: &Wanted,
+    ) -> Result<()> {
+        let key = keys::VF_MTU.name();
+        let is_its = |rdma: &Device| rdma.is_virtual() && rdma.uses(port);
+        if !wanted.values.contains_key(key) || chosen.rdma.iter().any(is_its) {
+            return Ok(());
+        }
+        let why = match selection.vfs {
+            true => "it has no VF or SF yet",
+            false => "it is for VFs and SFs; include them with `--vfs` or `vfs = true`",
+        };
+        if !selection.vfs && wanted.required.contains(key) {
+            return Err(Error::invalid(Detail::about(key, why)));
+        }
+        (self.notes).push(Note::about(NoteKind::Skipped, &port.name, Some(key), why));
         Ok(())
     }
 

@@ -1,14 +1,18 @@
 //! Plans: the difference between what is wanted and what is.
 
+mod between;
 mod class;
 mod following;
 mod given_up;
 mod goal;
+mod mtu;
+mod network_config;
 mod part;
 mod recorded;
 mod rehearsal;
 mod request;
 mod rivals;
+mod steps;
 mod undo;
 mod work;
 
@@ -90,7 +94,10 @@ impl Plan {
     }
 }
 
-/// One setting that differs.
+/// One setting that differs, under a key that a profile can name.
+///
+/// Where only state that has no such key differs, such as a stale table in the driver, the step is
+/// of the setting that the state belongs to, and `old` is a text: its value, and what differs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Step {
@@ -110,7 +117,19 @@ pub struct Step {
 }
 
 impl Step {
-    /// Whether a profile could have set it. Other steps only keep the driver and the card in step.
+    fn new(device: &str, key: &str, old: Value, new: Value) -> Self {
+        Self {
+            device: device.into(),
+            key: key.into(),
+            old,
+            new,
+            drops_link: settings::drops_link(key),
+            queue_pairs: None,
+        }
+    }
+
+    /// Whether a profile could have set it. Only changes that an earlier release journalled have
+    /// other steps.
     pub fn is_public(&self) -> bool {
         settings::is_public(&self.key)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::Step;
 use crate::access::{Area, Io};
 use crate::settings::{self, Edit, Group, Need, is_compared};
 use crate::{Detail, Leftover, Record, Scope, Values};
@@ -35,6 +36,17 @@ impl Part {
             self.current.settings.get(*key) != self.wanted.get(*key) && is_compared(key)
         };
         self.wanted.keys().filter(differs)
+    }
+
+    /// A step for each of those, bookkeeping included.
+    pub fn steps(&self) -> Vec<Step> {
+        let mut keys: Vec<_> = self.differences().collect();
+        keys.sort_by_key(|key| settings::order(key));
+        let step = |key: &String| {
+            let (old, new) = (&self.current.settings[key], &self.wanted[key]);
+            Step::new(&self.current.device.name, key, old.clone(), new.clone())
+        };
+        keys.into_iter().map(step).collect()
     }
 
     /// All that the device is asked to have, which ends what earlier requests said of those keys.

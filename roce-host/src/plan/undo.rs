@@ -386,13 +386,17 @@ impl Work {
 
     /// All that an undo wants and that is not so.
     pub fn leftovers(&self) -> Vec<Leftover> {
-        let differing = self.summary().steps.into_iter().map(|step| Leftover {
-            found: step.old.to_string(),
-            device: step.device,
-            key: step.key,
-            wanted: step.new,
-            why: None,
-        });
+        let differing = self
+            .parts
+            .iter()
+            .flat_map(Part::steps)
+            .map(|step| Leftover {
+                found: step.old.to_string(),
+                device: step.device,
+                key: step.key,
+                wanted: step.new,
+                why: None,
+            });
         let skipped = self.parts.iter().flat_map(|part| &part.skipped);
         differing
             .chain(skipped.chain(&self.out_of_reach).cloned())

@@ -6,7 +6,7 @@ use mlxreg_sys::Register;
 use mlxreg_sys::reg::qpts;
 
 use super::rivals::{Lldpad, yield_to_rivals};
-use super::{Part, Plan, Step, Target, Targets};
+use super::{Part, Plan, Target, Targets, mtu, steps};
 use crate::access::{Io, Session};
 use crate::profile::Wanted;
 use crate::settings::{self, Draft, GROUPS, Group, Rivals, Stage, Undoing, bluefield, rivals};
@@ -107,6 +107,9 @@ impl Work {
                 work.refuse(device, why)?;
             }
         }
+        if mode.will_write() {
+            work.notes.extend(mtu::advice(session.machine, &work.parts));
+        }
         work.order();
         Ok(work)
     }
@@ -191,10 +194,10 @@ impl Work {
             wanted.extend(
                 part.wanted
                     .keys()
-                    .map(|key| (&part.current.device.name, key)),
+                    .map(|key| steps::shown_as(&part.current.device.name, key)),
             );
         }
-        (plan.steps).retain(|step| wanted.contains(&(&step.device, &step.key)));
+        (plan.steps).retain(|step| wanted.contains(&(&*step.device, &*step.key)));
         let refusals = self
             .notes
             .iter()
@@ -263,7 +266,7 @@ impl Work {
                     part: self.parts.len(),
                     group,
                     stage: (group.stage)(edit),
-                    drops_link: keys.iter().any(|key| drops_link(key)),
+                    drops_link: keys.iter().any(|key| settings::drops_link(key)),
                 })
             })?;
             self.tasks.push(task);
@@ -322,7 +325,7 @@ impl Work {
     }
 
     pub fn changes_ports(&self) -> bool {
-        (self.tasks.iter()).any(|task| task.group.scope == Scope::Port)
+        (self.tasks.iter()).any(|task| task.group.scope == Scope::Port || task.group.is_for_vfs)
     }
 
     /// The ports whose links it drops.
@@ -332,19 +335,9 @@ impl Work {
     }
 
     pub fn summary(&self) -> Plan {
-        let mut steps = Vec::new();
-        for part in &self.parts {
-            let mut keys: Vec<_> = part.differences().collect();
-            keys.sort_by_key(|key| settings::order(key));
-            steps.extend(keys.into_iter().map(|key| Step {
-                device: part.current.device.name.clone(),
-                key: key.clone(),
-                old: part.current.settings[key].clone(),
-                new: part.wanted[key].clone(),
-                drops_link: drops_link(key),
-                queue_pairs: None,
-            }));
-        }
+        let named =
+            |part: &Part| steps::named(&part.current.device, &part.current.settings, &part.steps());
+        let steps = steps::joined(self.parts.iter().map(named));
         let compared = self.parts.iter().filter(|part| !part.wanted.is_empty());
         Plan {
             devices: compared
@@ -391,8 +384,4 @@ fn check_reversible(part: &Part, group: &Group, keys: &[&String]) -> Result<(), 
         }
     }
     Ok(())
-}
-
-fn drops_link(key: &str) -> bool {
-    settings::find(key).is_some_and(|setting| setting.drops_link)
 }

@@ -3,14 +3,14 @@
 use std::fmt::Write;
 
 use super::Profile;
-use crate::{Record, Scope, Snapshot, Value, Values, keys, settings};
+use crate::{Port, Record, Scope, Snapshot, Value, Values, keys, settings};
 
 impl Profile {
     /// The TOML of a profile that makes another host like this one. What all ports share stands at
     /// the top, and the rest in a section for each port.
     pub fn toml_from(snapshot: &Snapshot) -> String {
-        let ports: Vec<(&Record, Values)> = (snapshot.of(Scope::Port))
-            .map(|port| {
+        let ports: Vec<(&Record, Values)> = (snapshot.ports())
+            .map(|Port { record: port, .. }| {
                 (
                     port,
                     [Some(port), snapshot.rdma_of(&port.device)]

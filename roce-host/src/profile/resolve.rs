@@ -33,8 +33,7 @@ pub(crate) struct Wanted {
 impl Wanted {
     /// The part that belongs to one device.
     pub fn for_device(&self, device: &Device) -> Self {
-        let is_its =
-            |key: &str| settings::find(key).is_some_and(|setting| device.has(setting.scope()));
+        let is_its = |key: &str| settings::group_of(key).is_some_and(|group| group.is_on(device));
         self.only(|key| is_its(key) && key != ROLE.name())
     }
 

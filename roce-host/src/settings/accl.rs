@@ -35,7 +35,6 @@ options! {
 }
 
 pub static GROUP: Group = Group {
-    is_everyday: false,
     registers: |_| vec![request()],
     ..Group::new(Scope::Port, SETTINGS, read, write)
 };

@@ -36,7 +36,7 @@ declare! {
             "The receive buffer of each priority.";
         BUFFER_THRESHOLDS: Key<[u32; 8]> = "buffer.thresholds", Kind::Eight(&NUMBER),
             "For each lossless buffer, xoff times 65536 plus xon, in cells; 0 for a lossy one. The driver works them out only now and then.",
-            role(Role::Restored);
+            serving(BUFFER_OWNER, "the thresholds differ");
         BUFFER_TOTAL: Key<u32> = "buffer.total", NUMBER, "The bytes that the buffers share.", role(Role::Hint);
         BUFFER_CELL: Key<u32> = "buffer.cell", NUMBER, "The unit of buffer sizes.", role(Role::Hint);
         BUFFER_SPEED: Key<u32> = "buffer.speed", NUMBER, "The link's speed, an input to headroom.", role(Role::Hint);

@@ -45,7 +45,6 @@ declare! {
 }
 
 pub static GROUP: Group = Group {
-    is_everyday: false,
     disturbs: &[CC_COUNTERS, CC_ID],
     can_disturb: |edit, key| {
         let slot = keys::CC_COUNTERS.entry_of(key);
@@ -112,7 +111,8 @@ fn read_slots(io: &mut Io, need: &Need, record: &mut Record) -> Attempt {
                 && record.settings.get(key) != Some(value)
         };
         let (name, limits) = match need {
-            Need::Glance | Need::All => (false, false),
+            Need::Glance => (slot != DCQCN_SLOT && state.get(VALUE) == 1, false),
+            Need::All => (false, false),
             Need::Named => (true, false),
             Need::Described => (true, true),
             Need::For(wanted) => (

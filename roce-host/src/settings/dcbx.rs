@@ -4,7 +4,7 @@ use mlxreg_sys::reg::dcbx_param;
 use mlxreg_sys::{Field, Register};
 
 use super::declare::{declare, words};
-use super::{Draft, Edit, Group, Need, Role, Stage, flow, scheduling};
+use super::{Draft, Edit, Group, Need, Stage, flow, scheduling};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::DcbxMode;
 use crate::model::Attempt;
@@ -27,10 +27,10 @@ declare! {
             mlxconfig("LLDP_NB_DCBX=1, LLDP_NB_RX_MODE=2 and LLDP_NB_TX_MODE=2");
         DCBX_VERSION: Key<u8> = "dcbx_version", Kind::Int(0, 7),
             "The DCBX dialects that firmware speaks.",
-            role(Role::Restored);
+            serving(DCBX, "firmware's dialects differ");
         DCBX_WILLING: Key<u8> = "dcbx_willing", Kind::Int(0, 1),
             "Whether firmware adopts the switch's settings.",
-            role(Role::Restored);
+            serving(DCBX, "firmware's willingness differs");
     ];
 }
 

@@ -8,7 +8,7 @@ use super::buffers::{self, BUFFER_MAP, BUFFER_OWNER, BUFFER_SIZES, BUFFER_THRESH
 use super::dcbx::DCBX;
 use super::declare::{declare, words};
 use super::mtu::MTU;
-use super::{Draft, Edit, Group, Need, Rivals, Role, Stage, headroom};
+use super::{Draft, Edit, Group, Need, Rivals, Stage, headroom};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::Pfc;
 use crate::model::{Attempt, Failure};
@@ -62,7 +62,7 @@ declare! {
             rule(check_stall);
         PFC_STALL_WARNING_MS: Key<u32> = "pfc_stall_warning_ms", Kind::Int(0, 0xffff),
             "When a stall is counted as a warning. The driver resets it with the timeout.",
-            role(Role::Restored);
+            serving(PFC_STALL_MS, "the warning level differs");
     ];
 }
 

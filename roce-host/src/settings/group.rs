@@ -5,7 +5,7 @@ use mlxreg_sys::Register;
 use super::{Draft, Setting};
 use crate::access::Io;
 use crate::model::Attempt;
-use crate::{Detail, Record, Scope, Value, Values};
+use crate::{Detail, Device, Record, Scope, Value, Values};
 
 /// The order of writes, which is the same for a change and for its undo.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +28,8 @@ pub(crate) enum Stage {
 pub(crate) struct Group {
     pub scope: Scope,
     pub settings: &'static [Setting],
+    /// Whether only the RDMA devices of VFs and SFs have it.
+    pub is_for_vfs: bool,
     /// Whether it is read at a glance. The others cost many accesses and are looked at less.
     pub is_everyday: bool,
     /// Keys of other groups that planning this one looks at.
@@ -65,6 +67,7 @@ impl Group {
         Self {
             scope,
             settings,
+            is_for_vfs: false,
             is_everyday: true,
             inputs: &[],
             disturbs: &[],
@@ -81,6 +84,10 @@ impl Group {
         }
     }
 
+    pub fn is_on(&self, device: &Device) -> bool {
+        device.has(self.scope) && (!self.is_for_vfs || device.is_virtual())
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.settings.iter().any(|setting| {
             key.strip_prefix(setting.key).is_some_and(|rest| {
@@ -93,7 +100,8 @@ impl Group {
 /// How much a read has to find out.
 #[derive(Clone, Copy)]
 pub(crate) enum Need<'a> {
-    /// What the driver reports, and from the registers only whether it is right about trust.
+    /// What the driver reports, whether it is right about trust, and which transport options and
+    /// congestion control are on.
     Glance,
     /// Every value.
     All,

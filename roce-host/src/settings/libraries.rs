@@ -28,7 +28,7 @@ declare! {
     UCX_SETTINGS = [
         UCX_TOS: Key<Option<u8>> = "ucx.tos", Kind::Optional(255),
             "`UCX_IB_TRAFFIC_CLASS` in `/etc/ucx/ucx.conf`. Unset, UCX uses 106.",
-            kept_in_a_file(), uncovered("UCX needs UCX_IB_TRAFFIC_CLASS in its environment");
+            kept_in_a_file(), uncovered("a job's own UCX needs UCX_IB_TRAFFIC_CLASS");
         UCX_LINES: Key<Option<Vec<String>>> = "ucx.lines", Kind::Lines,
             "That line as it was written, with its place.",
             kept_in_a_file(), role(Role::Hint);
@@ -59,6 +59,7 @@ pub static UCX: Group = Group {
 };
 
 struct ConfigFile {
+    library: &'static str,
     path: &'static str,
     /// Our keys, and their variables.
     variables: &'static [(&'static str, &'static str)],
@@ -69,6 +70,7 @@ struct ConfigFile {
 }
 
 const NCCL_FILE: ConfigFile = ConfigFile {
+    library: "NCCL",
     path: "/etc/nccl.conf",
     variables: &[
         (NCCL_TOS, "NCCL_IB_TC"),
@@ -79,6 +81,7 @@ const NCCL_FILE: ConfigFile = ConfigFile {
 };
 
 const UCX_FILE: ConfigFile = ConfigFile {
+    library: "UCX",
     path: "/etc/ucx/ucx.conf",
     variables: &[(UCX_TOS, "UCX_IB_TRAFFIC_CLASS")],
     lines_key: UCX_LINES,
@@ -124,11 +127,13 @@ impl ConfigFile {
                 .map_err(|error| failure(self.path, &error)),
         )?
         else {
-            return io
-                .machine
-                .list(folder)
-                .map(|_| None)
-                .map_err(|error| Failure::io(folder.display(), &error));
+            return match io.machine.list(folder) {
+                Ok(_) => Ok(None),
+                Err(error) if error.kind() == ErrorKind::NotFound => Err(Failure::Unsupported(
+                    format!("{} is not installed", self.library).into(),
+                )),
+                Err(error) => Err(Failure::io(folder.display(), &error)),
+            };
         };
         if bytes.len() > LARGEST_FILE {
             return Err(Failure::fault(format!(

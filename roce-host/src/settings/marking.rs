@@ -84,6 +84,9 @@ fn in_configfs<T>(io: &Io, action: impl Fn(&str) -> Attempt<T>) -> Attempt<T> {
                         .into(),
                 ));
             }
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                return Err(Failure::Denied("rdma_cm's configfs needs root".into()));
+            }
             Err(error) => return Err(Failure::io(format_args!("making {folder}"), &error)),
         };
         let outcome = action(&port);

@@ -9,6 +9,7 @@ mod dcbx;
 mod dcqcn;
 mod declare;
 mod draft;
+mod factory;
 mod flow;
 mod group;
 mod headroom;
@@ -21,6 +22,7 @@ mod read;
 mod scheduling;
 mod traits;
 mod trust;
+mod vf_mtu;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -33,6 +35,7 @@ pub(crate) use congestion::guards;
 pub(crate) use congestion::{mark_undescribed, read_only_parameters};
 pub use dcbx::DcbxOwner;
 pub(crate) use draft::{Draft, Undoing, spelt_out};
+pub(crate) use factory::is_untouched;
 pub use flow::Pause;
 pub(crate) use group::{Edit, Group, Need, Stage};
 pub use headroom::headroom;
@@ -51,7 +54,7 @@ pub mod keys {
     pub use super::{
         accl::keys::*, buffers::keys::*, congestion::keys::*, dcbx::keys::*, dcqcn::keys::*,
         flow::keys::*, host::keys::*, libraries::keys::*, marking::keys::*, mtu::keys::*,
-        scheduling::keys::*, trust::keys::*,
+        scheduling::keys::*, trust::keys::*, vf_mtu::keys::*,
     };
 }
 
@@ -63,6 +66,7 @@ pub(crate) static GROUPS: &[&Group] = &[
     &mtu::GROUP,
     &marking::RDMA_CM,
     &marking::VERBS,
+    &vf_mtu::GROUP,
     &libraries::NCCL,
     &libraries::UCX,
     &scheduling::ETS,
@@ -102,6 +106,8 @@ pub struct Setting {
     pub(crate) rule: fn(&Value) -> Result<(), String>,
     /// The key that it usually changes with, and is then not shown beside.
     pub(crate) follows: Option<&'static str>,
+    /// For bookkeeping: the key that a difference is shown under, and the remark that tells of it.
+    pub(crate) serves: Option<(&'static str, &'static str)>,
     /// Who else may own it.
     pub(crate) rivals: Rivals,
     /// Whether the system's network configuration sets it at boot.
@@ -161,6 +167,7 @@ impl Setting {
             drops_link: false,
             lifetime: Lifetime::UntilReset,
             follows: None,
+            serves: None,
             mlxconfig: None,
             uncovered: None,
             rule: |_| Ok(()),
@@ -199,6 +206,13 @@ impl Setting {
         Self {
             follows: Some(leader),
             ..self
+        }
+    }
+
+    const fn serving(self, key: &'static str, remark: &'static str) -> Self {
+        Self {
+            serves: Some((key, remark)),
+            ..self.role(Role::Restored)
         }
     }
 

@@ -12,7 +12,7 @@ impl Io<'_> {
     pub fn read(&mut self, need: &Need, picks: impl Fn(&Group) -> bool) -> Record {
         let device = self.device;
         let is_read = |group: &&&Group| {
-            device.has(group.scope) && picks(group) && (group.is_everyday || !need.is_glance())
+            group.is_on(device) && picks(group) && (group.is_everyday || !need.is_glance())
         };
         let groups: Vec<_> = GROUPS.iter().filter(is_read).collect();
         self.fetch(groups.iter().flat_map(|group| (group.registers)(need)));

@@ -111,3 +111,7 @@ pub(crate) fn disturbed(values: &Values, written: &Values) -> Values {
 pub(crate) fn rivals(key: &str) -> Rivals {
     find(key).map_or(Rivals::None, |setting| setting.rivals)
 }
+
+pub(crate) fn drops_link(key: &str) -> bool {
+    find(key).is_some_and(|setting| setting.drops_link)
+}

@@ -8,7 +8,7 @@ use mlxreg_sys::Register;
 use mlxreg_sys::reg::{qpdpm, qpts};
 
 use super::declare::{declare, words};
-use super::{Draft, Edit, Entries, Group, Need, Rivals, Role, Stage, Undoing};
+use super::{Draft, Edit, Entries, Group, Need, Rivals, Stage, Undoing};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::DscpTable;
 use crate::model::{Attempt, Failure};
@@ -40,7 +40,7 @@ declare! {
             uncovered("the card's own map stays in force, unverified");
         DRIVER_DSCP_TABLE: Key<String> = "driver_dscp_table", Kind::Line,
             "The DSCP entries that the driver lists.",
-            role(Role::Restored), rivals(Rivals::Lldpad);
+            serving(TRUST, "the driver's table differs"), rivals(Rivals::Lldpad);
     ];
 }
 

@@ -131,3 +131,19 @@ fn reading_a_register_warns_of_an_unconfirmed_change() {
     let (_, output) = bench.run("reg -d mlx5_0 --reg_name QPTS --get", "");
     assert!(output.contains("roce-host confirm"), "{output}");
 }
+
+#[test]
+fn unmarked_vfs_of_a_marked_port_are_told() {
+    let bench = Bench::new("cards=1,vfs=2", "");
+    let check = || bench.run("check --switch -", ROCE).1;
+    assert!(!check().contains("not marked"));
+    assert_eq!(bench.run("apply lossless", "").0, 0);
+    assert_eq!(bench.run("apply --set tos=106 -d mlx5_1", "").0, 0);
+    let output = check();
+    assert!(
+        output.contains("its VFs and SFs are not marked: mlx5_2"),
+        "{output}"
+    );
+    assert_eq!(bench.run("apply -d mlx5_2 --set tos=106", "").0, 0);
+    assert!(!check().contains("not marked"));
+}

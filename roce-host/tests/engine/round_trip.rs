@@ -119,10 +119,12 @@ fn assignments_of(setting: &Setting) -> BoxedStrategy<Assignments> {
     }
 }
 
+fn is_for_ports(setting: &&Setting) -> bool {
+    setting.is_settable() && setting.key != roce_host::keys::VF_MTU.name()
+}
+
 fn profiles() -> impl Strategy<Value = Wish> {
-    let settable: Vec<_> = settings::all()
-        .filter(|setting| setting.is_settable())
-        .collect();
+    let settable: Vec<_> = settings::all().filter(is_for_ports).collect();
     // The settings that disturb each other come up more often than the many plain numbers.
     let weight = |setting: &Setting| {
         if ["dcqcn.", "accl."]
@@ -310,10 +312,7 @@ fn any_change_is_reached_and_exactly_undone() {
     };
 
     // Each setting leads a few cases, and more until one of them has written it.
-    for (setting, seed) in settings::all()
-        .filter(|setting| setting.is_settable())
-        .zip(0..)
-    {
+    for (setting, seed) in settings::all().filter(is_for_ports).zip(0..) {
         let wanted = (others.clone(), assignments_of(setting))
             .prop_map(|((preset, others), own)| (preset, [others, own].concat()));
         let cases = (start.clone(), wanted, any::<bool>());

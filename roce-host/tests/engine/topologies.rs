@@ -207,7 +207,12 @@ fn a_vlan_gets_its_mtu_back_when_the_port_already_has_its_own() {
     assert_eq!(bench.everything().settings.mtus["bond0.100"], 1400);
     let original = bench.host.baseline("original").unwrap();
     let plan = bench.host.diff(&original, &Selection::all()).unwrap();
-    assert_eq!(plan.steps[0].key, "mtu_above.bond0.100");
+    let steps: Vec<_> = plan
+        .steps
+        .iter()
+        .map(|it| (&*it.device, &*it.key))
+        .collect();
+    assert_eq!(steps, [("bond0.100", "mtu")]);
     bench.restore_original();
     assert_eq!(bench.everything(), before);
 }

@@ -5,5 +5,7 @@ mod examples;
 mod files;
 mod lab;
 mod manual;
+mod mtu;
+mod reading;
 mod reg;
 mod shell;

@@ -52,7 +52,7 @@ types! {
     ETS_ALGORITHMS ETS_CLASSES ETS_WEIGHTS LLDPAD MTU MTU_ABOVE NCCL_GID_INDEX NCCL_LINES
     NCCL_TOS PAUSE PFC PFC_RX PFC_STALL_MS PFC_STALL_WARNING_MS PRIORITY RATE_LIMIT_MBPS
     ROCE_VERSION ROLE RTT_RESPONSE_DSCP RTT_RESPONSE_FIXED TCP_ECN TOS TRAFFIC_CLASS
-    TRAFFIC_CLASS_RULES TRUST UCX_LINES UCX_TOS
+    TRAFFIC_CLASS_RULES TRUST UCX_LINES UCX_TOS VF_MTU
 }
 
 /// The extremes of what a kind accepts.
@@ -99,7 +99,12 @@ fn a_type_holds_what_a_snapshot_gives() {
         "management-bond,cards=3,firmware-dcbx",
     ] {
         let (host, _directory) = host(layout);
-        let snapshot = host.export(&Selection::all()).unwrap();
+        let snapshot = host
+            .export(&Selection {
+                vfs: true,
+                ..Selection::all()
+            })
+            .unwrap();
         for (key, value) in snapshot.devices.iter().flat_map(|record| &record.settings) {
             let family = settings::find(key).unwrap().key;
             assert!(types[family](value), "{layout}: {key} = {value}");
