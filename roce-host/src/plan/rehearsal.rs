@@ -5,17 +5,16 @@ use crate::access::Session;
 use crate::profile::Wanted;
 use crate::saved::{Saved, Stacks};
 use crate::store::Booted;
-use crate::{Detail, Device, Error, Result, Scope, Values, keys, settings};
+use crate::{Detail, Device, Error, Record, Result, Scope, Values, keys, settings};
 
-/// Plans on copies. It gives a port's related values after the next boot, or why it could not be
-/// given them.
-fn rehearse(
+/// A port's related values as it booted, and those that the profiles want of it.
+fn as_booted(
     session: &mut Session,
     stacks: &Stacks,
     booted: &Booted,
     port: &Device,
     is_related: impl Fn(&str) -> bool,
-) -> Result<Values, Detail> {
+) -> (Record, Values) {
     let mut io = session.io(port);
     let merged = stacks.merged(&mut io, false).wanted.values;
     let values: Values = merged
@@ -29,6 +28,16 @@ fn rehearse(
             .entry(key.clone())
             .and_modify(|now| now.clone_from(value));
     }
+    (card, values)
+}
+
+/// Plans on copies. It gives a port's related values after the next boot, or why it could not be
+/// given them.
+fn rehearse(
+    stacks: &Stacks,
+    booted: &Booted,
+    (card, values): (Record, Values),
+) -> Result<Values, Detail> {
     let host = Device::host();
     let lldpad = |values: &Values| keys::LLDPAD.among(values);
     let has_lldpad =
@@ -66,21 +75,26 @@ pub(super) fn make_reachable(
             .iter()
             .filter(|part| part.current.device.scope == Scope::Port)
     };
-    let mut rehearse = |stacks: &Stacks, part: &Part| {
+    let mut as_booted = |stacks: &Stacks, part: &Part| {
         let is_read = |key: &str| {
             settings::group_of(key)
                 .is_some_and(|group| part.current.settings.keys().any(|read| group.has(read)))
         };
-        rehearse(session, stacks, booted, &part.current.device, is_read)
+        as_booted(session, stacks, booted, &part.current.device, is_read)
     };
     let followed = site.over_baked(saved)?;
     let stacks = Stacks::new(&followed, site.topology);
     let mut doubtful = Vec::new();
     for part in ports() {
-        let (port, reached) = (&part.current.device, rehearse(&stacks, part));
+        let (port, (card, mut values)) = (&part.current.device, as_booted(&stacks, part));
+        let reached = rehearse(&stacks, booted, (card.clone(), values.clone()));
+        // What is kept only for the sake of this change's own writes is no part of any profile.
+        values.retain(|key, _| !part.kept.contains(key));
+        let needed = settings::kept_with(&card, &values);
         let mut held = part.wanted.clone();
         held.retain(|key, value| {
             part.kept.contains(key)
+                && (needed.contains(key) || !settings::is_tied(key))
                 && reached
                     .as_ref()
                     .map_or(true, |reached| reached.get(key) != Some(value))
@@ -99,7 +113,7 @@ pub(super) fn make_reachable(
     let followed = site.over_baked(saved)?;
     let stacks = Stacks::new(&followed, site.topology);
     (doubtful.into_iter()).try_for_each(|part| {
-        rehearse(&stacks, part)
+        rehearse(&stacks, booted, as_booted(&stacks, part))
             .map(drop)
             .map_err(|why| unreachable(&part.current.device, why))
     })
@@ -120,7 +134,13 @@ pub(super) fn check_rest(
         .iter()
         .filter(|port| before.written(port) != after.written(port))
     {
-        let mut rehearse = |stacks| rehearse(session, stacks, booted, port, |_| true);
+        let mut rehearse = |stacks| {
+            rehearse(
+                stacks,
+                booted,
+                as_booted(session, stacks, booted, port, |_| true),
+            )
+        };
         if let Err(why) = rehearse(&after)
             && rehearse(&before).is_ok()
         {

@@ -37,11 +37,7 @@ pub(crate) struct Draft<'a> {
     added: BTreeMap<String, (Value, Option<String>)>,
 }
 
-/// What `values` stand for on a card, each with the key that it was written as, if any.
-pub(crate) fn spelt_out(
-    card: &Record,
-    values: &Values,
-) -> BTreeMap<String, (Value, Option<String>)> {
+fn completed<'a>(card: &'a Record, values: &Values) -> Draft<'a> {
     let mut draft = Draft::new(card, values.clone());
     for group in GROUPS
         .iter()
@@ -50,6 +46,20 @@ pub(crate) fn spelt_out(
         // Planning reports whatever cannot be done.
         let _ = (group.complete)(&mut draft);
     }
+    draft
+}
+
+/// The keys whose values `values` would take from this card.
+pub(crate) fn kept_with(card: &Record, values: &Values) -> BTreeSet<String> {
+    completed(card, values).kept
+}
+
+/// What `values` stand for on a card, each with the key that it was written as, if any.
+pub(crate) fn spelt_out(
+    card: &Record,
+    values: &Values,
+) -> BTreeMap<String, (Value, Option<String>)> {
+    let draft = completed(card, values);
     let is_replaced = |key: &String| {
         draft
             .added

@@ -34,7 +34,7 @@ pub use congestion::CcAlgorithm;
 pub(crate) use congestion::guards;
 pub(crate) use congestion::{mark_undescribed, read_only_parameters};
 pub use dcbx::DcbxOwner;
-pub(crate) use draft::{Draft, Undoing, spelt_out};
+pub(crate) use draft::{Draft, Undoing, kept_with, spelt_out};
 pub(crate) use factory::is_untouched;
 pub use flow::Pause;
 pub(crate) use group::{Edit, Group, Need, Stage};

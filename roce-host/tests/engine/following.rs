@@ -300,3 +300,12 @@ fn each_value_names_its_profile() {
         ["lossless", "lossless", "site.toml", "set"]
     );
 }
+
+#[test]
+fn giving_up_a_key_saves_nothing_in_its_place() {
+    let bench = Bench::new("cards=1");
+    bench.apply_file("site.toml", "preset = 'lossless'");
+    bench.apply_file("site.toml", "mtu = 9000");
+    let values = bench.host.saved_values(&Selection::all()).unwrap();
+    assert_eq!(Vec::from_iter(values.iter().map(|it| &it.key)), ["mtu"]);
+}
