@@ -17,6 +17,14 @@ pub struct Port {
     pub vf: Option<String>,
 }
 
+impl Port {
+    /// Whether that is its name, or one of its RDMA devices'.
+    pub fn has(&self, device: &str) -> bool {
+        let rdma = self.rdma.iter().chain(&self.vf);
+        rdma.chain([&self.name]).any(|own| own == device)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Variable {
     pub key: &'static str,

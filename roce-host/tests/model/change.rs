@@ -1,45 +1,48 @@
-//! What an apply, a restore and a reapply promise.
+//! What an apply, a restore, a reapply and `forget` promise.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use roce_host::ChangeState::*;
-use roce_host::{Change, Goal, NoteKind, Options, Profile, Selection, Unfinished};
+use roce_host::{Change, Goal, NoteKind, ORIGINAL, Options, Selection, Unfinished};
 
 use crate::keys::{
-    HOST, Keys, SAVED, are_neighbours, differences, is_derived, is_firmwares, is_in_a_file,
-    is_in_force, key,
+    HOST, Keys, SAVED, are_neighbours, differences, is_firmwares, is_in_a_file, is_in_force, key,
 };
 use crate::ledger::Entry;
-use crate::rig::Moment;
+use crate::profiles::Profiles;
 use crate::steps::{Command, How, Trouble, Window};
 use crate::trace::{Phase, Trace, record};
 use crate::world::World;
-use crate::{Verdict, listed, wish};
-
-fn profile(words: &[String]) -> Profile {
-    let add = |profile: Profile, word: &String| match word.contains('=') {
-        true => profile.assign(word),
-        false => Profile::preset(word),
-    };
-    words.iter().try_fold(Profile::new(), add).unwrap()
-}
+use crate::{Verdict, listed};
 
 impl World<'_> {
-    /// An apply, a restore or a reapply.
+    /// An apply, a restore, a reapply or `forget`.
     pub fn change(&mut self, command: &Command, how: How, trouble: Option<Trouble>) -> Verdict {
         let rig = self.rig.clone();
         let (snapshot, wanted);
         let goal = match command {
             Command::Apply(words, _) => {
-                wanted = profile(words);
+                wanted = words.profile();
                 Goal::Profile(&wanted)
             }
             Command::Restore(_) => {
                 snapshot = self.snapshot.0.clone();
                 Goal::Snapshot(&snapshot)
             }
+            Command::RestoreOriginal(_) => {
+                let Ok(original) = rig.host.baseline(ORIGINAL) else {
+                    return Ok(());
+                };
+                snapshot = original;
+                Goal::Snapshot(&snapshot)
+            }
             _ => Goal::Saved,
+        };
+        let is_reapply = matches!(command, Command::Reapply);
+        let forgotten = match command {
+            Command::Forget(word, _) => Some(word.as_slice()),
+            _ => None,
         };
         let selection = Selection::of(how.port.map(|port| &rig.port(port).name));
         let is_busy = self
@@ -69,7 +72,10 @@ impl World<'_> {
                 verify: how.fails_check.then_some(&fail),
                 ..options
             };
-            host.apply(goal, &selection, &options)
+            match forgotten {
+                Some(words) => host.forget_some(words, &selection, &options).map(|_| None),
+                None => (host.apply(goal, &selection, &options)).map(|done| Some(done.plan)),
+            }
         });
         self.note(command, &trace);
         let has_paid = self.make_way(&mut trace, &shown)?;
@@ -78,8 +84,9 @@ impl World<'_> {
             "not refused as busy"
         );
         if trace.struck.is_none()
+            && forgotten.is_none()
             && !is_busy
-            && !(has_paid && matches!(goal, Goal::Saved))
+            && !has_paid
             && trace.phases.first().is_none_or(|phase| !phase.is_undo)
         {
             let (foreseen, planned) = (
@@ -97,10 +104,7 @@ impl World<'_> {
             "an unconfirmed change survives"
         );
         require!(
-            !matches!(goal, Goal::Saved)
-                || is_busy
-                || trace.struck.is_some()
-                || trace.exit() != Some(2),
+            !is_reapply || is_busy || trace.struck.is_some() || trace.exit() != Some(2),
             "reapply refused: {}",
             trace.error()
         );
@@ -116,7 +120,11 @@ impl World<'_> {
             self.count("recovery");
             self.undo(&trace, phase)?;
         }
+        self.follow_the_original(own.first().map_or(&trace.end, |phase| &phase.start));
         let Some(phase) = own.first() else {
+            if forgotten.is_some() && !is_busy && trace.struck.is_none() {
+                self.check_not_forgotten(command, &trace)?;
+            }
             return self.conclude(&trace);
         };
         require!(self.ledger.open().is_none(), "begun over an open change");
@@ -126,13 +134,16 @@ impl World<'_> {
             !self.ledger.entries.values().any(owes_saved),
             "begun over saved settings that are owed"
         );
-        let mut wish = match command {
-            Command::Apply(words, _) => wish::of_profile(&rig, words, how.port),
-            Command::Restore(_) => wish::of_snapshot(&rig, self.snapshot.1.clone(), how.port),
-            _ => phase.start.saved.clone(),
+        // A reapply that has to give up a part says so at its end.
+        let plan = match &trace.result {
+            Some(Ok(Some(plan))) => plan,
+            _ => &phase.plans[0],
         };
-        wish.retain(|key, _| !wish::is_skipped(&phase.plans[0], key));
-        self.make(command, how, &trace, phase, wish)?;
+        let (wish, to_save) = self.request(command, how, phase, plan);
+        self.make(command, how, &trace, phase, wish, to_save)?;
+        if is_reapply && trace.exit() == Some(0) {
+            self.reapplied(phase, plan, trace.struck.is_some())?;
+        }
         if let Some(undo) = own.get(1) {
             require!(
                 trace.struck.is_some() || how.fails_check,
@@ -163,7 +174,6 @@ impl World<'_> {
                 .start
                 .keys
                 .insert(saved.clone(), first.keys[&saved].clone());
-            trace.start.saved = first.saved.clone();
             self.count("owed saved settings");
         }
         let has_begun = trace.phases.iter().any(|phase| !phase.is_undo);
@@ -203,7 +213,8 @@ impl World<'_> {
         how: How,
         trace: &Trace<T>,
         phase: &Phase,
-        mut wish: Keys,
+        wish: Keys,
+        to_save: Option<Profiles>,
     ) -> Verdict {
         let rig = self.rig.clone();
         let is_reapply = matches!(command, Command::Reapply);
@@ -218,11 +229,15 @@ impl World<'_> {
         listed::writes(&rig, phase, state != Running)?;
         listed::link_drops(phase, trace.struck)?;
         let (start, end) = (&phase.start, &phase.end);
-        let saves = !how.once && !is_reapply;
+        let has_saved = start.version() != end.version();
         require!(
-            start.saved == end.saved || (saves && how.confirm.is_none()),
+            !has_saved || (to_save.is_some() && how.confirm.is_none()),
             "saved unasked"
         );
+        if has_saved || (state == Done && how.confirm.is_none()) || trace.is_idle(phase) {
+            let saved = to_save.clone();
+            (self.ledger.versions).extend(saved.map(|saved| (end.version().clone(), saved)));
+        }
         if state != Running {
             for (key, value) in wish.iter().filter(|(key, _)| !is_firmwares(&end.keys, key)) {
                 require!(
@@ -235,37 +250,36 @@ impl World<'_> {
                 start.links.down == end.links.down,
                 "false success: a link is lost"
             );
+            let is_asked = |key: &_| wish.keys().any(|asked| are_neighbours(key, asked));
+            let mut altered = differences(&start.keys, &end.keys).into_iter();
+            let unasked = altered.find(|key| {
+                !is_asked(key)
+                    && key.1 != SAVED
+                    && !is_firmwares(&end.keys, key)
+                    && trace.struck.is_none()
+            });
+            require!(unasked.is_none(), "written unasked: {unasked:?}");
             if is_reapply {
-                self.reapplied(phase, &wish)?;
+                let devices = BTreeSet::from_iter(wish.keys().map(|(device, _)| device));
+                let found = start
+                    .keys
+                    .iter()
+                    .filter(|(key, _)| devices.contains(&key.0));
+                for (key, value) in found {
+                    (self.ledger.reapplied.entry(key.clone())).or_insert(value.clone());
+                }
             }
         }
         let is_idle = phase.id.is_none();
         if state == Done || (is_idle && matches!(trace.exit(), None | Some(0))) {
             self.ledger.take_over(&rig, &wish, state != Running);
         }
-        let asked = wish.clone();
-        if matches!(command, Command::Restore(_)) {
-            // "The MTU and the host-wide settings only if they were saved or it changed them."
-            wish.retain(|key, _| {
-                (key.0 != "host" && key.1 != "mtu") || start.saved.contains_key(key)
-            });
-            let records = &self.snapshot.0.devices;
-            wish.retain(|(device, name), _| {
-                records.iter().any(|record| {
-                    record.device.name == *device && record.settings.contains_key(name)
-                })
-            });
-        }
-        wish.retain(|key, _| !rig.hides(key));
-        if state == Done && saves {
-            check_saved(&wish, start, end)?;
-        }
         if let Some(id) = phase.id {
             let entry = self.ledger.entries.entry(id).or_default();
             (entry.state, entry.is_reapply, entry.after) = (state, is_reapply, end.keys.clone());
             entry.is_expired = how.confirm == Some(Window::Short);
-            (entry.wish, entry.listed) = (asked, phase.listed());
-            entry.to_save = saves.then_some(wish);
+            (entry.wish, entry.listed) = (wish, phase.listed());
+            entry.to_save = to_save;
             entry.owe(start, end);
             if state == Running {
                 entry.doubt(&phase.start.keys, &phase.listed());
@@ -288,61 +302,22 @@ impl World<'_> {
     }
 
     /// Cards that are as they booted take what is saved, unless a rival or a bond stands in the way.
-    fn reapplied(&mut self, phase: &Phase, wish: &Keys) -> Verdict {
-        let found = &phase.start.keys;
-        let is_fresh = differences(found, &self.booted).iter().all(is_in_a_file);
-        for note in phase.plans[0]
-            .notes
-            .iter()
-            .filter(|note| note.kind == NoteKind::Refused)
-        {
-            // Nothing checks yet that saved buffers suit the flow control that a card boots with.
-            let causes = [
-                "lldpad is running",
-                "has not come back",
-                "is lossless and has",
-            ];
-            let is_excused = causes.iter().any(|cause| note.message.contains(cause));
-            require!(
-                !is_fresh || is_excused,
-                "not reapplied after a reboot: {note}"
-            );
+    /// Nothing has tried out the profile in `/etc`, so that can be at odds with a card or with the rest.
+    fn reapplied(&mut self, phase: &Phase, plan: &roce_host::Plan, is_troubled: bool) -> Verdict {
+        let since_boot = differences(&phase.start.keys, &self.booted);
+        if is_troubled || !since_boot.iter().all(is_in_a_file) {
+            return Ok(());
         }
-        let devices = BTreeSet::from_iter(wish.keys().map(|(device, _)| device));
-        for (key, value) in found.iter().filter(|(key, _)| devices.contains(&key.0)) {
-            self.ledger
-                .reapplied
-                .entry(key.clone())
-                .or_insert(value.clone());
+        let followed = (self.ledger.saved(&phase.end)).over(&self.rig, &self.ledger.baked);
+        for note in (plan.notes.iter()).filter(|note| note.kind == NoteKind::Refused) {
+            let causes = ["lldpad is running", "has not come back"];
+            let is_excused = causes.iter().any(|cause| note.message.contains(cause))
+                || (note.devices.iter()).all(|device| followed.is_baked(&self.rig, device));
+            require!(is_excused, "not reapplied after a reboot: {note}");
         }
-        Ok(())
+        match plan.has_refusals() {
+            true => Ok(()),
+            false => self.compare_with_a_fresh_host(&followed, &phase.end.keys),
+        }
     }
-}
-
-/// What is saved is what was saved before with the wish on top, and what has to be written with it.
-pub fn check_saved(wish: &Keys, start: &Moment, end: &Moment) -> Verdict {
-    for (key, value) in wish {
-        let is_setting = !is_derived(key);
-        require!(
-            !is_setting || end.saved.get(key) == Some(value) || is_firmwares(&end.saved, key),
-            "not saved: {key:?} = {value}"
-        );
-    }
-    for key in differences(&start.saved, &end.saved) {
-        let is_right = match end.saved.get(&key) {
-            Some(value) => {
-                let is_asked = wish.keys().any(|other| are_neighbours(&key, other));
-                (is_in_force(&end.keys, &key, value) || is_firmwares(&end.keys, &key))
-                    && (start.keys[&key] != *value || is_asked)
-            }
-            None => is_derived(&key) || is_firmwares(&end.saved, &key),
-        };
-        require!(
-            is_right,
-            "saved wrongly: {key:?} went from {:?} to {:?}",
-            start.saved.get(&key),
-            end.saved.get(&key)
-        );
-    }
-    Ok(())
 }

@@ -1,11 +1,16 @@
 //! A layout and a sequence from a seed. Values come from short lists, so that steps collide.
 
+use std::collections::BTreeMap;
+
 use mlxreg_sys::reg::{pbmc, pfcc, pmtu, qetcr, qpdpm, qpts, roce_accl};
+use roce_host::BAKED;
 use roce_sim::Fault;
 
 use crate::cards::VARIABLES;
-use crate::steps::{Command, How, Id, Mishap, Step, Trouble, Window};
+use crate::keys::is_the_hosts;
+use crate::steps::{Command, Hardware, How, Id, Mishap, Step, Trouble, Window};
 use crate::tools::Tool;
+use crate::words::{Word, Words};
 
 pub const LENGTH: usize = 25;
 
@@ -55,6 +60,11 @@ const SETTINGS: &[&str] = &[
     "tcp_ecn=1|2",
 ];
 
+const PRESETS: &[&str] = &["lossless", "lossless", "lossy", "spectrum-x"];
+const FILES: &[&str] = &["site.toml", "site.toml", "more.toml"];
+/// How the names of each card's ports start.
+const CARDS: &[&str] = &["ens1", "ens2", "ens2", "ens3"];
+
 /// SplitMix64, so that a seed means the same whatever a library does.
 struct Dice(u64);
 
@@ -98,10 +108,11 @@ pub fn sequence(seed: usize) -> (&'static str, Vec<Step>) {
     let mut steps = Vec::from_iter(
         (0..2).map(|_| Step::Run(Command::Apply(generator.words(), How::default()), None)),
     );
-    while steps.len() < LENGTH {
+    while steps.len() < LENGTH - 2 {
         let sequel = steps.last().and_then(|last| generator.sequel(last));
         steps.push(sequel.unwrap_or_else(|| generator.step()));
     }
+    steps.extend([Step::Reboot, Step::Run(Command::Reapply, None)]);
     (layout, steps)
 }
 
@@ -110,8 +121,11 @@ impl Generator {
     fn sequel(&mut self, last: &Step) -> Option<Step> {
         let command = match last {
             _ if self.dice.percent(30) => return None,
-            Step::Reboot | Step::Reload => Command::Reapply,
-            Step::Run(Command::Apply(_, how) | Command::Restore(how), _) => {
+            Step::Reboot | Step::Reload | Step::Bake(_) | Step::Fit(_) => Command::Reapply,
+            Step::Run(
+                Command::Apply(_, how) | Command::Restore(how) | Command::RestoreOriginal(how),
+                _,
+            ) => {
                 let confirm = Command::Confirm(self.id());
                 let other = match how.confirm? {
                     Window::Short => Command::Settle,
@@ -126,7 +140,7 @@ impl Generator {
     }
 
     fn step(&mut self) -> Step {
-        let command = match self.dice.below(100) {
+        let command = match self.dice.below(120) {
             0..40 => Command::Apply(self.words(), self.how()),
             40..45 => Command::Restore(self.how()),
             45..63 => Command::Rollback(self.id()),
@@ -142,7 +156,22 @@ impl Generator {
             87..89 => return Step::Unplug(self.dice.below(6)),
             89..91 => return Step::Plug,
             91..95 => return Step::Reload,
-            _ => return Step::Reboot,
+            95..100 => return Step::Reboot,
+            100..103 => Command::RestoreOriginal(self.how()),
+            103..110 => self.forget(),
+            110..116 => {
+                let words = self.dice.percent(65).then(|| Words(self.file(BAKED)));
+                return Step::Bake(words);
+            }
+            _ => {
+                let port = self.dice.below(6);
+                let all = [
+                    Hardware::Replace(port),
+                    Hardware::AddCard,
+                    Hardware::AddVf(port),
+                ];
+                return Step::Fit(self.dice.pick(&all));
+            }
         };
         self.run(command)
     }
@@ -185,22 +214,62 @@ impl Generator {
         Step::Run(command, is_fair.then_some(Trouble { at, mishap }))
     }
 
-    fn words(&mut self) -> Vec<String> {
-        let presets = ["lossless", "lossless", "lossy", "spectrum-x"];
-        let preset = self.dice.percent(25).then(|| self.dice.pick(&presets));
-        let mut words = Vec::from_iter(preset.map(str::to_owned));
-        for _ in words.len()..=self.dice.below(3) {
-            let from = if self.dice.percent(75) {
-                &self.theme
-            } else {
-                SETTINGS
-            };
-            let (key, values) = self.dice.pick(from).split_once('=').unwrap();
-            let value = self.dice.pick(&Vec::from_iter(values.split('|')));
-            words.retain(|word| !word.starts_with(&format!("{key}=")));
-            words.push(format!("{key}={value}"));
+    fn setting(&mut self) -> (&'static str, &'static str) {
+        let from = if self.dice.percent(75) {
+            &self.theme
+        } else {
+            SETTINGS
+        };
+        let (key, values) = self.dice.pick(from).split_once('=').unwrap();
+        (key, self.dice.pick(&Vec::from_iter(values.split('|'))))
+    }
+
+    /// At most so many, each for another key.
+    fn settings(&mut self, most: usize) -> Vec<String> {
+        let settings = BTreeMap::from_iter((0..most).map(|_| self.setting()));
+        (settings.iter().map(|(key, value)| format!("{key}={value}"))).collect()
+    }
+
+    fn preset(&mut self, chance: usize) -> Option<Word> {
+        (self.dice.percent(chance)).then(|| Word::Preset(self.dice.pick(PRESETS)))
+    }
+
+    fn file(&mut self, name: &'static str) -> Vec<Word> {
+        let mut words = vec![Word::File(name)];
+        words.extend(self.preset(40));
+        let lines = self.dice.below(3);
+        words.extend(self.settings(lines).into_iter().map(Word::Line));
+        words.extend(self.dice.percent(20).then_some(Word::Vfs));
+        let card = self.dice.pick(CARDS);
+        words.extend(self.dice.percent(20).then_some(Word::Exclude(card)));
+        let card = self.dice.pick(CARDS);
+        for _ in 0..self.dice.below(3) {
+            let choices = [self.setting(), ("role", "storage"), ("tos", "162")];
+            let (key, value) = self.dice.pick(&choices);
+            let section = Word::Section(card, format!("{key}={value}"));
+            words.extend((!is_the_hosts(key)).then_some(section));
         }
         words
+    }
+
+    fn words(&mut self) -> Words {
+        let (mut words, most) = if self.dice.percent(35) {
+            let name = self.dice.pick(FILES);
+            (self.file(name), usize::from(self.dice.percent(20)))
+        } else {
+            let preset = Vec::from_iter(self.preset(25));
+            let most = 1 + self.dice.below(3) - preset.len();
+            (preset, most)
+        };
+        words.extend(self.settings(most).into_iter().map(Word::Set));
+        Words(words)
+    }
+
+    fn forget(&mut self) -> Command {
+        let names = [self.dice.pick(FILES), self.dice.pick(PRESETS), "set"];
+        let words = [self.dice.pick(&names), self.setting().0];
+        let word = self.dice.percent(92).then(|| self.dice.pick(&words));
+        Command::Forget(word, self.how().port)
     }
 
     fn how(&mut self) -> How {

@@ -37,6 +37,15 @@ pub fn differences(a: &Keys, b: &Keys) -> BTreeSet<Key> {
         .collect()
 }
 
+pub fn is_the_hosts(name: &str) -> bool {
+    ["nccl", "ucx", "lldpad", "tcp_ecn"].contains(&name.split('.').next().unwrap())
+}
+
+/// Whether it is the class that NCCL or UCX gives its traffic.
+pub fn is_class(name: &str) -> bool {
+    name == "nccl.tos" || name == "ucx.tos"
+}
+
 /// Whether it outlasts a reboot.
 pub fn is_in_a_file((_, name): &Key) -> bool {
     name == SAVED || name.starts_with("nccl.") || name.starts_with("ucx.")

@@ -9,8 +9,10 @@ use crate::keys::{
     self, HOST, Key, Keys, SAVED, are_neighbours, differences, is_derived, is_firmwares,
     is_in_a_file, named,
 };
+use crate::profiles::Profiles;
 use crate::rig::{Moment, Rig};
 use crate::trace::Phase;
+use crate::words::Words;
 
 #[derive(Default)]
 pub struct Entry {
@@ -22,7 +24,7 @@ pub struct Entry {
     /// The keys that its plan listed.
     pub listed: BTreeSet<Key>,
     /// What it asked to have saved. `None` under `--once`.
-    pub to_save: Option<Keys>,
+    pub to_save: Option<Profiles>,
     /// The keys that it altered, with their earlier values.
     pub owed: Keys,
     /// What its undo may write as well, because it was stopped before it knew what it had altered.
@@ -31,8 +33,10 @@ pub struct Entry {
     pub files: Keys,
     /// The host as it left it.
     pub after: Keys,
-    /// The saved settings before and after it, if it saved any.
-    pub saved: Option<(Keys, Keys)>,
+    /// The versions of `saved.json` before and after it, if it saved anything.
+    pub saved: Option<[String; 2]>,
+    /// The VFs that have come since.
+    pub newcomers: BTreeSet<String>,
     /// Whether the cards have been reset since.
     pub is_from_earlier_boot: bool,
     /// Whether its undo left nothing but links.
@@ -46,6 +50,11 @@ pub struct Ledger {
     pub entries: BTreeMap<u64, Entry>,
     /// The devices that were reapplied since the boot, each as its first reapply found it.
     pub reapplied: Keys,
+    /// What each version of `saved.json` has to mean, worked out by the request that wrote it. An undo
+    /// owes the earlier version like any other value, and so brings back the earlier profiles.
+    pub versions: BTreeMap<String, Profiles>,
+    /// The profile in `/etc`.
+    pub baked: Option<Words>,
 }
 
 impl Entry {
@@ -74,8 +83,9 @@ impl Entry {
             }
             self.owed.entry(key).or_insert(earlier);
         }
-        if start.saved != end.saved && self.state != Undoing {
-            self.saved = Some((start.saved.clone(), end.saved.clone()));
+        let versions = [start, end].map(|moment| moment.version().clone());
+        if versions[0] != versions[1] && self.state != Undoing {
+            self.saved = Some(versions);
         }
     }
 
@@ -91,6 +101,15 @@ impl Entry {
 }
 
 impl Ledger {
+    pub fn saved(&self, moment: &Moment) -> &Profiles {
+        &self.versions[moment.version()]
+    }
+
+    /// What a host with these saved profiles follows.
+    pub fn values(&self, rig: &Rig, saved: &Profiles) -> Keys {
+        saved.over(rig, &self.baked).values(rig)
+    }
+
     pub fn open(&self) -> Option<(u64, &Entry)> {
         let open = self.entries.iter().find(|(_, entry)| entry.is_open());
         open.map(|(&id, entry)| (id, entry))
@@ -143,14 +162,18 @@ impl Ledger {
 
     /// "If the change was saved and has been reapplied, its keys go to what was saved before it, or
     /// else to what the cards booted with."
-    pub fn begin_undo(&mut self, id: u64) {
+    pub fn begin_undo(&mut self, rig: &Rig, id: u64) {
+        let saved = self.entries.get(&id).and_then(|entry| entry.saved.as_ref());
+        let saved = saved.map(|both| both.each_ref().map(|v| self.values(rig, &self.versions[v])));
         let entry = self.entries.entry(id).or_default();
-        if let Some((before, after)) = &entry.saved
-            && entry.is_from_earlier_boot
+        if let Some([before, after]) = &saved
+            && (entry.is_from_earlier_boot || !entry.newcomers.is_empty())
             && entry.state == Done
         {
             for key in differences(before, after) {
-                let is_reapplied = self.reapplied.keys().any(|(device, _)| *device == key.0);
+                let is_reapplied = self.reapplied.contains_key(&key)
+                    && !rig.lacks(&key)
+                    && (entry.is_from_earlier_boot || entry.newcomers.contains(&key.0));
                 let earlier = before.get(&key).or(self.reapplied.get(&key));
                 if let Some(earlier) = earlier.filter(|_| is_reapplied && !is_in_a_file(&key)) {
                     entry.owed.insert(key, earlier.clone());

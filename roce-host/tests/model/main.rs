@@ -13,15 +13,18 @@ macro_rules! require {
 
 mod cards;
 mod change;
+mod fresh;
 mod generate;
 mod keys;
 mod ledger;
 mod listed;
 mod outcome;
+mod profiles;
 mod rig;
 #[path = "../support/sabotage.rs"]
 #[allow(dead_code, reason = "the sweeps use the rest")]
 mod sabotage;
+mod saving;
 mod steps;
 #[path = "../support/tools.rs"]
 #[allow(dead_code, reason = "the scenarios use the rest")]
@@ -29,6 +32,7 @@ mod tools;
 mod trace;
 mod undo;
 mod wish;
+mod words;
 mod world;
 
 use std::collections::BTreeMap;
@@ -50,7 +54,12 @@ const EXPECTED: &str = "apply: exit 0, apply: exit 2, apply: exit 3, apply: exit
     restore: exit 0, reapply: exit 0, confirm: exit 0, confirm: exit 2, settle: exit 0, \
     rollback: exit 0, rollback: exit 2, rollback: exit 4, rollback: killed, rollback after a reboot, \
     recovery, a bond's last member is spared, Snapshot, Tool, Edit, Unplug, Plug, Reload, Reboot, \
-    Kill, Disk, RefuseWrites, IgnoreWrites, RefuseNthWrite, IgnoreNthWrite, LinkStaysDown";
+    Kill, Disk, RefuseWrites, IgnoreWrites, RefuseNthWrite, IgnoreNthWrite, LinkStaysDown, \
+    restore original: exit 0, forget: exit 0, forget: exit 2, a name is forgotten, a key is forgotten, \
+    a file is applied again, a key goes back to original, a key falls to another profile, \
+    Section, Exclude, Vfs, a storage port, NCCL keeps its class, Replace, AddCard, AddVf, \
+    a baked profile appears, a baked profile changes, a baked profile goes, \
+    a fresh host is given whole profiles, a fresh host is given a remnant";
 
 /// The steps that were taken, each with its outcome, and the promise that the last one broke.
 struct Failure {

@@ -19,6 +19,11 @@ impl<T> Trace<T> {
         )
     }
 
+    /// Whether that phase succeeded with nothing to write or to save.
+    pub fn is_idle(&self, phase: &Phase) -> bool {
+        phase.id.is_none() && self.exit() == Some(0)
+    }
+
     pub fn error(&self) -> String {
         let error = self
             .result
@@ -123,7 +128,7 @@ impl World<'_> {
                 .map(|entry| (entry.state, entry.lacks_only_links || entry.owed.is_empty()));
             match (known, change.state) {
                 (Some((state, _)), now) if state == now => {}
-                (Some(_), Undoing) if was_killed => self.ledger.begin_undo(change.id),
+                (Some(_), Undoing) if was_killed => self.ledger.begin_undo(&self.rig, change.id),
                 (None, Running) | (Some((Incomplete, true)), Superseded) => {
                     let entry = self.ledger.entries.entry(change.id).or_default();
                     entry.state = change.state;

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use roce_host::{ChangeState, Host};
+use roce_host::{BAKED, ChangeState, Host};
 use tempfile::TempDir;
 
 use crate::cards::{self, Port, VARIABLES};
 use crate::keys::{HOST, Key, Keys, SAVED, key};
+use crate::steps::Hardware;
 use crate::tools::{self, Tool};
+use crate::words::Words;
 
 pub struct Rig {
     pub layout: &'static str,
@@ -24,8 +26,6 @@ pub struct Rig {
 #[derive(Clone, PartialEq)]
 pub struct Moment {
     pub keys: Keys,
-    /// What `saved.json` holds of those keys.
-    pub saved: Keys,
     pub links: Links,
 }
 
@@ -34,6 +34,12 @@ pub struct Links {
     /// How often each port has been taken down.
     pub drops: BTreeMap<String, u64>,
     pub down: BTreeSet<String>,
+}
+
+impl Moment {
+    pub fn version(&self) -> &String {
+        &self.keys[&key(HOST, SAVED)]
+    }
 }
 
 impl Rig {
@@ -67,6 +73,31 @@ impl Rig {
             || (!self.is_ofed() && name == "traffic_class")
     }
 
+    /// Whether this host has no such thing, so that a profile which merely offers it says nothing.
+    pub fn lacks(&self, key: &Key) -> bool {
+        let is_second = |port: &Port| port.name == key.0 && port.rdma.is_none();
+        match key.1.split('.').next().unwrap() {
+            // On the inbox driver a hardware bond has one set, under its first port.
+            "cnp" => !self.is_ofed() && self.ports.iter().any(is_second),
+            _ => self.hides(key),
+        }
+    }
+
+    /// The ports that a profile is applied to: the named one's unit, or all but the management path.
+    pub fn chosen(&self, number: Option<usize>) -> Vec<&Port> {
+        let is_free = |port: &&Port| !self.layout.contains("management") || port.bond.is_none();
+        match number {
+            Some(number) => self.unit(self.port(number)).collect(),
+            None => self.ports.iter().filter(is_free).collect(),
+        }
+    }
+
+    /// A bond is in or out as a whole.
+    pub fn is_excluded(&self, port: &Port, words: &Words) -> bool {
+        let starts = words.exclusions();
+        (self.unit(port)).any(|member| starts.iter().any(|start| member.name.starts_with(start)))
+    }
+
     pub fn port(&self, number: usize) -> &Port {
         &self.ports[number % self.ports.len()]
     }
@@ -81,21 +112,22 @@ impl Rig {
 
     pub fn now(&self) -> Moment {
         let mut keys = cards::decode(&self.sim, &self.ports);
-        let (mut saved, mut digest) = (Keys::new(), DefaultHasher::new());
-        for record in self.host.saved().unwrap() {
-            (&record.device.id, &record.settings).hash(&mut digest);
-            let values = record.settings.iter();
-            saved.extend(
-                values.map(|(name, value)| (key(&record.device.name, name), value.to_string())),
-            );
-        }
-        saved.retain(|key, _| keys.contains_key(key) && !self.hides(key));
+        let mut digest = DefaultHasher::new();
+        let saved = fs::read(self.sim.files().join("var/lib/roce-host/saved.json"));
+        saved.ok().hash(&mut digest);
         keys.insert(key(HOST, SAVED), format!("{:x}", digest.finish()));
         Moment {
             keys,
-            saved,
             links: self.links(),
         }
+    }
+
+    /// What the product says that it brings back after a reboot.
+    pub fn saved(&self) -> Keys {
+        let values = self.host.saved_values(&roce_host::Selection::all());
+        (values.unwrap().into_iter())
+            .map(|saved| (key(&saved.device, &saved.key), saved.value.to_string()))
+            .collect()
     }
 
     pub fn state_of(&self, id: u64) -> Option<ChangeState> {
@@ -160,6 +192,34 @@ impl Rig {
                 pci: port.pci.clone(),
             },
         );
+    }
+
+    pub fn bake(&self, words: &Option<Words>) {
+        let path = self.sim.files().join(&BAKED[1..]);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        match words {
+            Some(words) => fs::write(path, words.toml()).unwrap(),
+            None => drop(fs::remove_file(path)),
+        }
+    }
+
+    pub fn fit(&mut self, hardware: Hardware) {
+        match hardware {
+            Hardware::Replace(port) => {
+                let model = match self.layout.contains("cx5") {
+                    true => roce_sim::Model::Cx5,
+                    false => roce_sim::Model::Cx6Dx,
+                };
+                self.sim.replace_card(&self.port(port).card, model).unwrap();
+            }
+            Hardware::AddCard => drop(self.sim.add_card().unwrap()),
+            Hardware::AddVf(port) if self.port(port).vf.is_some() => {}
+            Hardware::AddVf(port) => self.sim.add_vfs(&self.port(port).pci, 1).unwrap(),
+        }
+        if !matches!(hardware, Hardware::AddVf(_)) {
+            self.sim.reboot().unwrap();
+        }
+        self.ports = cards::ports(&self.sim);
     }
 
     pub fn edit(&self, variable: &str, value: Option<u8>) {

@@ -5,6 +5,7 @@ use std::fmt;
 use roce_sim::Fault;
 
 use crate::tools::Tool;
+use crate::words::{Word, Words};
 
 /// Ports go by a number, which wraps around.
 #[derive(Clone, Debug)]
@@ -20,13 +21,26 @@ pub enum Step {
     Plug,
     Reload,
     Reboot,
+    /// The profile in `/etc` is written or removed.
+    Bake(Option<Words>),
+    Fit(Hardware),
+}
+
+/// Cards are fitted with the power off, and VFs come at any time.
+#[derive(Clone, Copy, Debug)]
+pub enum Hardware {
+    Replace(usize),
+    AddCard,
+    AddVf(usize),
 }
 
 #[derive(Clone, Debug)]
 pub enum Command {
-    /// A preset's name, or `KEY=VALUE`, for each word.
-    Apply(Vec<String>, How),
+    Apply(Words, How),
     Restore(How),
+    RestoreOriginal(How),
+    /// A name or a key, or else everything; on one port, or on all.
+    Forget(Option<&'static str>, Option<usize>),
     Reapply,
     Confirm(Id),
     Rollback(Id),
@@ -89,6 +103,8 @@ impl Command {
         match self {
             Self::Apply(..) => "apply",
             Self::Restore(_) => "restore",
+            Self::RestoreOriginal(_) => "restore original",
+            Self::Forget(..) => "forget",
             Self::Reapply => "reapply",
             Self::Confirm(_) => "confirm",
             Self::Rollback(_) => "rollback",
@@ -100,6 +116,14 @@ impl Command {
 impl Step {
     /// The same step with one thing less.
     pub fn simpler(&self) -> Vec<Self> {
+        let shorter = |Words(words): &Words| {
+            let without = |i| Words([&words[..i], &words[i + 1..]].concat());
+            Vec::from_iter((0..words.len()).map(without))
+        };
+        if let Self::Bake(Some(words)) = self {
+            let files = shorter(words).into_iter().skip(1);
+            return files.map(|words| Self::Bake(Some(words))).collect();
+        }
         let Self::Run(command, trouble) = self else {
             return Vec::new();
         };
@@ -109,10 +133,7 @@ impl Step {
             if *how != How::default() {
                 simpler.push(apply(words.clone(), How::default()));
             }
-            let without = |i| [&words[..i], &words[i + 1..]].concat();
-            let shorter = (0..words.len())
-                .map(without)
-                .filter(|rest| !rest.is_empty());
+            let shorter = (shorter(words).into_iter()).filter(|rest| rest.kinds().count() > 0);
             simpler.extend(shorter.map(|words| apply(words, *how)));
         }
         simpler
@@ -126,8 +147,16 @@ impl fmt::Display for Step {
         };
         f.write_str(command.name())?;
         match command {
-            Command::Apply(words, how) => write!(f, " {}{how}", words.join(" "))?,
-            Command::Restore(how) => write!(f, "{how}")?,
+            Command::Apply(Words(words), how) => {
+                words.iter().try_for_each(|word| match word {
+                    Word::Preset(text) | Word::File(text) => write!(f, " {text}"),
+                    Word::Set(setting) => write!(f, " --set {setting}"),
+                    word => write!(f, " {word:?}"),
+                })?;
+                write!(f, "{how}")?;
+            }
+            Command::Restore(how) | Command::RestoreOriginal(how) => write!(f, "{how}")?,
+            Command::Forget(word, port) => write!(f, " {word:?} on {port:?}")?,
             Command::Confirm(id) | Command::Rollback(id) if *id != Id::Unnamed => {
                 write!(f, " {id:?}")?
             }

@@ -4,7 +4,9 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use roce_host::{Error, Host, Leftover, Options, Plan, Progress, Unfinished};
+use roce_host::{
+    ChangeKind, ChangeState, Error, Host, Leftover, Options, Plan, Progress, Unfinished,
+};
 
 use crate::rig::{Links, Moment, Rig};
 use crate::sabotage::{Fate, Operation, sabotaged};
@@ -107,6 +109,14 @@ fn hear(rig: &Rig, phases: &mut Vec<Phase>, progress: Progress) {
     }
 }
 
+/// `forget` has no plan to tell, so its phase begins with its only write.
+fn begins_forgetting(rig: &Rig, operation: Operation) -> bool {
+    matches!(operation, Operation::Store(path) if path.ends_with("saved.json"))
+        && !std::thread::panicking()
+        && matches!(rig.host.unfinished(), Ok(Some(Unfinished::Running(change)))
+            if change.kind == ChangeKind::Forget && change.state == ChangeState::Running)
+}
+
 pub fn record<T>(
     rig: &Arc<Rig>,
     trouble: Option<Trouble>,
@@ -116,7 +126,13 @@ pub fn record<T>(
     let (start, earlier_writes) = (rig.now(), card_writes());
     let watch = Arc::new(Mutex::new(Watch::default()));
     let (watcher, watched) = (watch.clone(), rig.clone());
+    let phases = Arc::new(Mutex::new(Vec::new()));
+    let heard = phases.clone();
     let host = sabotaged(&rig.sim, move |operation| {
+        if begins_forgetting(&watched, operation) {
+            let nothing = Progress::Planned(&Plan::default());
+            hear(&watched, &mut heard.lock().unwrap(), nothing);
+        }
         let mut watch = watcher.lock().unwrap();
         let fate = watch.decide(&watched, trouble, operation);
         // Unwinding stops it where it stands, and what its destructors try fails.
@@ -126,7 +142,6 @@ pub fn record<T>(
         }
         fate
     });
-    let phases = Mutex::new(Vec::new());
     let options = Options {
         link_timeout: Duration::from_millis(1),
         lock_timeout: Duration::ZERO,
@@ -138,7 +153,7 @@ pub fn record<T>(
         result => result.ok(),
     };
 
-    let mut phases = phases.into_inner().unwrap();
+    let mut phases = std::mem::take(&mut *phases.lock().unwrap());
     let end = close(rig, &mut phases);
     let mut watch = std::mem::take(&mut *watch.lock().unwrap_or_else(|killed| killed.into_inner()));
     watch.links.push(end.links.clone());

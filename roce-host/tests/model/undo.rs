@@ -2,9 +2,7 @@
 
 use roce_host::ChangeState::*;
 
-use crate::change::check_saved;
 use crate::keys::{SAVED, differences, is_derived, is_firmwares};
-use crate::rig::Moment;
 use crate::steps::{Command, Id, Mishap, Trouble};
 use crate::trace::{Phase, Trace, record};
 use crate::world::World;
@@ -46,21 +44,16 @@ impl World<'_> {
             let mut changed = differences(&trace.start.keys, &trace.end.keys).into_iter();
             require!(changed.all(|key| key.1 == SAVED), "confirm wrote a setting");
             entry.owe(&trace.start, &trace.end);
+            if is_kept || trace.start.version() != trace.end.version() {
+                let saved = entry.to_save.clone();
+                require!(
+                    saved.is_some() || trace.start.version() == trace.end.version(),
+                    "saved unasked"
+                );
+                (self.ledger.versions).extend(saved.map(|it| (trace.end.version().clone(), it)));
+            }
             if is_kept {
                 entry.state = Done;
-                let made = Moment {
-                    keys: entry.after.clone(),
-                    ..trace.end.clone()
-                };
-                let mut found = Moment {
-                    keys: entry.after.clone(),
-                    ..trace.start.clone()
-                };
-                found.keys.extend(entry.owed.clone());
-                entry
-                    .to_save
-                    .iter()
-                    .try_for_each(|wish| check_saved(wish, &found, &made))?;
                 let wish = entry.wish.clone();
                 self.ledger.take_over(&self.rig, &wish, true);
             }
@@ -154,7 +147,7 @@ impl World<'_> {
             is_last && trace.result.is_none() && self.state_after_kill(phase.id) == Undoing;
         listed::writes(&self.rig, phase, !is_cut_short && phase.left.is_empty())?;
         listed::link_drops(phase, trace.struck)?;
-        self.ledger.begin_undo(id);
+        self.ledger.begin_undo(&self.rig, id);
         if !is_cut_short {
             return self
                 .ledger

@@ -1,0 +1,148 @@
+//! "The profile is the truth": after a reboot and its reapply, a host equals a fresh one with the same
+//! cards that was given only the profiles that are now saved, in their order.
+//!
+//! The exceptions:
+//! - A reboot keeps files. A variable that no saved profile has stays as it is, if someone else,
+//!   `--once` or a restore wrote it, or if `forget` or a restore let go of it.
+//! - An unset UCX class equals UCX's default.
+//! - Whether a change to some ports moves NCCL and UCX depends on what the others had just then. So
+//!   unless all profiles are whole and for all ports, their class is held to the model's instead.
+//! - The values that a profile's keys hold only together with are given along with it. Where buffers
+//!   are set by hand, those that no profile has are what firmware had when they were taken from it, and
+//!   the thresholds depend on the order of writes.
+//! - What firmware decides is not compared.
+//!
+//! A profile that has lost a part or a key is given as the plain values that remain of it. If the fresh
+//! host refuses one, because what made it possible came later or is gone, it gets their sum at once.
+
+use std::collections::BTreeMap;
+
+use roce_host::{Options, Profile, Selection};
+
+use crate::Verdict;
+use crate::keys::{
+    HOST, Keys, SAVED, are_neighbours, has, is_class, is_firmwares, is_in_a_file, is_in_force,
+};
+use crate::profiles::{LATER, Profiles, Share};
+use crate::rig::Rig;
+use crate::wish;
+use crate::words::{Kind, line};
+use crate::world::World;
+
+fn give(rig: &Rig, profile: &Profile, devices: &[&str]) -> Verdict {
+    let options = Options {
+        once: true,
+        ..Options::default()
+    };
+    let selection = Selection::of(devices.iter().copied());
+    let given = rig.host.apply(profile, &selection, &options);
+    given.map(drop).map_err(|error| error.to_string())
+}
+
+/// Gives the values that differ, with those that have to be written together with them.
+fn give_values(rig: &Rig, values: &Keys) -> Verdict {
+    let now = rig.now().keys;
+    let mut differing = values.clone();
+    differing.retain(|key, value| now[key] != *value && !rig.lacks(key));
+    let lines = |is_its: &dyn Fn(&str) -> bool| {
+        let is_due = |key: &&_| {
+            let is_near =
+                |other: &_| are_neighbours(key, other) || (other.0 == key.0 && other.1 == "tos");
+            differing.keys().any(is_near)
+        };
+        let due = values.keys().filter(|key| is_its(&key.0)).filter(is_due);
+        String::from_iter(due.map(|key| line(&key.1, &values[key])))
+    };
+    let give = |toml: String, devices: &[&str]| {
+        let profile = Profile::parse(&format!("optional = true\n{toml}"), "values");
+        give(rig, &profile.unwrap(), devices)
+    };
+    let (mut toml, mut ports) = (lines(&|device| device == HOST), Vec::new());
+    for port in &rig.ports {
+        let own = lines(&|device| port.has(device) && port.vf.as_deref() != Some(device));
+        toml += &format!("[[port]]\nname = '{}'\n{own}", port.name);
+        ports.push(&*port.name);
+        for vf in port.vf.iter() {
+            let own = lines(&|device| device == vf);
+            (!own.is_empty()).then(|| give(own, &[vf])).transpose()?;
+        }
+    }
+    give(toml, &ports)
+}
+
+/// Gives one request's shares. Tells whether they are all of it, on all ports.
+fn give_request(rig: &Rig, saved: &Profiles, shares: &[Share]) -> Verdict<bool> {
+    let first = shares[0].part;
+    let mut kinds = BTreeMap::<&str, Vec<Kind>>::new();
+    (shares.iter()).for_each(|it| kinds.entry(it.slot).or_default().push(it.part.kind));
+    let is_untouched = |Share { part, .. }: &Share| {
+        part.forgotten.is_empty() && part.held.is_empty() && part.words == first.words
+    };
+    let is_whole = shares.iter().all(is_untouched)
+        && kinds
+            .remove(HOST)
+            .is_some_and(|kinds| first.words.kinds().eq(kinds))
+        && kinds
+            .values()
+            .all(|own| first.words.kinds().eq(own.clone()))
+        && !kinds.is_empty();
+    if !is_whole {
+        let values = shares.iter().map(|share| wish::implied(share.keys.clone()));
+        return give_values(rig, &values.flatten().collect()).map(|()| false);
+    }
+    let mut all = rig.chosen(None);
+    all.retain(|port| !rig.is_excluded(port, &first.words));
+    let is_for_all = all.len() == kinds.len()
+        && (saved.piles[LATER].iter()).any(|part| part.request == first.request);
+    let ports = Vec::from_iter(kinds.into_keys().filter(|_| !is_for_all));
+    give(rig, &first.words.profile(), &ports).map(|()| is_for_all && first.gives_class)
+}
+
+impl World<'_> {
+    fn fresh_host(&self) -> Rig {
+        let mut rig = Rig::new(self.rig.layout);
+        self.fitted.iter().for_each(|&hardware| rig.fit(hardware));
+        rig.sim.reboot().unwrap();
+        rig
+    }
+
+    pub fn compare_with_a_fresh_host(&mut self, saved: &Profiles, now: &Keys) -> Verdict {
+        let (rig, mut fresh) = (self.rig.clone(), self.fresh_host());
+        let (values, untouched) = (saved.values(&rig), fresh.now().keys);
+        let shares = saved.shares(&rig);
+        let requests = shares.chunk_by(|a, b| a.part.request == b.part.request);
+        let given: Verdict<Vec<bool>> =
+            requests.map(|it| give_request(&fresh, saved, it)).collect();
+        let is_whole = given.as_ref().is_ok_and(|given| !given.contains(&false))
+            && rig.ports.iter().all(|port| saved.is_compute(&rig, port));
+        self.count(match given {
+            Ok(_) if is_whole => "a fresh host is given whole profiles",
+            Ok(_) => "a fresh host is given a remnant",
+            Err(_) => {
+                fresh = self.fresh_host();
+                give_values(&fresh, &values)
+                    .map_err(|why| format!("a fresh host refuses: {why}"))?;
+                "a fresh host is given the sum"
+            }
+        });
+        let fresh = fresh.now().keys;
+        for (key, mut wanted) in &fresh {
+            if is_class(&key.1) && !is_whole {
+                wanted = values.get(key).unwrap_or(&untouched[key]);
+            }
+            let is_by_hand =
+                key.1.starts_with("buffer.") && has(&values, &key.0, "buffer.owner", "software");
+            let is_stray = is_in_a_file(key) && self.strays.contains(key);
+            require!(
+                is_in_force(now, key, wanted)
+                    || (now[key] == "106" && key.1 == "ucx.tos" && wanted == "unset")
+                    || key.1 == SAVED
+                    || is_firmwares(now, key)
+                    || ((is_stray || is_by_hand) && !values.contains_key(key)),
+                "not as on a fresh host: {key:?} is {}, not {wanted}",
+                now[key]
+            );
+        }
+        Ok(())
+    }
+}
