@@ -1,5 +1,6 @@
 //! The .deb as shipped, under real systemd, udev, D-Bus and polkit, on the real driver.
 
+mod boots;
 mod package;
 
 use std::time::Duration;
