@@ -73,7 +73,7 @@ fn in_configfs<T>(io: &Io, action: impl Fn(&str) -> Attempt<T>) -> Attempt<T> {
             Ok(()) => true,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => false,
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(Failure::Unsupported(
+                return Err(Failure::Denied(
                     format!("there is no {CONFIGFS}: mount configfs and run `modprobe rdma_cm`")
                         .into(),
                 ));

@@ -136,3 +136,11 @@ fn nccl_gets_its_class_with_a_first_card_that_comes_late() {
     .unwrap();
     assert_eq!(bench.drift().steps, []);
 }
+
+#[test]
+fn a_host_without_rdma_cm_is_not_known_to_match() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless");
+    bench.sim.set_rdma_cm(false).unwrap();
+    assert!(bench.drift().has_unknowns());
+}

@@ -8,4 +8,5 @@ mod manual;
 mod mtu;
 mod reading;
 mod reg;
+mod saved;
 mod shell;
