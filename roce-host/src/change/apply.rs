@@ -8,7 +8,6 @@ use super::{Change, ChangeKind, Engine, Options, Outcome, Progress};
 use crate::access::Session;
 use crate::plan::{Claim, Request, Site, Work};
 use crate::saved::SavedChange;
-use crate::settings::Need;
 use crate::{Detail, Error, Goal, Result, Selection, Topology};
 
 /// A change, worked out but not begun.
@@ -70,7 +69,7 @@ impl Engine<'_> {
             Goal::Snapshot(snapshot) => (ChangeKind::Restore, snapshot.origin.clone()),
             Goal::Saved => (ChangeKind::Reapply, String::new()),
         };
-        let (is_reapply, id) = (kind == ChangeKind::Reapply, self.journal.next_id()?);
+        let id = self.journal.next_id()?;
         work.bounced().try_for_each(|port| links.owe(port))?;
         let found: Vec<_> = work.parts.iter().map(Claim::of).collect();
         let incomplete = self.journal.unsettled()?;
@@ -87,11 +86,7 @@ impl Engine<'_> {
             ..Change::default()
         };
         if outcome.changed || outcome.saved {
-            let read = |device: &_| session.io(device).read(&Need::All, |_| true);
-            let before: Vec<_> = change.claims.iter().map(|claim| &claim.before).collect();
-            let kept = (self.journal.disk).keep_original(work.devices(), &before, read);
-            // A damaged baseline must not keep a host from being set up at boot.
-            kept.or_else(|error| is_reapply.then_some(()).ok_or(error))?;
+            work.keep_original(&self.journal.disk, &mut session, &change.claims)?;
             change.confirm_ms = options
                 .confirm
                 .map(|within| within.as_millis().try_into().unwrap_or(u64::MAX));
@@ -119,26 +114,17 @@ impl Engine<'_> {
             made = (verify().map_err(Detail::from)).and_then(|()| executor.check(&mut work, false));
         }
         drop(executor);
-        if made.is_ok() && (is_reapply || outcome.id.is_some()) {
+        if made.is_ok() && (kind == ChangeKind::Reapply || outcome.id.is_some()) {
             work.amend(&mut outcome.plan);
             change.steps.clone_from(&outcome.plan.steps);
-            let note = |booted: &mut _| {
-                found
-                    .iter()
-                    .for_each(|claim| claim.note(booted, id, is_reapply))
-            };
-            let noted = self.journal.disk.update_booted(&writer.now().boot_id, note);
-            made = noted.or_else(|error| {
-                outcome
-                    .id
-                    .filter(|_| is_reapply)
-                    .map_or(Ok(()), |_| Err(error.into()))
-            });
+            made = work
+                .note_booted(&self.journal.disk, &found, id)
+                .map_err(Detail::from);
         }
         if outcome.id.is_none() {
             let idle = |why: Detail| why.reworded(|why| format!("{why}, with nothing to change"));
             made.map_err(|why| Error::invalid(idle(why)))?;
-            self.take_over_claims(&writer, &change);
+            writer.take_over_claims(&change);
             return Ok(outcome);
         }
         self.finish(&writer, &mut change, made, options)?;
@@ -194,16 +180,13 @@ impl Engine<'_> {
         let cause = match made.and_then(|()| Ok(writer.advance(change, Event::Verified)?)) {
             Ok(Action::Undo(cause)) => cause.into(),
             Err(cause) => cause,
-            Ok(action) => {
+            Ok(_) => {
                 tracing::info!(
                     who = change.who,
                     steps = change.steps.len(),
                     "{} is in force",
                     change.title()
                 );
-                if action == Action::Save {
-                    self.take_over_claims(writer, change);
-                }
                 return Ok(());
             }
         };
@@ -228,21 +211,22 @@ impl Engine<'_> {
         };
         // What was tried out has to be what is kept.
         if let (_, Action::Save) = lifecycle::next(&change, Event::Confirmed, &writer.now())? {
-            let (mut session, topology) = (self.session(), Topology::discover(self.machine)?);
             let title = change.title();
-            let refusal =
+            let lost =
                 |why: &str| format!("{title} is no longer in force, and is not confirmed: {why}");
-            for claim in &change.claims {
-                let holds = claim.holds(&mut session, &topology, &change.steps);
-                holds.map_err(|why| Error::invalid(why.reworded(refusal)))?;
-            }
+            let holds = Claim::all_hold(
+                &change.claims,
+                &mut self.session(),
+                &Topology::discover(self.machine)?,
+                &change.steps,
+            );
+            holds.map_err(|why| Error::invalid(why.reworded(lost)))?;
         }
         match self.drive(&writer, &mut change, Event::Confirmed, options)? {
             Action::Nothing => Ok(None),
             Action::Undo(_) => Err(lifecycle::too_late(&change)),
             Action::Save => {
                 tracing::info!(who = options.who, "{} is confirmed", change.title());
-                self.take_over_claims(&writer, &change);
                 Ok(Some(change))
             }
         }
@@ -275,20 +259,5 @@ impl Engine<'_> {
             }
         }
         Ok(writer)
-    }
-
-    /// Ends the claims of incomplete undos on what a later request has set, so that no retry reverts it.
-    fn take_over_claims(&self, writer: &Writer, later: &Change) {
-        let unsettled = || self.journal.unsettled();
-        let found = (!later.covers.is_empty()).then(|| unsettled().or_else(|_| unsettled()));
-        for mut change in found.into_iter().flatten().flatten() {
-            change.claims.retain_mut(|claim| {
-                let asked = later.covers.get(&claim.before.device.id);
-                asked.is_none_or(|asked| claim.release(asked, &mut change.left))
-            });
-            writer.note(&mut change);
-            // An incomplete change always takes this event.
-            let _ = writer.advance(&mut change, Event::TakenOver);
-        }
     }
 }

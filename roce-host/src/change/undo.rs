@@ -30,6 +30,9 @@ impl Engine<'_> {
         if let Action::Undo(cause) = &action {
             tracing::warn!("undoing {}: {cause}", change.title());
             (options.progress)(Progress::Undoing(cause));
+            if change.kind == ChangeKind::Reapply {
+                (self.journal.disk).forget_reapply(&writer.now().boot_id, change.id);
+            }
             self.put_back(writer, change, options);
             writer.advance(change, Event::UndoEnded)?;
             if change.state == Incomplete {

@@ -6,6 +6,7 @@ use super::ChangeState::{self, *};
 use super::journal::Entry;
 use super::lifecycle::{self, Action, Clock, Event};
 use super::{Change, Journal, Options};
+use crate::plan::Claim;
 use crate::store::{Lock, PROFILES_FORMAT};
 use crate::{Error, Result};
 
@@ -33,6 +34,12 @@ impl<'a> Writer<'a> {
         let copies = journal.copies().into_iter();
         let copies = copies.filter_map(|entry| journal.load(entry).ok()?);
         (copies.filter(|copy| !copy.state.is_open())).for_each(|mut copy| writer.note(&mut copy));
+        // Its process may have died just as it was done.
+        let last = journal
+            .entries()
+            .ok()
+            .and_then(|entries| journal.load(*entries.last()?).ok()?);
+        (last.filter(|last| last.state == Done)).inspect(|last| writer.take_over_claims(last));
         Ok(writer)
     }
 
@@ -104,12 +111,28 @@ impl<'a> Writer<'a> {
         if is_late {
             return self.advance(change, Event::Failed(lifecycle::STALLED));
         }
+        if action == Action::Save {
+            self.take_over_claims(change);
+        }
         if !state.is_open()
             && let Err(error) = self.prune(change)
         {
             tracing::warn!("the history was not pruned: {error}");
         }
         Ok(action)
+    }
+
+    /// Ends the claims of incomplete undos on what a later request has set, so that no retry reverts it.
+    pub fn take_over_claims(&self, later: &Change) {
+        let unsettled = || self.journal.unsettled();
+        let found = (!later.covers.is_empty()).then(|| unsettled().or_else(|_| unsettled()));
+        for mut change in found.into_iter().flatten().flatten() {
+            if Claim::release_all(&mut change.claims, &later.covers, &mut change.left) {
+                self.note(&mut change);
+                // An incomplete change always takes this event.
+                let _ = self.advance(&mut change, Event::TakenOver);
+            }
+        }
     }
 
     fn deadline(&self, change: &Change, grace_ms: u64) -> Option<u64> {

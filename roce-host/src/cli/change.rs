@@ -7,7 +7,7 @@ use super::output::{GOOD, PLAIN, paint};
 use super::safety::{Patience, Safety, dry_run, report_progress};
 use super::source::{self, Source};
 use super::switch_input::{FromSwitch, print_profile};
-use super::{Context, Devices, Status, history};
+use super::{Context, Devices, Only, Status, history};
 use crate::{Goal, Progress, Result, Selection, Timer};
 
 #[derive(Args)]
@@ -61,14 +61,8 @@ pub struct Restore {
     /// A baseline, such as `original`, or a snapshot file
     #[arg(value_name = "NAME|FILE")]
     snapshot: String,
-    /// Restore only this device; may repeat [default: all that the snapshot has]
-    #[arg(
-        short = 'd',
-        long = "device",
-        value_name = "DEV",
-        value_delimiter = ','
-    )]
-    devices: Vec<String>,
+    #[command(flatten)]
+    only: Only,
     #[command(flatten)]
     safety: Safety,
 }
@@ -80,7 +74,7 @@ impl Restore {
             context,
             &host,
             (&source::snapshot(&self.snapshot, &host)?).into(),
-            &Selection::of(&self.devices),
+            &self.only.selection(),
         )
     }
 }

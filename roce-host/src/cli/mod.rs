@@ -154,6 +154,25 @@ impl Devices {
     }
 }
 
+/// The `-d` option, for a command that covers VFs anyway.
+#[derive(Args)]
+struct Only {
+    /// Only this device; may repeat [default: all]
+    #[arg(
+        short = 'd',
+        long = "device",
+        value_name = "DEV",
+        value_delimiter = ','
+    )]
+    devices: Vec<String>,
+}
+
+impl Only {
+    fn selection(&self) -> Selection {
+        Selection::of(&self.devices)
+    }
+}
+
 /// The exit status of a command that ran to its end.
 #[derive(Clone, Copy, PartialEq)]
 enum Status {

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::output::{BOLD, DIM, GOOD, PLAIN, paint};
 use super::safety::{Patience, report_progress};
 use super::table::{Table, cell, group_alike, styled};
-use super::{Context, Status};
+use super::{Context, Only, Status};
 use crate::{Host, Progress, Result, SavedProfile, SavedValue, Selection, settings, text};
 
 /// How much of a hash is shown to people.
@@ -14,14 +14,8 @@ const SHORT_HASH: usize = 12;
 
 #[derive(Args)]
 pub struct Saved {
-    /// Show only this device's values; may repeat
-    #[arg(
-        short = 'd',
-        long = "device",
-        value_name = "DEV",
-        value_delimiter = ','
-    )]
-    devices: Vec<String>,
+    #[command(flatten)]
+    only: Only,
 }
 
 impl Saved {
@@ -29,7 +23,7 @@ impl Saved {
         let host = context.host_to_read()?;
         let (profiles, values) = (
             host.saved_profiles()?,
-            host.saved_values(&Selection::of(&self.devices))?,
+            host.saved_values(&self.only.selection())?,
         );
         let report = json!({ "profiles": profiles, "values": values });
         context.out.result(&report, || match profiles.is_empty() {
@@ -95,14 +89,8 @@ pub struct Forget {
     /// A saved profile, as `saved` lists it, or a key [default: all]
     #[arg(value_name = "NAME|KEY")]
     words: Vec<String>,
-    /// Forget it only for this device; may repeat
-    #[arg(
-        short = 'd',
-        long = "device",
-        value_name = "DEV",
-        value_delimiter = ','
-    )]
-    devices: Vec<String>,
+    #[command(flatten)]
+    only: Only,
 }
 
 impl Forget {
@@ -112,7 +100,7 @@ impl Forget {
             context,
             &context.host()?,
             &words,
-            &Selection::of(&self.devices),
+            &self.only.selection(),
             &Patience::default(),
         )
     }

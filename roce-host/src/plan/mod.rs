@@ -10,6 +10,7 @@ mod network_config;
 mod part;
 mod recorded;
 mod rehearsal;
+mod remember;
 mod request;
 mod rivals;
 mod steps;

@@ -50,15 +50,24 @@ impl Claim {
         self.altered.is_empty()
     }
 
-    pub fn note(&self, booted: &mut Booted, change: u64, is_reapply: bool) {
+    pub(super) fn note(&self, booted: &mut Booted, change: u64, is_reapply: bool) {
         booted.note_seen(&self.before, change);
         if is_reapply {
-            booted.note_reapplied(&self.before.device, &self.before.settings, &self.altered);
+            booted.note_reapplied(&self.before, &self.altered, change);
         }
     }
 
+    pub fn all_hold(
+        claims: &[Self],
+        session: &mut Session,
+        topology: &Topology,
+        steps: &[Step],
+    ) -> Result<(), Detail> {
+        (claims.iter()).try_for_each(|claim| claim.holds(session, topology, steps))
+    }
+
     /// Fails if the device no longer has what the change's steps gave it.
-    pub fn holds(
+    fn holds(
         &self,
         session: &mut Session,
         topology: &Topology,
@@ -138,8 +147,21 @@ impl Claim {
         self.retain(|_| true)
     }
 
-    /// Gives up the keys that a later request has set, also in the list of what is left.
-    pub fn release(&mut self, wanted: &Values, left: &mut Vec<Leftover>) -> bool {
+    /// Gives up what a later request has `asked` of each device. `false` if that is nothing.
+    pub fn release_all(
+        claims: &mut Vec<Self>,
+        asked: &BTreeMap<String, Values>,
+        left: &mut Vec<Leftover>,
+    ) -> bool {
+        let unreleased = (claims.clone(), left.len());
+        claims.retain_mut(|claim| {
+            (asked.get(&claim.before.device.id)).is_none_or(|asked| claim.release(asked, left))
+        });
+        *claims != unreleased.0 || left.len() != unreleased.1
+    }
+
+    /// Gives up these keys, also in the list of what is left.
+    fn release(&mut self, wanted: &Values, left: &mut Vec<Leftover>) -> bool {
         let is_taken = |key: &str| {
             wanted.contains_key(key)
                 || (settings::is_bookkeeping(key) && is_compared(key) && shares_group(key, wanted))

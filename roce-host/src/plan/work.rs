@@ -56,7 +56,7 @@ pub(crate) struct Work {
     /// In the order of writing.
     pub tasks: Vec<Task>,
     pub(super) notes: Vec<Note>,
-    mode: Mode,
+    pub(super) mode: Mode,
     /// What an undo wants of devices that it cannot find.
     pub(super) out_of_reach: Vec<Leftover>,
 }
@@ -308,10 +308,6 @@ impl Work {
         Err(Error::unsupported(format!(
             "none of the settings can be made on this host{reasons}"
         )))
-    }
-
-    pub fn devices(&self) -> Vec<&Device> {
-        self.parts.iter().map(|part| &part.current.device).collect()
     }
 
     pub fn device(&self, task: &Task) -> &Device {

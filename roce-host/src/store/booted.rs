@@ -27,6 +27,8 @@ struct Seen {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Reapplied {
+    /// The number of the first reapply, if that had anything to write.
+    by: Option<u64>,
     /// Each key's value as it was first found.
     pub found: Values,
     /// What the reapplies have altered.
@@ -66,9 +68,16 @@ impl Booted {
         self.reapplied.get(&device.id)
     }
 
-    pub fn note_reapplied(&mut self, device: &Device, found: &Values, altered: &Values) {
-        let kept = self.reapplied.entry(device.id.clone()).or_default();
-        fill(&mut kept.found, found);
+    pub fn note_reapplied(&mut self, record: &Record, altered: &Values, by: u64) {
+        let new = Reapplied {
+            by: Some(by).filter(|_| !altered.is_empty()),
+            ..Reapplied::default()
+        };
+        let kept = self
+            .reapplied
+            .entry(record.device.id.clone())
+            .or_insert(new);
+        fill(&mut kept.found, &record.settings);
         fill(&mut kept.altered, altered);
     }
 }
@@ -93,6 +102,12 @@ impl Store<'_> {
             boot_id: boot_id.into(),
             ..Booted::default()
         })
+    }
+
+    /// A reapply that is undone has reapplied nothing. Its undo goes on whatever the disk does.
+    pub fn forget_reapply(&self, boot_id: &str, id: u64) {
+        let forget = |booted: &mut Booted| booted.reapplied.retain(|_, kept| kept.by != Some(id));
+        let _ = self.update_booted(boot_id, forget);
     }
 
     pub fn update_booted(&self, boot_id: &str, update: impl FnOnce(&mut Booted)) -> Result<()> {

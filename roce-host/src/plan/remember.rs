@@ -1,0 +1,36 @@
+//! What a change records of the devices, for the changes and undos that come later.
+
+use super::{Claim, Mode, Work};
+use crate::Result;
+use crate::access::Session;
+use crate::settings::Need;
+use crate::store::Store;
+
+impl Work {
+    /// Adds its devices to the baseline `original`, before its first write.
+    pub fn keep_original(
+        &self,
+        store: &Store,
+        session: &mut Session,
+        claims: &[Claim],
+    ) -> Result<()> {
+        let devices = self.parts.iter().map(|part| &part.current.device);
+        let before: Vec<_> = claims.iter().map(|claim| &claim.before).collect();
+        let read = |device: &_| session.io(device).read(&Need::All, |_| true);
+        match store.keep_original(devices.collect(), &before, read) {
+            // A damaged baseline must not keep a host from being set up at boot.
+            Err(_) if self.mode == Mode::Reapply => Ok(()),
+            kept => kept,
+        }
+    }
+
+    /// Notes what change `id` found. An undo depends on that only if it is a reapply.
+    pub fn note_booted(&self, store: &Store, found: &[Claim], id: u64) -> Result<()> {
+        let is_reapply = self.mode == Mode::Reapply;
+        let note =
+            |booted: &mut _| (found.iter()).for_each(|claim| claim.note(booted, id, is_reapply));
+        let boot_id = store.machine.boot_id().map_err(Into::into);
+        let noted = boot_id.and_then(|boot_id| store.update_booted(&boot_id, note));
+        if is_reapply { noted } else { Ok(()) }
+    }
+}
