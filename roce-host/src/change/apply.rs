@@ -67,7 +67,7 @@ impl Engine<'_> {
         let (kind, source) = match goal {
             Goal::Profile(profile) => (ChangeKind::Apply, profile.name().to_owned()),
             Goal::Snapshot(snapshot) => (ChangeKind::Restore, snapshot.origin.clone()),
-            Goal::Saved => (ChangeKind::Reapply, String::new()),
+            Goal::Saved | Goal::SavedMarking => (ChangeKind::Reapply, String::new()),
         };
         let id = self.journal.next_id()?;
         work.bounced().try_for_each(|port| links.owe(port))?;

@@ -1,9 +1,7 @@
 //! The process that undoes a change which nobody confirms. It outlives its caller.
 
-use std::io::{self, BufRead, BufReader};
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -12,7 +10,8 @@ use nix::unistd::Pid;
 use super::lifecycle::{Action, Event};
 use super::writer::Writer;
 use super::{Change, ChangeState, Engine, Options};
-use crate::{Detail, Error, Result};
+use crate::machine::detach;
+use crate::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(250);
 /// Nobody is there to try an undo again, and a rival tool may hold the card for some minutes.
@@ -114,66 +113,18 @@ impl Engine<'_> {
         let Timer::Program(program) = self.timer else {
             return Ok(());
         };
-        let has_systemd = self.machine.list(Path::new("/run/systemd/system")).is_ok();
-        let namespace = |process| std::fs::read_link(format!("/proc/{process}/ns/net")).ok();
-        // A service starts in systemd's network namespace, and would not see the ports of another.
-        let is_service =
-            has_systemd && namespace("1").is_none_or(|own| Some(own) == namespace("self"));
-        let mut command = Command::new(if has_systemd {
-            Path::new("systemd-run")
-        } else {
-            program
-        });
-        if has_systemd {
-            // A unit of its own is out of reach of whatever ends the caller's login session.
-            command.args([
-                "--quiet",
-                "--collect",
-                "--no-ask-password",
-                "--description=roce-host rollback timer",
-            ]);
-            command.args(match is_service {
-                true => &["--service-type=exec", "--property=Restart=on-abnormal"][..],
-                false => &["--scope"],
-            });
-            command
-                .args(["--property=DefaultDependencies=no", "--"])
-                .arg(program);
-        }
-        command
-            .args(&self.arguments)
-            .args(["timer", &id.to_string()]);
-        launch(&mut command, is_service).map_err(|error| {
-            let program = Path::new(command.get_program()).display();
-            Error::io(Detail::caused(
-                format_args!("starting the rollback timer with {program}"),
-                error,
-            ))
-        })
-    }
-}
-
-/// Returns once the timer says that it is ready, or systemd that it has started it.
-fn launch(command: &mut Command, is_service: bool) -> io::Result<()> {
-    let (output, input) = io::pipe()?;
-    command.current_dir("/").stdin(Stdio::null());
-    let child = command.stdout(input.try_clone()?).stderr(input).spawn();
-    // The pipe ends only once the command has let go of it too.
-    command.stdout(Stdio::null()).stderr(Stdio::null());
-    let (mut child, mut said) = (child?, String::new());
-    for line in BufReader::new(output).lines() {
-        let line = line?;
-        if line == Timer::READY {
-            // Reaps it, in a caller that lives that long.
-            std::thread::spawn(move || child.wait());
-            return Ok(());
-        }
-        said += &format!(": {line}");
-    }
-    match child.wait()? {
-        status if status.success() && is_service => Ok(()),
-        status => Err(io::Error::other(format!(
-            "it ended at once ({status}){said}"
-        ))),
+        let arguments = [
+            &self.arguments[..],
+            &["timer".into(), id.to_string().into()],
+        ]
+        .concat();
+        detach(
+            self.machine,
+            "rollback timer",
+            program,
+            &arguments,
+            Timer::READY,
+        )
+        .map_err(Error::io)
     }
 }

@@ -137,7 +137,7 @@ impl Engine<'_> {
     }
 
     pub(super) fn put_saved_back(&self, change: &mut Change) -> Result<()> {
-        (change.saved.iter()).try_for_each(|saved| saved.before.store(&self.journal.disk))?;
+        (change.saved.iter()).try_for_each(|saved| saved.undo(&self.journal.disk))?;
         change.saved = None;
         change.left.retain(|left| !left.is_saved_settings());
         Ok(())

@@ -3,6 +3,7 @@
 //! Linux is one implementation and the simulated host another. Wrap either to watch or disturb
 //! what the library does.
 
+mod detach;
 mod files;
 mod ioctl;
 mod linux;
@@ -16,6 +17,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(crate) use detach::detach;
 pub use linux::Linux;
 use mlxreg_sys::{Cause, Route, RouteKind};
 #[cfg(feature = "sim")]

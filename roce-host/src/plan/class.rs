@@ -2,7 +2,7 @@
 
 use super::{Site, Targets};
 use crate::access::Session;
-use crate::profile::Wanted;
+use crate::profile::{Wanted, unprotected};
 use crate::saved::{Saved, Stacks};
 use crate::settings::UCX_DEFAULT_TOS;
 use crate::{Device, Note, NoteKind, PortRole, Profile, Result, Topology, Values, keys, text};
@@ -133,4 +133,30 @@ pub(super) fn keep(after: &mut Saved, before: &Stacks, site: &Site) -> Result<()
     kept.retain(|key, _| is_class_key(key) && !still.contains_key(key));
     after.hold(&host, kept);
     Ok(())
+}
+
+/// Warns of the ports whose profiles, added up, leave RoCE outside PFC.
+pub(super) fn note_unprotected(
+    targets: &mut Targets,
+    stacks: &Stacks,
+    topology: &Topology,
+    ports: &[Device],
+) {
+    let warning = |port: &Device| {
+        let (own, dscp) = (
+            stacks.written(port),
+            dscp(&stacks.written(topology.rdma_of(port)?))?,
+        );
+        let mapped = own.get(keys::DSCP_MAP.at(dscp).as_ref());
+        let priority = mapped.and_then(crate::Value::int).unwrap_or((dscp >> 3).into());
+        let why = unprotected(
+            dscp.into(),
+            priority,
+            own.get(keys::PFC.name())?.mask(),
+        )?;
+        Some(Note::about(NoteKind::Advice, &port.name, None, why))
+    };
+    let mut notes: Vec<_> = ports.iter().filter_map(warning).collect();
+    notes.retain(|note| !targets.notes.contains(note));
+    targets.notes.extend(notes);
 }

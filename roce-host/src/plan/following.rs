@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 
 use super::goal::NO_RDMA_DEVICE;
-use super::{Targets, class, rehearsal};
+use super::{Targets, class};
 use crate::access::Session;
 use crate::model::Attempt;
-use crate::profile::{BAKED, keys_called};
-use crate::saved::{Saved, SavedChange, Stacks};
+use crate::profile::BAKED;
+use crate::saved::{Saved, Stacks};
 use crate::store::Store;
 use crate::topology::management_ports;
 use crate::{
-    Caller, Detail, Device, Error, Note, NoteKind, Profile, Result, SavedValue, Selection,
-    Topology, keys, settings,
+    Caller, Detail, Device, Note, NoteKind, Profile, Result, SavedValue, Selection, Topology, keys,
+    settings,
 };
 
 /// A host, as planning sees it.
@@ -85,64 +85,16 @@ impl<'a> Site<'a> {
     pub(crate) fn over_baked(&self, saved: &Saved) -> Result<Saved> {
         let mut saved = saved.clone();
         if let Ok(file) = self.baked() {
-            saved.bake(file.as_ref(), self.topology, || self.spared())?;
+            if file.is_some() && saved.baked().is_none() {
+                saved.see(self.topology, false);
+            }
+            saved.bake(file.as_ref(), || self.spared())?;
         }
         Ok(saved)
     }
 
     pub fn followed(&self, stored: &Saved) -> Result<Saved> {
         self.over_baked(&self.on_these_cards(stored)?)
-    }
-
-    /// How forgetting these names and keys alters what is saved.
-    pub fn forget(
-        &self,
-        session: &mut Session,
-        words: &[&str],
-        selection: &Selection,
-    ) -> Result<Option<SavedChange>> {
-        let stored = Saved::load(self.store)?;
-        let before = self.on_these_cards(&stored)?;
-        let mut after = before.clone();
-        after.forget(words, selection, self.topology)?;
-        if after.profiles == before.profiles {
-            return self
-                .refuse_if_kept(session, &before, words, selection)
-                .map(|()| None);
-        }
-        after.see(self.topology, selection.devices.is_empty());
-        rehearsal::check_rest(self, session, [&before, &after])?;
-        Ok(SavedChange::between(stored, after))
-    }
-
-    /// A key that only follows from another, or from the profile in `/etc`, cannot be forgotten.
-    fn refuse_if_kept(
-        &self,
-        session: &mut Session,
-        saved: &Saved,
-        words: &[&str],
-        selection: &Selection,
-    ) -> Result<()> {
-        let keys: BTreeSet<_> = words
-            .iter()
-            .flat_map(|word| keys_called(word))
-            .flatten()
-            .collect();
-        let values = self
-            .values(session, &self.over_baked(saved)?, selection)
-            .unwrap_or_default();
-        let mut values = values.into_iter().flat_map(|(_, values)| values);
-        let Some(SavedValue { key, profile, .. }) =
-            values.find(|value| settings::is_among(&value.key, &keys))
-        else {
-            return Ok(());
-        };
-        Err(Error::invalid(match profile == BAKED {
-            true => format!("{key} comes from {BAKED}; edit that file"),
-            false => format!(
-                "{key} comes with another key of {profile}, or with the preset of {BAKED}; `roce-host saved` lists them"
-            ),
-        }))
     }
 
     /// The selected devices that the profiles say something of, each with its values.
@@ -199,6 +151,8 @@ impl<'a> Site<'a> {
             let wanted = stacks.merged(&mut session.io(sibling), false).wanted;
             targets.add(sibling, wanted.only(settings::is_card_key));
         }
+
+        class::note_unprotected(&mut targets, &stacks, topology, &chosen.ports);
 
         let mut note = |kind, device: &Device, why: &str| {
             targets

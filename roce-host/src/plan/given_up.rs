@@ -21,6 +21,11 @@ pub(super) fn add(
     let mut original = None;
     for (device, _) in before.iter() {
         let (old, new) = (before.written(device), after.written(device));
+        // The management path is let go as it is, since going back could drop its link.
+        let is_spared = |id: &String| targets.spared.contains(id);
+        if is_spared(&device.id) || device.ports.iter().any(is_spared) {
+            continue;
+        }
         let asked = targets.wanted_of(device);
         let is_settled = |key: &String| {
             old.get(key) == new.get(key)

@@ -138,6 +138,14 @@ impl Targets {
         &mut self.targets[place].wanted
     }
 
+    pub(super) fn keep_only(&mut self, scope: Scope) {
+        let others = self
+            .targets
+            .iter_mut()
+            .filter(|target| target.device.scope != scope);
+        others.for_each(|target| target.wanted = Wanted::default());
+    }
+
     pub fn wanted_of(&self, device: &Device) -> Option<&Wanted> {
         let wanted = &self.targets[*self.places.get(&device.id)?].wanted;
         (!wanted.values.is_empty()).then_some(wanted)

@@ -3,6 +3,7 @@
 mod between;
 mod class;
 mod following;
+mod forget;
 mod given_up;
 mod goal;
 mod mtu;
@@ -41,6 +42,14 @@ pub enum Goal<'a> {
     Snapshot(&'a Snapshot),
     /// As the saved profiles say, on whichever cards the host has now.
     Saved,
+    /// As `Saved`, for the RDMA devices alone. It drops no link.
+    SavedMarking,
+}
+
+impl Goal<'_> {
+    pub(crate) fn is_saved(self) -> bool {
+        matches!(self, Self::Saved | Self::SavedMarking)
+    }
 }
 
 impl<'a> From<&'a Profile> for Goal<'a> {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Goal, Mode, Site, Targets, Work, class, given_up, rehearsal};
 use crate::access::Session;
+use crate::profile::Source;
 use crate::saved::{Ports, Saved, SavedChange, Stacks};
 use crate::store::ORIGINAL;
 use crate::{
@@ -30,11 +31,17 @@ impl<'a> Request<'a> {
         once: bool,
     ) -> Result<Self> {
         let stored = match Saved::load(site.store) {
-            Err(_) if once && !matches!(goal, Goal::Saved) => Saved::default(),
+            Err(_) if once && !goal.is_saved() => Saved::default(),
             stored => stored?,
         };
         let before = site.on_these_cards(&stored)?;
         let (targets, after) = match goal {
+            Goal::SavedMarking => {
+                let mut targets =
+                    site.saved_targets(session, &site.over_baked(&before)?, selection)?;
+                targets.keep_only(Scope::Rdma);
+                (targets, before)
+            }
             Goal::Profile(profile) => of_profile(site, session, profile, selection, before, once)?,
             Goal::Snapshot(snapshot) => (
                 Targets::from_snapshot(snapshot, site.topology, selection)?,
@@ -50,7 +57,8 @@ impl<'a> Request<'a> {
             }
         };
         // What the profile in `/etc` has given up stays known until every device has heard of it.
-        let is_saved = !once && (selection.devices.is_empty() || !matches!(goal, Goal::Saved));
+        let is_saved = !once
+            && (!goal.is_saved() || (matches!(goal, Goal::Saved) && selection.devices.is_empty()));
         let saved = is_saved.then_some((stored, after));
         Ok(Self {
             site,
@@ -64,8 +72,8 @@ impl<'a> Request<'a> {
     /// Reads the devices and plans. Unless it `will_write`, it only finds the differences.
     pub fn work(&self, session: &mut Session, will_write: bool) -> Result<Work> {
         let mode = match (self.goal, will_write) {
-            (Goal::Saved, true) => Mode::Reapply,
-            (Goal::Saved, false) => Mode::Drift,
+            (Goal::Saved | Goal::SavedMarking, true) => Mode::Reapply,
+            (Goal::Saved | Goal::SavedMarking, false) => Mode::Drift,
             (_, false) => Mode::Compare,
             (Goal::Profile(_), true) => Mode::Apply,
             (Goal::Snapshot(_), true) => Mode::Restore,
@@ -87,7 +95,7 @@ impl<'a> Request<'a> {
         };
         let (site, everything) = (self.site, self.selection.devices.is_empty());
         match self.goal {
-            Goal::Saved => {}
+            Goal::Saved | Goal::SavedMarking => {}
             Goal::Snapshot(snapshot) => restore(site, &mut after, snapshot, work, everything),
             Goal::Profile(_) => {
                 for part in &work.parts {
@@ -99,10 +107,18 @@ impl<'a> Request<'a> {
                 }
             }
         }
-        if !matches!(self.goal, Goal::Saved) {
-            after.see(site.topology, everything);
+        if !self.goal.is_saved() {
+            after.see(site.topology, everything && speaks_for_the_host(self.goal));
         }
         Ok(SavedChange::between(stored, after))
+    }
+}
+
+/// Whether a goal for all ports also says that those which are absent have gone for good.
+fn speaks_for_the_host(goal: Goal) -> bool {
+    match goal {
+        Goal::Profile(profile) => profile.parts().any(|(source, _)| source != Source::Set),
+        _ => true,
     }
 }
 
@@ -147,27 +163,44 @@ fn of_profile(
         .ports
         .iter()
         .chain(named.rdma.iter().filter(|rdma| rdma.is_virtual()));
-    let asked = match everything {
-        true => Ports::AllBut(targets.spared.clone()),
-        false => Ports::Only(named.map(|device| device.id.clone()).collect()),
-    };
     let before = site.over_baked(&saved)?;
     let stacks = Stacks::new(&before, topology);
     let sets_class = class::share(&mut targets, profile, &stacks, topology, session);
-    note_unmarked_vfs(&mut targets, &stacks, site);
     let mut after = saved;
-    if !once {
+    if once {
+        note_unmarked_vfs(&mut targets, &stacks, site);
+    } else {
+        let asked = if everything {
+            after.spare(&targets.spared, topology);
+            Ports::AllBut(after.spared.clone())
+        } else {
+            Ports::Only(named.map(|device| device.id.clone()).collect())
+        };
         after.apply(profile, &asked, targets.excluded.clone(), vfs, sets_class)?;
         if !sets_class {
             class::keep(&mut after, &stacks, site)?;
         }
-        given_up::add(
-            &mut targets,
-            site,
-            session,
-            &before,
-            &site.over_baked(&after)?,
-        )?;
+        let followed = site.over_baked(&after)?;
+        let stacks = Stacks::new(&followed, topology);
+        note_unmarked_vfs(&mut targets, &stacks, site);
+        let marked: Vec<_> = targets
+            .marked
+            .iter()
+            .map(|(port, _)| port.clone())
+            .collect();
+        class::note_unprotected(&mut targets, &stacks, topology, &marked);
+        given_up::add(&mut targets, site, session, &before, &followed)?;
+        for port in followed
+            .absent(topology)
+            .filter(|_| everything && speaks_for_the_host(profile.into()))
+        {
+            targets.notes.push(Note::about(
+                NoteKind::Advice,
+                &port.name,
+                None,
+                "its card is absent",
+            ));
+        }
     }
     Ok((targets, after))
 }

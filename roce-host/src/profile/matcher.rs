@@ -1,21 +1,15 @@
 //! The selectors of sections and exclusions.
 
-use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use crate::{Device, Topology, text};
 
 /// Picks ports by wildcard patterns. Every field that is given must match one of its patterns.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Matcher {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub name: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pci: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub name_or_pci: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub model: Vec<String>,
     /// Where it was written.
     pub origin: String,

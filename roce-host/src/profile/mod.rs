@@ -5,17 +5,19 @@ mod export;
 mod matcher;
 mod parse;
 mod parts;
+mod recipe;
 mod resolve;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use matcher::Matcher;
 pub use parts::BAKED;
 use parts::Label;
 pub(crate) use parts::{SET, Source, hash, keys_called, saved_name};
-pub(crate) use resolve::Wanted;
-use serde::{Deserialize, Serialize};
+pub(crate) use recipe::Recipe;
+pub(crate) use resolve::{Wanted, unprotected};
 
 use crate::{
     Detail, Device, Error, Result, Scope, Topology, TypedKey, Value, keys, settings, text,
@@ -37,12 +39,13 @@ presets!(
 );
 
 /// Settings to reach. A key that is left out is left alone.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
-    #[serde(skip)]
     name: String,
     preset: Option<Label>,
     file: Option<Label>,
+    /// The file's text.
+    toml: Option<Arc<str>>,
     adds_up: bool,
     /// From the preset up to the file's own top level. Later ones win.
     layers: Vec<Layer>,
@@ -55,7 +58,7 @@ pub struct Profile {
 
 type Layer = BTreeMap<String, Entry>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 struct Entry {
     value: Value,
     /// Whether a host that cannot do it skips it.
@@ -83,7 +86,7 @@ impl Profile {
     pub fn preset(name: &str) -> Result<Self> {
         let (name, toml) = Self::preset_text(name)?;
         let mut preset = Self::parse(toml, name)?;
-        preset.preset = preset.file.take();
+        (preset.preset, preset.toml) = (preset.file.take(), None);
         let entries = preset.layers.iter_mut().flat_map(Layer::values_mut);
         entries.for_each(|entry| entry.source = Source::Preset);
         Ok(preset)
@@ -124,6 +127,7 @@ impl Profile {
         });
         Ok(Self {
             file,
+            toml: Some(toml.into()),
             ..parse::profile(toml, origin).map_err(Error::invalid)?
         })
     }
@@ -224,17 +228,13 @@ impl Profile {
     /// What is wanted of the host. NCCL and UCX hold one class, so they get that of these compute
     /// ports: the top level's if any of them has it, or else the commonest.
     pub(crate) fn for_host(&self, compute: &[&Wanted]) -> Wanted {
-        let tos = |wanted: &Wanted| wanted.values.get(keys::TOS.name()).cloned();
+        let tos = |wanted: &Wanted| keys::TOS.among(&wanted.values);
         let top = self.resolve([]).ok().and_then(|top| tos(&top));
-        let weight = |port: &&&Wanted| {
-            (
-                tos(port) == top,
-                compute
-                    .iter()
-                    .filter(|other| tos(other) == tos(port))
-                    .count(),
-            )
-        };
+        let mut counts = BTreeMap::new();
+        compute
+            .iter()
+            .for_each(|port| *counts.entry(tos(port)).or_insert(0) += 1);
+        let weight = |port: &&&Wanted| (tos(port) == top, counts[&tos(port)]);
         let class = compute
             .iter()
             .rev()

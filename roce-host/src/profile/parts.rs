@@ -26,7 +26,7 @@ pub(crate) enum Source {
 }
 
 /// The name and hash of a preset or a file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Label {
     pub name: String,
     pub hash: String,
@@ -152,36 +152,5 @@ impl Profile {
                 || (key == PRIORITY.name() && maps())
         };
         self.keys(source).iter().any(gives)
-    }
-
-    pub(crate) fn drop_assignments(&mut self) {
-        self.overrides.clear();
-    }
-
-    /// The same, but for how its file was reached, which is no reason to save it anew.
-    pub(crate) fn for_saving(&self) -> Self {
-        let mut saved = Self {
-            name: String::new(),
-            ..self.clone()
-        };
-        let name = self.file.as_ref().map_or("", |file| &file.name);
-        let rename = |origin: &mut String| {
-            *origin = format!("{name}:{}", origin.rsplit(':').next().unwrap_or_default());
-        };
-        let (matchers, sections): (Vec<_>, Vec<_>) = saved
-            .sections
-            .iter_mut()
-            .map(|(matcher, layer)| (matcher, layer))
-            .unzip();
-        let entries = saved
-            .layers
-            .iter_mut()
-            .chain(sections)
-            .flat_map(|layer| layer.values_mut());
-        (entries.filter(|entry| entry.source == Source::File))
-            .for_each(|entry| rename(&mut entry.origin));
-        (matchers.into_iter().chain(&mut saved.excluded))
-            .for_each(|matcher| rename(&mut matcher.origin));
-        saved
     }
 }

@@ -192,10 +192,15 @@ fn resolve_marking(merged: &mut Layer) -> Result<Option<String>, Detail> {
         );
         return Err(entry.refuse(TOS, why));
     }
-    let pfc_priorities = Value::from_mask(pfc);
-    Ok((pfc != 0 && !is_protected).then(|| {
-        format!("RoCE has DSCP {dscp}, normally priority {priority}, but PFC is on {pfc_priorities}; `{PRIORITY}` moves RoCE")
-    }))
+    Ok(unprotected(dscp, priority, pfc))
+}
+
+/// A warning if PFC is on, but not for RoCE.
+pub(crate) fn unprotected(dscp: u32, priority: u32, pfc: u8) -> Option<String> {
+    (pfc != 0 && pfc & (1 << priority) == 0).then(|| {
+        let pfc = Value::from_mask(pfc);
+        format!("RoCE has DSCP {dscp}, normally priority {priority}, but PFC is on {pfc}; `{PRIORITY}` moves RoCE")
+    })
 }
 
 fn resolve_tos(merged: &mut Layer) -> Result<Option<u32>, Detail> {

@@ -37,6 +37,7 @@ enum End {
 struct Fresh {
     /// What selects it; nothing for the host.
     function: Option<String>,
+    is_rdma: bool,
     found_at: Instant,
     due: Instant,
     passes: usize,
@@ -83,12 +84,14 @@ impl Resets {
                 fresh.due = now;
             }
         }
+        let rdma: BTreeSet<_> = present.rdma.iter().map(|rdma| &rdma.id).collect();
         let devices = present.devices();
         let devices = devices.map(|device| (device.id.clone(), Some(present.function(device))));
         for (id, function) in devices.chain([(Device::host().id, None)]) {
             if !(self.surveyed.get(&id)).is_some_and(|old| present.lives[&id].continues(old)) {
                 let fresh = Fresh {
                     function: function.map(Into::into),
+                    is_rdma: rdma.contains(&id),
                     found_at: now,
                     due: now,
                     passes: 0,
@@ -131,6 +134,11 @@ impl Resets {
             return Vec::new();
         }
         let unnamed = present.unnamed(host);
+        let ports = self
+            .fresh
+            .values()
+            .filter(|fresh| !fresh.is_rdma && fresh.due <= now);
+        let ports: BTreeSet<_> = ports.filter_map(|fresh| fresh.function.clone()).collect();
         let mut batches: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (id, fresh) in self.fresh.iter_mut().filter(|(_, fresh)| fresh.due <= now) {
             let function = fresh.function.as_deref();
@@ -140,7 +148,12 @@ impl Resets {
                 continue;
             }
             let alone = (fresh.last == Some(End::Failed)).then_some((function.is_none(), function));
-            batches.entry(alone).or_default().push(id.clone());
+            // An RDMA device that was reset by itself is no reason to touch its port.
+            let is_marking = fresh.is_rdma && !function.is_some_and(|pci| ports.contains(pci));
+            batches
+                .entry((alone, is_marking))
+                .or_default()
+                .push(id.clone());
         }
         batches.into_values().collect()
     }
@@ -208,10 +221,14 @@ impl Resets {
     /// what someone has changed with `--once` meanwhile.
     fn attempt(&self, host: &Host, ids: &[String], options: &Options) -> Result<Attempt> {
         let selection = self.selection(ids);
+        let goal = match ids.iter().all(|id| self.fresh[id].is_rdma) {
+            true => Goal::SavedMarking,
+            false => Goal::Saved,
+        };
         let mut later = ids.to_vec();
         later.retain(|id| self.fresh[id].passes > 0);
         if let Some(since) = later.iter().map(|id| self.fresh[id].since).min() {
-            let plan = host.diff(Goal::Saved, &selection)?;
+            let plan = host.diff(goal, &selection)?;
             let held = deliberate(host, &plan.steps, since)?;
             let has_run = |id| matches!(self.fresh[id].last, Some(End::Clean | End::Short));
             let mut spared = Vec::new();
@@ -230,7 +247,7 @@ impl Resets {
                 });
             }
         }
-        let outcome = host.apply(Goal::Saved, &selection, options)?;
+        let outcome = host.apply(goal, &selection, options)?;
         Ok(Attempt {
             plan: outcome.plan,
             wrote: outcome.changed,

@@ -6,6 +6,7 @@ use super::layer::{EARLIER, HostPart};
 use super::{Layer, Ports, Saved, Stacks};
 use crate::model::Attempt;
 use crate::profile::{BAKED, Source};
+use crate::snapshot::to_json;
 use crate::{Device, Error, Profile, Record, Result, Topology, Values};
 
 const MOST_LAYERS: usize = 4096;
@@ -33,7 +34,7 @@ impl Saved {
     }
 
     /// Lays a profile on top. `asked` has the ports that it was applied to, and `excluded` those
-    /// of them that it excludes: they lose what its name said before, and keep the rest.
+    /// that it excludes: they lose what its name said before, and keep the rest.
     pub fn apply(
         &mut self,
         profile: &Profile,
@@ -42,12 +43,13 @@ impl Saved {
         vfs: bool,
         sets_class: bool,
     ) -> Result<()> {
-        let ports = asked.without(&Ports::Only(excluded));
+        let excluded = Ports::Only(excluded);
+        let (ports, given_up) = (asked.without(&excluded), asked.with(&excluded));
         let is_whole_host = matches!(asked, Ports::AllBut(_));
         let file = profile.parts().find(|(source, _)| *source == Source::File);
         self.profiles.retain_mut(|layer| {
             let lost = if file.is_some_and(|(_, name)| layer.is_called(name)) {
-                asked
+                &given_up
             } else {
                 &ports
             };
@@ -58,7 +60,13 @@ impl Saved {
         } else {
             HostPart::Named
         };
-        for new in Layer::of_profile(profile, &ports, vfs, host) {
+        // The profile in `/etc` changes without an apply, so its text alone says what it excludes.
+        let covered = if file.is_some_and(|(_, name)| name == BAKED) {
+            asked
+        } else {
+            &ports
+        };
+        for new in Layer::of_profile(profile, covered, vfs, host)? {
             let keys = new.keys();
             let is_outdated = |old: &Layer| {
                 old.adds_up()
@@ -99,12 +107,10 @@ impl Saved {
             ours.iter()
                 .all(|(device, _)| ours.written(device) == theirs.written(device))
         };
+        let sorted = |saved: &Self| BTreeSet::from_iter(saved.profiles.iter().map(to_json));
         self.profiles != other.profiles
             && self.profiles.len() == other.profiles.len()
-            && self
-                .profiles
-                .iter()
-                .all(|layer| other.profiles.contains(layer))
+            && sorted(self) == sorted(other)
             && is_same_here()
     }
 
@@ -131,29 +137,43 @@ impl Saved {
         self.profiles.extend(Layer::of_values(name, records));
     }
 
+    /// The profile in `/etc`, as it was last followed for the whole host.
+    pub fn baked(&self) -> Option<&Layer> {
+        (self.profiles.iter())
+            .find(|layer| layer.name == BAKED && matches!(layer.ports, Ports::AllBut(_)))
+    }
+
     /// Follows the profile in `/etc` as it is now. When it is first seen, it leaves out the
     /// management path, and for good, since at a later boot no route may tell.
     pub fn bake(
         &mut self,
         file: Option<&Profile>,
-        topology: &Topology,
         management: impl Fn() -> Attempt<BTreeSet<String>>,
-    ) -> Attempt {
+    ) -> Result<()> {
         let is_file = |layer: &Layer| layer.name == BAKED;
         let mut layers = Vec::new();
-        let is_for_all = |layer: &Layer| is_file(layer) && matches!(layer.ports, Ports::AllBut(_));
         if let Some(file) = file
-            && !self.profiles.iter().any(is_for_all)
+            && self.baked().is_none()
         {
-            layers = Layer::of_profile(file, &Ports::AllBut(management()?), false, HostPart::Class);
-            self.see(topology, false);
+            self.spared.extend(management()?);
+            layers = Layer::of_profile(
+                file,
+                &Ports::AllBut(self.spared.clone()),
+                false,
+                HostPart::Class,
+            )?;
         }
         for layer in std::mem::take(&mut self.profiles) {
             match file {
                 _ if !layer.is_baked() => layers.push(layer),
                 Some(file) if is_file(&layer) => {
                     let is_same = layer.hash() == file.hash(Source::File);
-                    layers.extend(Layer::of_profile(file, &layer.ports, layer.vfs, layer.host));
+                    layers.extend(Layer::of_profile(
+                        file,
+                        &layer.ports,
+                        layer.vfs,
+                        layer.host,
+                    )?);
                     (layers.last_mut().filter(|_| is_same).into_iter())
                         .for_each(|new| new.values.clone_from(&layer.values));
                 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Layer, Ports, Saved};
-use crate::profile::{self, BAKED, Source};
+use crate::profile::{self, BAKED, Recipe, Source};
 use crate::{Error, Result, Selection, Topology, settings, text};
 
 impl Saved {
@@ -112,7 +112,7 @@ fn drop_assignments(layer: &mut Layer) -> Result<()> {
     let Some((_, profile)) = &mut layer.profile else {
         return Ok(());
     };
-    profile.drop_assignments();
+    *profile = Recipe::of(profile).without_set().profile()?.into();
     profile.validate().map(drop).map_err(|_| {
         Error::invalid(format!(
             "{} is not complete without what was set over it; forget it too",

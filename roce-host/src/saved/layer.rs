@@ -1,12 +1,13 @@
 //! One saved profile.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::Ports;
-use crate::profile::{self, BAKED, Source, Wanted};
-use crate::{Device, Profile, Record, Topology, Values, settings};
+use crate::profile::{self, BAKED, Recipe, Source, Wanted};
+use crate::{Device, Profile, Record, Result, Values, settings};
 
 /// The values that format 1 had added up.
 pub(super) const EARLIER: &str = "earlier";
@@ -16,7 +17,8 @@ pub(super) const EARLIER: &str = "earlier";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Layer {
     pub name: String,
-    pub profile: Option<(Source, Profile)>,
+    #[serde(with = "super::stored::part")]
+    pub profile: Option<(Source, Arc<Profile>)>,
     pub ports: Ports,
     /// Whether `--vfs` was given.
     pub vfs: bool,
@@ -41,17 +43,23 @@ pub(crate) enum HostPart {
 }
 
 impl Layer {
-    pub fn of_profile(profile: &Profile, ports: &Ports, vfs: bool, host: HostPart) -> Vec<Self> {
+    pub fn of_profile(
+        profile: &Profile,
+        ports: &Ports,
+        vfs: bool,
+        host: HostPart,
+    ) -> Result<Vec<Self>> {
+        let kept = Arc::new(Recipe::of(profile).profile()?);
         let layer = |(source, name): (Source, &str)| Self {
             name: name.into(),
-            profile: Some((source, profile.for_saving())),
+            profile: Some((source, kept.clone())),
             ports: ports.clone(),
             vfs,
             host,
             forgotten: BTreeSet::new(),
             values: BTreeMap::new(),
         };
-        profile.parts().map(layer).collect()
+        Ok(profile.parts().map(layer).collect())
     }
 
     pub fn of_values(name: &str, records: Vec<Record>) -> Option<Self> {
@@ -76,7 +84,7 @@ impl Layer {
 
     /// Whether it is that name's, or the preset that a file of that name brought.
     pub fn is_called(&self, name: &str) -> bool {
-        let is_its_preset = |(source, profile): &(Source, Profile)| {
+        let is_its_preset = |(source, profile): &(Source, Arc<Profile>)| {
             *source == Source::Preset && profile.parts().any(|part| part == (Source::File, name))
         };
         self.name == name || self.profile.as_ref().is_some_and(is_its_preset)
@@ -135,12 +143,24 @@ impl Layer {
         }
     }
 
-    pub(super) fn covers_port(&self, port: &Device, topology: &Topology) -> bool {
-        let excludes = |(_, profile): &(Source, Profile)| {
-            (topology.bonded_with(port))
-                .any(|member| profile.excludes(member, topology.rdma_of(member)))
+    /// `members` are the port and the rest of its bond, which is in or out as a whole. A port that
+    /// `is_spared` does not come in with its bond.
+    pub(super) fn covers_port(
+        &self,
+        port: &Device,
+        members: &[(&Device, Option<&Device>)],
+        is_spared: bool,
+    ) -> bool {
+        let has = |(member, _): &(&Device, _)| self.ports.has(&member.id);
+        let is_in = match self.ports {
+            Ports::AllBut(_) => members.iter().all(has),
+            Ports::Only(_) if is_spared => self.ports.has(&port.id),
+            Ports::Only(_) => members.iter().any(has),
         };
-        self.ports.has_port(port, topology) && !self.profile.as_ref().is_some_and(excludes)
+        let excludes = |(_, profile): &(Source, Arc<Profile>)| {
+            (members.iter()).any(|&(member, rdma)| profile.excludes(member, rdma))
+        };
+        is_in && !self.profile.as_ref().is_some_and(excludes)
     }
 
     pub(super) fn covers_vf(&self, vf: &Device, covers_its_port: bool) -> bool {

@@ -44,12 +44,8 @@ impl Ports {
         }
     }
 
-    /// A bond is in or out as a whole.
-    pub fn has_port(&self, port: &Device, topology: &Topology) -> bool {
-        let is_listed = topology
-            .bonded_with(port)
-            .any(|member| self.ids().contains(&member.id));
-        is_listed == matches!(self, Self::Only(_))
+    pub fn with(&self, other: &Self) -> Self {
+        Self::all().without(&Self::all().without(self).without(other))
     }
 }
 
@@ -85,6 +81,7 @@ impl Saved {
         self.ports
             .iter_mut()
             .for_each(|port| port.id = renamed(&port.id));
+        self.spared = self.spared.iter().map(renamed).collect();
         for layer in &mut self.profiles {
             let (Ports::AllBut(ids) | Ports::Only(ids)) = &mut layer.ports;
             *ids = ids.iter().map(renamed).collect();
@@ -105,18 +102,29 @@ impl Saved {
         if new.is_empty() || self.profiles.iter().all(|layer| layer.profile.is_none()) {
             return Ok(());
         }
-        let mut spared = management()?;
+        let mut spared = &management()? | &self.spared;
         spared.retain(|id| new.iter().any(|port| port.id == *id));
+        self.spared.extend(spared.clone());
         let spared = Ports::Only(spared);
         (self.profiles.iter_mut()).for_each(|layer| layer.ports = layer.ports.without(&spared));
         self.ports.extend(new);
         Ok(())
     }
 
+    /// Notes the ports that carry the management path now. Of an absent one, nothing new is known.
+    pub fn spare(&mut self, management: &BTreeSet<String>, topology: &Topology) {
+        self.spared
+            .retain(|id| topology.ports.iter().all(|port| port.id != *id));
+        self.spared.extend(management.clone());
+    }
+
     /// Notes the ports as they are now. An absent one is let go only where `is_whole_host`, and
     /// no profile names it.
     pub fn see(&mut self, topology: &Topology, is_whole_host: bool) {
-        let is_named = |port: &Device| self.profiles.iter().any(|layer| layer.names(&port.id));
+        let is_named = |port: &Device| {
+            self.spared.contains(&port.id)
+                || self.profiles.iter().any(|layer| layer.names(&port.id))
+        };
         let mut absent = self.ports.clone();
         absent.retain(|known| {
             topology.ports.iter().all(|port| port.id != known.id)

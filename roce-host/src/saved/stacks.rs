@@ -1,17 +1,21 @@
 //! What the saved profiles say of the devices that a host has now.
 
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
 use super::layer::HostPart;
+use super::resolver::{Resolved, Resolver};
 use super::{Layer, Ports, Saved};
 use crate::access::Io;
-use crate::profile::{Source, Wanted};
+use crate::profile::Wanted;
 use crate::settings;
 use crate::{Detail, Device, PortRole, Scope, Topology, Values, keys};
 
 /// What one layer says of one device.
 pub(crate) struct Say<'a> {
     pub layer: &'a Layer,
+    /// Where the layer is among those saved.
+    pub place: usize,
     pub wanted: Wanted,
 }
 
@@ -26,118 +30,107 @@ pub(crate) struct Stacks<'a> {
     pub faults: Vec<(Device, Detail)>,
 }
 
-/// A layer, and all that its whole profile wants of one port.
-type Whole<'a> = (&'a Layer, Option<Wanted>);
-
 impl<'a> Stacks<'a> {
     pub fn new(saved: &'a Saved, present: &Topology) -> Self {
         let topology = &saved.with_bonds(present);
-        let mut this = Self {
-            saved,
-            devices: vec![(Device::host(), Vec::new())],
-            places: HashMap::new(),
-            roles: HashMap::new(),
-            faults: Vec::new(),
-        };
-        let mut wholes = BTreeMap::new();
-        for port in &topology.ports {
-            let found = this.wholes(port, topology.rdma_of(port), |layer| {
-                layer.covers_port(port, topology)
-            });
-            for (layer, whole) in found
-                .iter()
-                .filter(|(layer, _)| !layer.has_forgotten(keys::ROLE.name()))
-            {
-                let own = whole.as_ref().filter(|whole| {
-                    whole.sources.get(keys::ROLE.name()).copied() == layer.source()
-                });
-                this.roles.extend(
-                    own.and_then(Wanted::role)
-                        .map(|role| (port.id.clone(), role)),
-                );
-            }
-            wholes.insert(&port.id, found);
-        }
-        for port in &present.ports {
-            let mut says = Vec::new();
-            for layer in &saved.profiles {
-                let said = |of: &Device| {
-                    wholes[&of.id]
-                        .iter()
-                        .find(|(own, _)| std::ptr::eq(*own, layer))
-                };
-                let mut wanted = said(port)
-                    .map(|(_, whole)| layer.share(whole.as_ref(), port))
-                    .unwrap_or_default();
-                // A card's settings are the same on all of its ports.
-                for sibling in present.siblings(std::slice::from_ref(port)) {
-                    let whole = said(sibling).and_then(|(_, whole)| whole.as_ref());
-                    wanted.fill_from(&layer.share(whole, port).only(settings::is_card_key));
-                }
-                says.push(Say { layer, wanted });
-            }
-            this.devices.push((port.clone(), says));
-        }
-        let mut guests = Vec::new();
-        for rdma in &present.rdma {
-            let port = topology.port_of(rdma);
-            let own = rdma.is_virtual().then(|| {
-                let covers_port = |layer: &Layer| {
-                    port.map_or(layer.ports.has(&rdma.id), |port| {
-                        layer.covers_port(port, topology)
-                    })
-                };
-                let function = port.and_then(|port| topology.rdma_of(port));
-                this.wholes(port.unwrap_or(rdma), function, |layer| {
-                    layer.covers_vf(rdma, covers_port(layer))
-                })
-            });
-            let found = own.as_ref().or(port.map(|port| &wholes[&port.id]));
-            let say = |(layer, whole): &Whole<'a>| Say {
+        let say = |device: &Device, place: usize, whole: Option<&Wanted>| {
+            let layer = &saved.profiles[place];
+            Say {
                 layer,
-                wanted: layer.share(whole.as_ref(), rdma),
-            };
-            this.devices
-                .push((rdma.clone(), found.into_iter().flatten().map(say).collect()));
-            guests.extend(own.into_iter().flatten());
+                place,
+                wanted: layer.share(whole, device),
+            }
+        };
+        let says = |device: &Device, resolved: &Resolved| {
+            Vec::from_iter(
+                resolved
+                    .iter()
+                    .map(|(&place, whole)| say(device, place, whole.as_deref())),
+            )
+        };
+        let (mut resolvers, mut by_port) = (BTreeMap::new(), BTreeMap::new());
+        for port in &topology.ports {
+            let resolver = resolvers
+                .entry(&port.id)
+                .or_insert(Resolver::new(saved, port, topology));
+            by_port.insert(&port.id, resolver.resolve(saved, None));
         }
-        wholes.retain(|id, _| this.role(id) == PortRole::Compute);
-        let compute: Vec<_> = topology
+        let roles = by_port
+            .iter()
+            .map(|(&id, resolved)| (id.clone(), role(saved, resolved)));
+        let roles: HashMap<_, _> = roles.collect();
+
+        let mut devices = vec![(Device::host(), Vec::new())];
+        for port in &present.ports {
+            let own = says(port, &by_port[&port.id]).into_iter();
+            let mut own: BTreeMap<_, _> = own.map(|say| (say.place, say)).collect();
+            // A card's settings are the same on all of its ports.
+            for sibling in present.siblings(std::slice::from_ref(port)) {
+                for mut shared in says(port, &by_port[&sibling.id]) {
+                    shared.wanted = shared.wanted.only(settings::is_card_key);
+                    (own.entry(shared.place))
+                        .and_modify(|own| own.wanted.fill_from(&shared.wanted))
+                        .or_insert(shared);
+                }
+            }
+            devices.push((port.clone(), own.into_values().collect()));
+        }
+        let mut vfs = Vec::new();
+        for rdma in &present.rdma {
+            let port = topology.port_of(rdma).map(|port| &port.id);
+            let resolved = if rdma.is_virtual() {
+                let resolver = resolvers.entry(port.unwrap_or(&rdma.id));
+                let resolver = resolver.or_insert_with(|| Resolver::alone(saved, rdma));
+                Some(&*vfs.push_mut(resolver.resolve(saved, Some(rdma))))
+            } else {
+                port.map(|id| &by_port[id])
+            };
+            devices.push((
+                rdma.clone(),
+                resolved.map_or_else(Vec::new, |resolved| says(rdma, resolved)),
+            ));
+        }
+
+        // NCCL and UCX follow a layer's compute ports, or else its VFs.
+        let compute = topology
             .ports
             .iter()
-            .filter_map(|port| wholes.get(&port.id))
-            .flatten()
-            .collect();
-        this.devices[0].1 = host_says(saved, &compute, &guests, !present.ports.is_empty());
-        for (place, (device, says)) in this.devices.iter_mut().enumerate() {
-            says.retain(|say| !say.wanted.values.is_empty());
-            this.places.insert(device.id.clone(), place);
-        }
-        this
-    }
-
-    /// The layers that are for a port or a VF. Only the last preset among them counts.
-    fn wholes(
-        &mut self,
-        port: &Device,
-        rdma: Option<&Device>,
-        covers: impl Fn(&Layer) -> bool,
-    ) -> Vec<Whole<'a>> {
-        let is_preset = |layer: &Layer| layer.source() == Some(Source::Preset);
-        let mut found: Vec<Whole> = Vec::new();
-        for layer in self.saved.profiles.iter().filter(|layer| covers(layer)) {
-            found.retain(|(earlier, _)| !(is_preset(earlier) && is_preset(layer)));
-            match layer
-                .profile
-                .as_ref()
-                .map(|(_, profile)| profile.for_port(port, rdma))
-                .transpose()
-            {
-                Ok(whole) => found.push((layer, whole)),
-                Err(error) => self.faults.push((port.clone(), error.into())),
+            .filter(|port| roles[&port.id] == PortRole::Compute);
+        let compute: Vec<_> = compute.map(|port| &by_port[&port.id]).collect();
+        for (place, layer) in saved.profiles.iter().enumerate() {
+            let marked = match &layer.ports {
+                _ if layer.host != HostPart::Class => Vec::new(),
+                Ports::Only(ids) if ids.iter().all(|id| !by_port.contains_key(id)) => {
+                    vfs.iter().collect()
+                }
+                _ if by_port.is_empty() => vfs.iter().collect(),
+                _ => compute.clone(),
+            };
+            let marked = marked
+                .iter()
+                .filter_map(|resolved| resolved.get(&place)?.as_deref());
+            let whole = (layer.profile.as_ref())
+                .map(|(_, profile)| profile.for_host(&Vec::from_iter(marked)));
+            if layer.host != HostPart::Nothing {
+                devices[0]
+                    .1
+                    .push(say(&Device::host(), place, whole.as_ref()));
             }
         }
-        found
+
+        (devices.iter_mut()).for_each(|(_, says)| says.retain(|say| !say.wanted.values.is_empty()));
+        let faults = resolvers.into_values().filter_map(Resolver::fault);
+        Self {
+            saved,
+            places: devices
+                .iter()
+                .map(|(device, _)| device.id.clone())
+                .zip(0..)
+                .collect(),
+            faults: faults.collect(),
+            devices,
+            roles,
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Device, &[Say<'a>])> {
@@ -174,7 +167,7 @@ impl<'a> Stacks<'a> {
         let is_spelt_out = io.device.scope == Scope::Port && (always_spelt_out || says.len() > 1);
         let card = is_spelt_out.then(|| io.read_for(&self.written(io.device)));
         let mut merged = Merged::default();
-        for Say { layer, wanted } in says {
+        for Say { layer, wanted, .. } in says {
             let as_written = || {
                 wanted
                     .values
@@ -215,40 +208,15 @@ pub(crate) struct Merged<'a> {
     pub layers: BTreeMap<String, &'a Layer>,
 }
 
-/// NCCL and UCX follow a layer's compute ports, or else its VFs.
-fn host_says<'a>(
-    saved: &'a Saved,
-    compute: &[&Whole<'a>],
-    guests: &[Whole<'a>],
-    has_ports: bool,
-) -> Vec<Say<'a>> {
-    let say = |layer: &'a Layer| {
-        let is_marked =
-            |(own, _): &&Whole| std::ptr::eq(*own, layer) && layer.host == HostPart::Class;
-        let mut marked: Vec<_> = compute.iter().copied().filter(is_marked).collect();
-        let is_for_vfs = match &layer.ports {
-            Ports::Only(ids) => ids.iter().all(|id| id.contains('/')),
-            Ports::AllBut(_) => !has_ports,
-        };
-        if is_for_vfs {
-            marked.extend(guests.iter().filter(is_marked));
-        }
-        let marked: Vec<_> = marked
-            .iter()
-            .filter_map(|(_, whole)| whole.as_ref())
-            .collect();
-        let whole = layer
-            .profile
-            .as_ref()
-            .map(|(_, profile)| profile.for_host(&marked));
-        Say {
-            layer,
-            wanted: layer.share(whole.as_ref(), &Device::host()),
-        }
+fn role(saved: &Saved, resolved: &Resolved) -> PortRole {
+    let own = |(&place, whole): (&usize, &Option<Rc<Wanted>>)| {
+        let (layer, whole, key) = (&saved.profiles[place], whole.as_ref()?, keys::ROLE.name());
+        let is_its = whole.sources.get(key).copied() == layer.source() && !layer.has_forgotten(key);
+        whole.role().filter(|_| is_its)
     };
-    let layers = saved
-        .profiles
+    resolved
         .iter()
-        .filter(|layer| layer.host != HostPart::Nothing);
-    layers.map(say).collect()
+        .rev()
+        .find_map(own)
+        .unwrap_or(PortRole::Compute)
 }

@@ -1,0 +1,77 @@
+//! Which layers are for a port or a VF, and what their profiles want there.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::{Layer, Saved};
+use crate::profile::{Source, Wanted};
+use crate::{Detail, Device, Topology};
+
+/// By their places, the layers that are for a device, each with all that its profile wants there.
+pub(super) type Resolved = BTreeMap<usize, Option<Rc<Wanted>>>;
+
+/// Resolves the layers for one port, and for its VFs, each at most once.
+pub(super) struct Resolver<'t> {
+    port: &'t Device,
+    rdma: Option<&'t Device>,
+    covers_port: Vec<bool>,
+    known: BTreeMap<usize, Result<Option<Rc<Wanted>>, Detail>>,
+}
+
+impl<'t> Resolver<'t> {
+    pub fn new(saved: &Saved, port: &'t Device, topology: &'t Topology) -> Self {
+        let members = topology
+            .bonded_with(port)
+            .map(|member| (member, topology.rdma_of(member)));
+        let (members, is_spared) = (Vec::from_iter(members), saved.spared.contains(&port.id));
+        let covers = |layer: &Layer| layer.covers_port(port, &members, is_spared);
+        Self {
+            port,
+            rdma: topology.rdma_of(port),
+            covers_port: saved.profiles.iter().map(covers).collect(),
+            known: BTreeMap::new(),
+        }
+    }
+
+    /// For a VF whose port is not this host's, as in a virtual machine.
+    pub fn alone(saved: &Saved, vf: &'t Device) -> Self {
+        let covers_port = saved.profiles.iter().map(|layer| layer.ports.has(&vf.id));
+        Self {
+            port: vf,
+            rdma: None,
+            covers_port: covers_port.collect(),
+            known: BTreeMap::new(),
+        }
+    }
+
+    /// For the port, or else for that VF. Only the last preset counts.
+    pub fn resolve(&mut self, saved: &Saved, vf: Option<&Device>) -> Resolved {
+        let (mut resolved, mut has_preset) = (Resolved::new(), false);
+        for (place, layer) in saved.profiles.iter().enumerate().rev() {
+            let covers_port = self.covers_port[place];
+            if !vf.map_or(covers_port, |vf| layer.covers_vf(vf, covers_port))
+                || (layer.source() == Some(Source::Preset)
+                    && std::mem::replace(&mut has_preset, true))
+            {
+                continue;
+            }
+            let whole = self.known.entry(place).or_insert_with(|| {
+                let whole = layer
+                    .profile
+                    .as_ref()
+                    .map(|(_, profile)| profile.for_port(self.port, self.rdma));
+                Ok(whole.transpose()?.map(Rc::new))
+            });
+            resolved.extend(whole.clone().map(|whole| (place, whole)));
+        }
+        resolved
+    }
+
+    /// The first layer that could not be resolved, and why.
+    pub fn fault(self) -> Option<(Device, Detail)> {
+        Some((
+            self.port.clone(),
+            self.known.into_values().find_map(Result::err)?,
+        ))
+    }
+}
