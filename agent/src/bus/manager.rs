@@ -191,7 +191,13 @@ impl Manager {
             Ok((fabric, snapshot))
         };
         let (fabric, snapshot) = self.read(client, read).await?;
-        let report = aside(move || fabric.check(&snapshot)).await?;
+        let check = move || Ok((fabric.check(&snapshot)?, snapshot));
+        let (mut report, snapshot) = aside(check).await?;
+        let with_vfs = move |host: &Host| {
+            host.note_unmarked_vfs(&snapshot, &mut report)
+                .map(|()| report)
+        };
+        let report = self.read(client, with_vfs).await?;
         let findings = report.ports.iter().flat_map(wire::findings);
         Ok((wire::word(report.verdict), findings.collect()))
     }

@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::output::{BOLD, DIM, GOOD, PLAIN, paint};
+use super::output::{BOLD, DIM, GOOD, PLAIN, paint, warn};
 use super::safety::{Patience, report_progress};
 use super::table::{Table, cell, group_alike, styled};
 use super::{Context, Only, Status};
@@ -25,12 +25,14 @@ impl Saved {
             host.saved_profiles()?,
             host.saved_values(&self.only.selection())?,
         );
-        let report = json!({ "profiles": profiles, "values": values });
+        let fault = host.baked_fault()?.map(|why| why.to_string());
+        fault.iter().for_each(|why| warn(format_args!("{why}")));
+        let report = json!({ "profiles": profiles, "values": values, "fault": fault });
         context.out.result(&report, || match profiles.is_empty() {
             true => follows(&profiles),
             false => format!("{}\n{}", profile_table(&profiles), value_table(&values)),
         })?;
-        Ok(Status::Fine)
+        Ok(fault.map_or(Status::Fine, |_| Status::Found))
     }
 }
 

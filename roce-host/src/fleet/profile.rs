@@ -169,11 +169,7 @@ fn record(scan: &Scan, found: &Scanned) -> Record {
 }
 
 fn finding(plan: Plan) -> Finding {
-    let has_public = plan.steps.iter().any(|step| step.is_public());
-    let steps = plan
-        .steps
-        .into_iter()
-        .filter(|step| step.is_public() || !has_public);
+    let steps = plan.steps.into_iter();
     let unknown = plan
         .notes
         .into_iter()

@@ -4,7 +4,7 @@ use super::Host;
 use crate::plan::Site;
 use crate::saved::{Saved, Stacks};
 use crate::{
-    Device, PortRole, ProfileVersion, Record, Result, SavedProfile, SavedValue, Selection,
+    Detail, Device, PortRole, ProfileVersion, Record, Result, SavedProfile, SavedValue, Selection,
 };
 
 impl Host {
@@ -50,6 +50,11 @@ impl Host {
                 storage.collect(),
             ))
         })
+    }
+
+    /// Why the profile in `/etc` cannot be followed as it is now.
+    pub(crate) fn baked_fault(&self) -> Result<Option<Detail>> {
+        self.with_saved(|site, _| Ok(site.baked_fault().cloned()))
     }
 
     fn saved_by_device(&self, selection: &Selection) -> Result<Vec<(Device, Vec<SavedValue>)>> {

@@ -131,7 +131,7 @@ pub(super) fn keep(after: &mut Saved, before: &Stacks, site: &Site) -> Result<()
     let still = Stacks::new(&site.over_baked(after)?, site.topology).written(&host);
     let mut kept = before.written(&host);
     kept.retain(|key, _| is_class_key(key) && !still.contains_key(key));
-    after.hold(&host, kept);
+    after.hold(&host, kept, |_| true);
     Ok(())
 }
 
@@ -148,12 +148,10 @@ pub(super) fn note_unprotected(
             dscp(&stacks.written(topology.rdma_of(port)?))?,
         );
         let mapped = own.get(keys::DSCP_MAP.at(dscp).as_ref());
-        let priority = mapped.and_then(crate::Value::int).unwrap_or((dscp >> 3).into());
-        let why = unprotected(
-            dscp.into(),
-            priority,
-            own.get(keys::PFC.name())?.mask(),
-        )?;
+        let priority = mapped
+            .and_then(crate::Value::int)
+            .unwrap_or((dscp >> 3).into());
+        let why = unprotected(dscp.into(), priority, own.get(keys::PFC.name())?.mask())?;
         Some(Note::about(NoteKind::Advice, &port.name, None, why))
     };
     let mut notes: Vec<_> = ports.iter().filter_map(warning).collect();

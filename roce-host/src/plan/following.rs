@@ -8,7 +8,7 @@ use super::goal::NO_RDMA_DEVICE;
 use super::{Targets, class};
 use crate::access::Session;
 use crate::model::Attempt;
-use crate::profile::BAKED;
+use crate::profile::{BAKED, Source};
 use crate::saved::{Saved, Stacks};
 use crate::store::Store;
 use crate::topology::management_ports;
@@ -63,7 +63,16 @@ impl<'a> Site<'a> {
             };
             let toml = String::from_utf8(bytes).map_err(|error| Detail::caused(BAKED, error))?;
             let profile = Profile::parse(&toml, BAKED)?;
-            profile.validate()?;
+            let named = |why: &str| format!("{BAKED}: {why}");
+            profile
+                .validate()
+                .map_err(|error| match Detail::from(error) {
+                    why if why.starts_with(BAKED) => why,
+                    why => why.reworded(named),
+                })?;
+            if !profile.covers_vfs() && profile.keys(Source::File).contains(keys::VF_MTU.name()) {
+                return Err(format!("{BAKED}: {} needs `vfs = true`", keys::VF_MTU).into());
+            }
             Ok(Some(profile))
         })
     }
@@ -71,6 +80,38 @@ impl<'a> Site<'a> {
     /// Why the profile in `/etc` cannot be followed. Its last good version then still is.
     pub fn baked_fault(&self) -> Option<&Detail> {
         self.baked().as_ref().err()
+    }
+
+    /// Where the profile in `/etc` has no effect, which no `apply` is there to say.
+    pub(super) fn baked_remarks(&self, saved: &Saved) -> Vec<Note> {
+        let (Ok(Some(file)), Some(layer)) = (self.baked(), saved.baked()) else {
+            return Vec::new();
+        };
+        let missed = |why| Note::about(NoteKind::Advice, &Device::host().name, None, why);
+        let mut notes: Vec<_> = file.misses(self.topology).into_iter().map(missed).collect();
+        for port in self
+            .topology
+            .ports
+            .iter()
+            .filter(|port| !layer.ports.has(&port.id))
+        {
+            let why = format!("left out of {BAKED} because it has carried the management path");
+            notes.push(Note::about(NoteKind::Skipped, &port.name, None, why));
+        }
+        for (device, says) in Stacks::new(saved, self.topology).iter() {
+            let mut baked = BTreeMap::new();
+            for say in says {
+                for (key, value) in &say.wanted.values {
+                    if say.layer.is_baked() {
+                        baked.insert(key, value);
+                    } else if baked.get(key).is_some_and(|own| *own != value) {
+                        let why = format!("{} lies over {BAKED}, and wins", say.layer.name);
+                        notes.push(Note::about(NoteKind::Advice, &device.name, Some(key), why));
+                    }
+                }
+            }
+        }
+        notes
     }
 
     /// What is stored, for the cards that the host has now.

@@ -56,7 +56,15 @@ pub(super) fn add(
         targets
             .given_up
             .insert(device.id.clone(), back.keys().cloned().collect());
-        let mut wanted = new.only(|key| old.values.get(key) != new.values.get(key));
+        // A key can bring others of its group along, and must not take them from another profile.
+        let mut moved = new
+            .only(|key| old.values.get(key) != new.values.get(key))
+            .values;
+        moved.extend(back.clone());
+        let mut wanted = new.only(|key| {
+            moved.contains_key(key)
+                || (settings::is_tied(key) && settings::shares_group(key, &moved))
+        });
         wanted.fill_from(&Wanted {
             quiet: back.keys().cloned().collect(),
             values: back,

@@ -122,7 +122,7 @@ impl Targets {
                 |port: &Device| ports.contains(&port.id) && topology.rdma_of(port).is_none();
             let why = match rival {
                 Some(other) if everything || chosen.ports.contains(other) => format!(
-                    "another card is in its slot: {pci} is {}, not {id}",
+                    "the card {id} is gone, and another card is in its slot: {pci} is now {}",
                     other.id
                 ),
                 None if everything && *scope == Scope::Port => {

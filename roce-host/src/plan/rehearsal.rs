@@ -61,7 +61,7 @@ fn unreachable(port: &Device, why: Detail) -> Error {
     Error::unsupported(Detail::on(port, why.reworded(explain)))
 }
 
-/// Saves, with the latest profile, the present values that its keys hold only together with, where
+/// Saves, with the profile that is new, the present values that its keys hold only together with, where
 /// a card would not boot with those. Refuses if that is not enough.
 pub(super) fn make_reachable(
     site: &Site,
@@ -105,7 +105,9 @@ pub(super) fn make_reachable(
         let mut written = stacks.written(port);
         written.retain(|key, _| part.wanted.contains_key(key));
         held.extend(settings::guards(&written, &part.current.settings));
-        saved.hold(port, held);
+        saved.hold(port, held, |layer| {
+            work.mode != Mode::Reapply || layer.is_baked()
+        });
     }
     if doubtful.is_empty() {
         return Ok(());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Goal, Mode, Site, Targets, Work, class, given_up, rehearsal};
 use crate::access::Session;
-use crate::profile::Source;
+use crate::profile::{BAKED, Source};
 use crate::saved::{Ports, Saved, SavedChange, Stacks};
 use crate::store::ORIGINAL;
 use crate::{
@@ -42,16 +42,29 @@ impl<'a> Request<'a> {
                 targets.keep_only(Scope::Rdma);
                 (targets, before)
             }
-            Goal::Profile(profile) => of_profile(site, session, profile, selection, before, once)?,
-            Goal::Snapshot(snapshot) => (
-                Targets::from_snapshot(snapshot, site.topology, selection)?,
-                before,
-            ),
+            Goal::Profile(profile) => of_profile(site, session, profile, selection, before)?,
+            Goal::Snapshot(snapshot) => {
+                let mut targets = Targets::from_snapshot(snapshot, site.topology, selection)?;
+                if snapshot.origin == ORIGINAL && site.over_baked(&before)?.baked().is_some() {
+                    let why =
+                        format!("{BAKED} is still followed, and comes back at the next reapply");
+                    targets.notes.push(Note::about(
+                        NoteKind::Advice,
+                        &Device::host().name,
+                        None,
+                        why,
+                    ));
+                }
+                (targets, before)
+            }
             Goal::Saved => {
                 let after = site.over_baked(&before)?;
                 let mut targets = site.saved_targets(session, &after, selection)?;
                 if selection.devices.is_empty() {
                     given_up::add(&mut targets, site, session, &before, &after)?;
+                    if after.baked() != before.baked() {
+                        targets.notes.extend(site.baked_remarks(&after));
+                    }
                 }
                 (targets, after)
             }
@@ -95,6 +108,10 @@ impl<'a> Request<'a> {
         };
         let (site, everything) = (self.site, self.selection.devices.is_empty());
         match self.goal {
+            // What a boot then cannot set is told at that boot.
+            Goal::Saved if after.baked() != stored.baked() => {
+                drop(rehearsal::make_reachable(site, session, &mut after, work))
+            }
             Goal::Saved | Goal::SavedMarking => {}
             Goal::Snapshot(snapshot) => restore(site, &mut after, snapshot, work, everything),
             Goal::Profile(_) => {
@@ -128,7 +145,6 @@ fn of_profile(
     profile: &Profile,
     selection: &Selection,
     saved: Saved,
-    once: bool,
 ) -> Result<(Targets, Saved)> {
     profile.validate()?;
     let (topology, everything) = (site.topology, selection.devices.is_empty());
@@ -144,7 +160,7 @@ fn of_profile(
         .map(|port| &port.id)
         .filter(|id| !management.contains_key(*id))
         .collect();
-    let vfs = selection.vfs || (!once && saved.had_vfs(profile, &ids));
+    let vfs = selection.vfs || saved.had_vfs(profile, &ids);
     let mut targets = Targets::from_profile(
         profile,
         topology,
@@ -167,40 +183,36 @@ fn of_profile(
     let stacks = Stacks::new(&before, topology);
     let sets_class = class::share(&mut targets, profile, &stacks, topology, session);
     let mut after = saved;
-    if once {
-        note_unmarked_vfs(&mut targets, &stacks, site);
+    let asked = if everything {
+        after.spare(&targets.spared, topology);
+        Ports::AllBut(after.spared.clone())
     } else {
-        let asked = if everything {
-            after.spare(&targets.spared, topology);
-            Ports::AllBut(after.spared.clone())
-        } else {
-            Ports::Only(named.map(|device| device.id.clone()).collect())
-        };
-        after.apply(profile, &asked, targets.excluded.clone(), vfs, sets_class)?;
-        if !sets_class {
-            class::keep(&mut after, &stacks, site)?;
-        }
-        let followed = site.over_baked(&after)?;
-        let stacks = Stacks::new(&followed, topology);
-        note_unmarked_vfs(&mut targets, &stacks, site);
-        let marked: Vec<_> = targets
-            .marked
-            .iter()
-            .map(|(port, _)| port.clone())
-            .collect();
-        class::note_unprotected(&mut targets, &stacks, topology, &marked);
-        given_up::add(&mut targets, site, session, &before, &followed)?;
-        for port in followed
-            .absent(topology)
-            .filter(|_| everything && speaks_for_the_host(profile.into()))
-        {
-            targets.notes.push(Note::about(
-                NoteKind::Advice,
-                &port.name,
-                None,
-                "its card is absent",
-            ));
-        }
+        Ports::Only(named.map(|device| device.id.clone()).collect())
+    };
+    after.apply(profile, &asked, targets.excluded.clone(), vfs, sets_class)?;
+    if !sets_class {
+        class::keep(&mut after, &stacks, site)?;
+    }
+    let followed = site.over_baked(&after)?;
+    let stacks = Stacks::new(&followed, topology);
+    note_unmarked_vfs(&mut targets, &stacks, site);
+    let marked: Vec<_> = targets
+        .marked
+        .iter()
+        .map(|(port, _)| port.clone())
+        .collect();
+    class::note_unprotected(&mut targets, &stacks, topology, &marked);
+    given_up::add(&mut targets, site, session, &before, &followed)?;
+    for port in followed
+        .absent(topology)
+        .filter(|_| everything && speaks_for_the_host(profile.into()))
+    {
+        targets.notes.push(Note::about(
+            NoteKind::Advice,
+            &port.name,
+            None,
+            "its card is absent",
+        ));
     }
     Ok((targets, after))
 }

@@ -9,10 +9,11 @@ use crate::access::Session;
 use crate::model::Failure;
 use crate::profile::Wanted;
 use crate::saved::{SavedChange, Stacks};
-use crate::settings::{self, Undoing, is_compared};
+use crate::settings::{self, Undoing, is_compared, shares_group};
 use crate::store::Booted;
 use crate::{
-    Detail, Device, Leftover, Note, NoteKind, Record, Scope, Selection, Step, Topology, Values,
+    Detail, Device, Leftover, Note, NoteKind, Reading, Record, Scope, Selection, Step, Topology,
+    Values,
 };
 
 /// What a change has altered on one device, and so may put back.
@@ -265,10 +266,6 @@ impl Claim {
     }
 }
 
-fn shares_group(key: &str, values: &Values) -> bool {
-    settings::group_of(key).is_some_and(|group| values.keys().any(|other| group.has(other)))
-}
-
 /// A saved change is also in force on the devices that were reapplied after a reboot, or that came
 /// later. Without it, each key would have the value that was saved before, or else the one that the
 /// reapply found. `since` is the change's number, unless the host has rebooted.
@@ -282,6 +279,7 @@ pub(crate) fn claim_reapplied(
     let booted = site.store.booted(&site.store.machine.boot_id()?)?;
     let [before, after] = [site.followed(&saved.before)?, site.followed(&saved.after)?];
     let [before, after] = [&before, &after].map(|saved| Stacks::new(saved, site.topology));
+    let original = site.store.original().unwrap_or_default();
     for (device, _) in after.iter() {
         let is_claimed = |own: &Claim| own.before.device.id == device.id;
         let is_new = |change| booted.is_new_since(device, change) && !claims.iter().any(is_claimed);
@@ -294,6 +292,15 @@ pub(crate) fn claim_reapplied(
         let [earlier, later] = [&before, &after]
             .map(|stacks| stacks.merged(&mut session.io(device), true).wanted.values);
         let (mut values, mut bookkeeping) = (reapplied.found.clone(), reapplied.altered.clone());
+        // What no reapply of this boot has read, the undo of a later change may have written.
+        let unread = original.get(&device.id).into_iter().flatten();
+        let unread = unread
+            .filter(|(key, _)| later.contains_key(*key) && !reapplied.found.contains_key(*key));
+        values.extend(unread.map(|(key, value)| (key.clone(), value.clone())));
+        // A profile also offers keys that this device does not have.
+        let now = session.io(device).read_for(&earlier);
+        let mut earlier = earlier;
+        earlier.retain(|key, _| !matches!(now.get(key), Reading::Unsupported(_)));
         values.extend(earlier.clone());
         // A key that the change took out of the saved settings, as it does when it hands the
         // buffers to firmware, has to come back too.

@@ -2,6 +2,7 @@
 
 mod assign;
 mod export;
+mod marking;
 mod matcher;
 mod parse;
 mod parts;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use marking::Marking;
 use matcher::Matcher;
 pub use parts::BAKED;
 use parts::Label;
@@ -216,13 +218,20 @@ impl Profile {
 
     /// What is wanted of a port, of its RDMA devices and of the host.
     pub(crate) fn for_port(&self, port: &Device, rdma: Option<&Device>) -> Result<Wanted> {
-        self.resolve(
-            self.sections
-                .iter()
-                .filter(|(matcher, _)| matcher.matches(port, rdma))
-                .map(|(_, layer)| layer),
-        )
-        .map_err(|why| Error::invalid(why.with_device(&port.name)))
+        resolve::resolve(self.layers_for(port, rdma))
+            .map_err(|why| Error::invalid(why.with_device(&port.name)))
+    }
+
+    fn layers_for<'a>(
+        &'a self,
+        port: &Device,
+        rdma: Option<&Device>,
+    ) -> impl Iterator<Item = &'a Layer> {
+        let sections = self
+            .sections
+            .iter()
+            .filter(move |(matcher, _)| matcher.matches(port, rdma));
+        (self.layers.iter().chain(sections.map(|(_, layer)| layer))).chain([&self.overrides])
     }
 
     /// What is wanted of the host. NCCL and UCX hold one class, so they get that of these compute

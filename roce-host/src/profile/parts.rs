@@ -121,7 +121,7 @@ impl Profile {
             .unwrap_or_default()
     }
 
-    fn entries(&self) -> impl Iterator<Item = (&String, &Entry)> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&String, &Entry)> {
         let sections = self.sections.iter().map(|(_, layer)| layer);
         self.layers
             .iter()

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Entry, Layer, Source, at};
 use crate::keys::{
-    DSCP, DSCP_MAP, NCCL_TOS, PAUSE, PFC, PRIORITY, ROLE, TOS, TRAFFIC_CLASS, UCX_TOS,
+    CC_ALGORITHM, CC_SLOT, DSCP, DSCP_MAP, NCCL_TOS, PAUSE, PFC, PRIORITY, ROLE, TOS,
+    TRAFFIC_CLASS, UCX_TOS,
 };
 use crate::{Detail, Device, Kind, Pause, PortRole, Value, Values, settings};
 
@@ -81,6 +82,9 @@ pub(super) fn resolve<'a>(layers: impl Iterator<Item = &'a Layer>) -> Result<Wan
     for layer in layers {
         if layer.contains_key(TOS.name()) || layer.contains_key(DSCP.name()) {
             merged.retain(|key, _| key != TOS.name() && key != DSCP.name());
+        }
+        if layer.contains_key(CC_ALGORITHM.name()) {
+            merged.retain(|key, _| CC_SLOT.entry_of(key).is_none());
         }
         merged.extend(layer.clone());
     }

@@ -89,9 +89,14 @@ impl Saved {
         Ok(())
     }
 
-    /// Saves values of one device with the latest profile.
-    pub fn hold(&mut self, device: &Device, values: Values) {
-        if let Some(latest) = self.profiles.last_mut().filter(|_| !values.is_empty()) {
+    /// Saves values of one device with the latest profile that is picked.
+    pub fn hold(&mut self, device: &Device, values: Values, picks: impl Fn(&Layer) -> bool) {
+        if let Some(latest) = self
+            .profiles
+            .iter_mut()
+            .rfind(|layer| picks(layer))
+            .filter(|_| !values.is_empty())
+        {
             latest
                 .values
                 .entry(device.id.clone())

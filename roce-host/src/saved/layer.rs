@@ -118,7 +118,11 @@ impl Layer {
 
     pub fn hash(&self) -> String {
         match &self.profile {
-            Some((source, profile)) => profile.hash(*source),
+            Some((source, profile)) if self.forgotten.is_empty() => profile.hash(*source),
+            // It is no longer what its text says.
+            Some((source, profile)) => {
+                profile::hash(&format!("{} {:?}", profile.hash(*source), self.forgotten))
+            }
             None => profile::hash(&crate::snapshot::to_json(&self.values)),
         }
     }

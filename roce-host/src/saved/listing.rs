@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Layer, Stacks};
 use crate::access::Io;
+use crate::profile::Source;
 use crate::{Value, profile, settings};
 
 /// A profile that a host follows.
@@ -14,7 +15,7 @@ use crate::{Value, profile, settings};
 pub struct SavedProfile {
     /// A preset's name, a file's or a baseline's, or `set` for keys that were set one by one.
     pub name: String,
-    /// The SHA-256 of its text, or else of its values.
+    /// The SHA-256 of its text, or else of its values. Forgetting one of its keys changes it.
     pub hash: String,
     /// The names of the devices that it now says something of.
     pub devices: Vec<String>,
@@ -66,7 +67,19 @@ impl Stacks<'_> {
             place_of.push(place);
         }
         for (device, says) in self.iter() {
-            for place in BTreeSet::from_iter(says.iter().map(|say| place_of[say.place])) {
+            // A file speaks through its preset too, which lies just below it.
+            let layers = &self.saved.profiles;
+            let file = |place: usize| {
+                let next = layers
+                    .get(place + 1)
+                    .filter(|next| next.source() == Some(Source::File));
+                next.filter(|next| layers[place].is_called(&next.name))
+                    .map(|_| place + 1)
+            };
+            let speakers = says
+                .iter()
+                .flat_map(|say| [Some(say.place), file(say.place)]);
+            for place in BTreeSet::from_iter(speakers.flatten().map(|place| place_of[place])) {
                 found[place].2.push(device.name.clone());
             }
         }

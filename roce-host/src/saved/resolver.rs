@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::{Layer, Saved};
-use crate::profile::{Source, Wanted};
+use crate::profile::{Marking, Source, Wanted};
 use crate::{Detail, Device, Topology};
 
 /// By their places, the layers that are for a device, each with all that its profile wants there.
@@ -15,7 +15,8 @@ pub(super) struct Resolver<'t> {
     port: &'t Device,
     rdma: Option<&'t Device>,
     covers_port: Vec<bool>,
-    known: BTreeMap<usize, Result<Option<Rc<Wanted>>, Detail>>,
+    /// By a layer's place, and those of the later ones whose class it follows.
+    known: BTreeMap<(usize, Vec<usize>), Result<Rc<Wanted>, Detail>>,
 }
 
 impl<'t> Resolver<'t> {
@@ -47,6 +48,7 @@ impl<'t> Resolver<'t> {
     /// For the port, or else for that VF. Only the last preset counts.
     pub fn resolve(&mut self, saved: &Saved, vf: Option<&Device>) -> Resolved {
         let (mut resolved, mut has_preset) = (Resolved::new(), false);
+        let (mut later, mut leaders) = (Marking::default(), Vec::new());
         for (place, layer) in saved.profiles.iter().enumerate().rev() {
             let covers_port = self.covers_port[place];
             if !vf.map_or(covers_port, |vf| layer.covers_vf(vf, covers_port))
@@ -55,14 +57,27 @@ impl<'t> Resolver<'t> {
             {
                 continue;
             }
-            let whole = self.known.entry(place).or_insert_with(|| {
-                let whole = layer
-                    .profile
-                    .as_ref()
-                    .map(|(_, profile)| profile.for_port(self.port, self.rdma));
-                Ok(whole.transpose()?.map(Rc::new))
+            let Some((source, profile)) = &layer.profile else {
+                resolved.insert(place, None);
+                continue;
+            };
+            let is_led = later.has_class() && profile.follows_class(*source);
+            let key = (place, if is_led { leaders.clone() } else { Vec::new() });
+            let whole = self.known.entry(key).or_insert_with(|| {
+                let led =
+                    is_led.then(|| profile.for_port_under(&later, *source, self.port, self.rdma));
+                Ok(Rc::new(led.flatten().map_or_else(
+                    || profile.for_port(self.port, self.rdma),
+                    Ok,
+                )?))
             });
-            resolved.extend(whole.clone().map(|whole| (place, whole)));
+            resolved.extend(whole.clone().map(|whole| (place, Some(whole))));
+            let is_kept = |key: &str| !layer.has_forgotten(key);
+            leaders.extend(
+                later
+                    .add_below(profile, *source, self.port, self.rdma, is_kept)
+                    .then_some(place),
+            );
         }
         resolved
     }

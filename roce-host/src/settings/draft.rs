@@ -139,6 +139,11 @@ impl<'a> Draft<'a> {
         self.keep(key, self.after(key).clone());
     }
 
+    /// As [`Draft::pin`], for a key that the write would disturb, and that nothing else depends on.
+    pub fn preserve(&mut self, key: &str) {
+        self.want(key, self.after(key).clone());
+    }
+
     /// Stops wanting `from`, and wants `to` as firmly.
     pub fn translate(&mut self, from: &str, to: String, value: Value) {
         self.wanted.remove(from);

@@ -70,6 +70,10 @@ pub(crate) fn is_among(key: &str, keys: &BTreeSet<String>) -> bool {
     !keys.is_empty() && (keys.contains(key) || has_family())
 }
 
+pub(crate) fn shares_group(key: &str, values: &Values) -> bool {
+    super::group_of(key).is_some_and(|group| values.keys().any(|other| group.has(other)))
+}
+
 pub(crate) fn is_card_key(key: &str) -> bool {
     find(key).is_some_and(|setting| setting.scope() == Scope::Card)
 }

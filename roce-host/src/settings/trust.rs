@@ -156,7 +156,7 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
     }
     let to_pcp = *draft.after(TRUST) == Trust::Pcp.into();
     if to_pcp && !listed.is_empty() && card_is_readable {
-        (0..64).for_each(|dscp| draft.pin(&map_key(dscp)));
+        (0..64).for_each(|dscp| draft.preserve(&map_key(dscp)));
     }
     if !draft.wanted.keys().any(|key| GROUP.has(key)) {
         return Ok(());

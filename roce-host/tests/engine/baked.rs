@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use roce_host::{BAKED, Goal, Selection};
+use roce_host::{BAKED, Goal, Profile, Selection};
 
 use crate::bench::{Bench, assert_has, notes, options};
 
@@ -90,4 +90,74 @@ fn a_diskless_node_keeps_the_port_that_it_boots_through() {
         assert_eq!(bench.values("pfc"), ["none", "3"]);
         fs::remove_dir_all(bench.path("var/lib/roce-host")).unwrap();
     }
+}
+
+#[test]
+fn where_it_has_no_effect_is_told() {
+    let bench = Bench::new("diskless");
+    bench.apply("mtu=9000");
+    bake(&bench, "mtu = 4200\nexclude = ['ens2np1']");
+    let told = notes(&bench.reboot());
+    for part in [
+        "`ens2np1` matches no port",
+        "ens1np0: left out of",
+        "mtu: set lies over",
+    ] {
+        assert_has(&told, part);
+    }
+}
+
+#[test]
+fn what_it_reached_once_it_reaches_at_a_boot() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless");
+    bake(&bench, "buffer.map = [0, 0, 0, 1, 1, 0, 0, 0]");
+    bench.host.reapply(&options()).unwrap();
+    assert!(!bench.reboot().plan.has_refusals());
+}
+
+#[test]
+fn a_rollback_keeps_what_a_later_reapply_learnt_of_it() {
+    let bench = Bench::new("cards=1");
+    bench.apply("cable_length=30");
+    bake(&bench, "preset = 'lossless'");
+    bench.host.reapply(&options()).unwrap();
+    bench.host.rollback(&options()).unwrap();
+    fs::remove_file(bench.path(&BAKED[1..])).unwrap();
+    bench.host.reapply(&options()).unwrap();
+    assert_eq!(bench.values("pfc"), ["none"]);
+}
+
+#[test]
+fn a_management_port_that_is_excluded_later_is_let_go_untouched() {
+    let bench = Bench::new("diskless");
+    let site = Profile::parse("preset = 'lossless'", "site.toml").unwrap();
+    (bench
+        .host
+        .apply(&site, &Selection::of(["ens1np0", "ens2np0"]), &options()))
+    .unwrap();
+    assert!(
+        !bench
+            .apply_file("site.toml", "preset = 'lossless'\nexclude = ['ens1np0']")
+            .changed
+    );
+    assert_eq!(bench.drops_at_boot(), [0, 1]);
+}
+
+#[test]
+fn a_management_card_that_was_absent_stays_out() {
+    let bench = Bench::new("diskless,cards=3");
+    bench.apply("mtu=9000");
+    bench.sim.remove_card("0000:17:00.0").unwrap();
+    bench.apply("lossless");
+    bench.sim.return_card("0000:17:00.0").unwrap();
+    let drops = bench.drops_at_boot();
+    assert_eq!((drops[0], drops[2]), (0, 1));
+}
+
+#[test]
+fn a_key_for_vfs_that_it_does_not_cover_is_refused() {
+    let bench = Bench::new("cards=1,vfs=1");
+    bake(&bench, "vf_mtu = 1400");
+    assert!(bench.drift().has_refusals());
 }

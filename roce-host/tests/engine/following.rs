@@ -302,10 +302,103 @@ fn each_value_names_its_profile() {
 }
 
 #[test]
-fn giving_up_a_key_saves_nothing_in_its_place() {
+fn a_preset_s_pfc_follows_a_later_class() {
+    for later in ["dscp=40", "dscp=40 priority=4", "tos=98"] {
+        let bench = Bench::new("cards=1");
+        bench.apply("lossless dscp=16");
+        bench.apply(later);
+        let together = format!("lossless {later}");
+        assert_as_if(&bench, "cards=1", |fresh| drop(fresh.apply(&together)));
+    }
+}
+
+#[test]
+fn profiles_that_leave_roce_outside_pfc_say_so() {
     let bench = Bench::new("cards=1");
-    bench.apply_file("site.toml", "preset = 'lossless'");
+    bench.apply("trust=dscp pfc=3 dscp=26");
+    assert_has(notes(&bench.apply("dscp=40")), "but PFC is on 3");
+}
+
+#[test]
+fn a_trial_plans_as_the_real_apply_does() {
+    let bench = Bench::new("cards=1");
+    bench.apply("spectrum-x");
+    let (lossless, all) = (profile("lossless"), Selection::all());
+    let real = bench.host.plan(&lossless, &all).unwrap();
+    let once = Options {
+        once: true,
+        ..options()
+    };
+    assert_eq!(
+        bench.host.apply(&lossless, &all, &once).unwrap().plan.steps,
+        real.steps
+    );
+    assert_eq!(bench.follows(), ["spectrum-x"]);
+}
+
+#[test]
+fn what_is_given_up_leaves_nothing_saved_and_takes_nothing_from_others() {
+    let bench = Bench::new("ofed,cards=1");
+    bench.apply_file(
+        "site.toml",
+        "preset = 'lossless'\nets.classes = [0, 0, 0, 3, 0, 0, 6, 0]",
+    );
+    bench.apply("pfc_rx=3,4");
     bench.apply_file("site.toml", "mtu = 9000");
+    assert_eq!(bench.drift().steps, []);
     let values = bench.host.saved_values(&Selection::all()).unwrap();
-    assert_eq!(Vec::from_iter(values.iter().map(|it| &it.key)), ["mtu"]);
+    let own = values.iter().filter(|value| value.profile == "site.toml");
+    assert_eq!(Vec::from_iter(own.map(|value| &*value.key)), ["mtu"]);
+    assert_eq!(bench.apply_file("site.toml", "mtu = 9000").id, None);
+}
+
+#[test]
+fn an_algorithm_that_is_named_wins_over_a_preset_s_slots() {
+    let bench = Bench::new("cards=1");
+    bench.apply("spectrum-x cc.algorithm=dcqcn");
+    assert_eq!(
+        [bench.values("cc.slot.0"), bench.values("cc.slot.15")],
+        [["off"], ["on"]]
+    );
+    assert_eq!(bench.drift().steps, []);
+}
+
+#[test]
+fn a_rollback_after_a_boot_does_not_miss_what_the_card_never_had() {
+    let bench = Bench::new("inbox");
+    bench.apply("spectrum-x");
+    let before = bench.everything();
+    bench.apply("lossless");
+    bench.reboot();
+    bench.rolls_back_to(&before);
+}
+
+#[test]
+fn a_key_that_an_undo_brought_back_goes_with_the_next_undo() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless");
+    let before = bench.everything();
+    bench.apply_file("limit.toml", LIMIT);
+    (bench
+        .host
+        .forget_some(&["limit.toml"], &Selection::all(), &options()))
+    .unwrap();
+    bench.reboot();
+    bench.host.rollback(&options()).unwrap();
+    bench.rolls_back_to(&before);
+}
+
+#[test]
+fn a_saved_key_that_is_not_known_is_not_passed_over() {
+    let bench = Bench::new("cards=1");
+    bench.apply_file("site.toml", "cable_length = 30");
+    let path = bench.path("var/lib/roce-host/saved.json");
+    let edited = std::fs::read_to_string(&path)
+        .unwrap()
+        .replace("cable_length", "newer_key");
+    std::fs::write(path, edited).unwrap();
+    assert_has(
+        bench.host.reapply(&options()).unwrap_err(),
+        "site.toml:1: unknown key `newer_key`",
+    );
 }

@@ -40,7 +40,11 @@ fn the_return_of_rdma_cm_needs_no_event_and_its_absence_writes_nothing() {
     assert_eq!(rig.drifted(), ["ens1np0"]);
     rig.sim().set_rdma_cm(true).unwrap();
     rig.run(800);
-    rig.assert_holds();
+    // The ToS is back, and the port, which was not reset, is left to whoever changed it.
+    assert_eq!(
+        (rig.drifted(), rig.state()),
+        (vec!["ens1np0".into()], SavedState::Drifted)
+    );
 }
 
 #[test]
