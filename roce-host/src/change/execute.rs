@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use super::lifecycle::STALLED;
 use super::links::{LinkGuard, SETTLE};
 use super::writer::Writer;
-use super::{Change, ChangeState, Options, Progress};
+use super::{Change, ChangeKind, ChangeState, Options, Progress};
 use crate::access::{Area, Session};
-use crate::plan::{Task, Work};
-use crate::settings::Stage;
-use crate::{Detail, Device};
+use crate::plan::{Part, Task, Work};
+use crate::settings::{self, Stage};
+use crate::{Detail, Device, Values};
 
 const POLL: Duration = Duration::from_millis(20);
 
@@ -33,7 +33,11 @@ impl Executor<'_, '_> {
                 self.wait_for(partners.collect())?;
                 for task in &wave {
                     self.go_on()?;
+                    let found = work.parts[task.part].current.settings.clone();
                     let written = self.write(work, task);
+                    if written.is_err() && self.change.kind == ChangeKind::Reapply {
+                        self.mend(&work.parts[task.part], task, found);
+                    }
                     self.tolerate(written.or_else(|why| work.give_up(task.part, why)))?;
                 }
                 self.wait_for(ports.clone())?;
@@ -122,6 +126,30 @@ impl Executor<'_, '_> {
             part.reads_back(|key| group.has(key))?;
         }
         Ok(())
+    }
+
+    /// A reapply goes on after a write that failed, so it puts back what that spoilt in passing.
+    fn mend(&mut self, part: &Part, task: &Task, found: Values) {
+        let (mut io, group) = (self.session.io(&part.current.device), task.group);
+        io.forget_all();
+        let current = io.read_for(&part.wanted);
+        let mut wanted = settings::savable(found);
+        wanted.retain(|key, found| {
+            let is_spoilt = |now| now != found && Some(now) != part.wanted.get(key);
+            group.has(key)
+                && current.settings.get(key).is_some_and(is_spoilt)
+                && settings::find(key).is_some_and(|setting| !setting.drops_link)
+        });
+        let spoilt = Part {
+            current,
+            wanted,
+            ..Part::default()
+        };
+        if !spoilt.wanted.is_empty()
+            && let Err(why) = spoilt.with_edit(|edit| (group.write)(&mut io, edit))
+        {
+            tracing::warn!("while mending {}: {why}", part.current.device.name);
+        }
     }
 
     /// Waits for these links together.

@@ -31,7 +31,14 @@ pub(super) fn add(
             old.get(key) == new.get(key)
                 || asked.is_some_and(|asked| asked.values.contains_key(key))
         };
-        if old.keys().chain(new.keys()).all(is_settled) {
+        // One of these can imply or overrule another, also from under a later profile.
+        let tied = |stacks: &Stacks| {
+            let values = stacks.of(device).iter().flat_map(|say| &say.wanted.values);
+            let tied = values.filter(|(key, _)| settings::is_tied(key));
+            Vec::from_iter(tied.map(|(key, value)| (key.clone(), value.clone())))
+        };
+        let is_all_asked = old.keys().chain(new.keys()).all(is_settled);
+        if is_all_asked && tied(&before) == tied(&after) {
             continue;
         }
         let [old, new] =
@@ -63,7 +70,7 @@ pub(super) fn add(
         moved.extend(back.clone());
         let mut wanted = new.only(|key| {
             moved.contains_key(key)
-                || (settings::is_tied(key) && settings::shares_group(key, &moved))
+                || (!is_all_asked && settings::is_tied(key) && settings::shares_group(key, &moved))
         });
         wanted.fill_from(&Wanted {
             quiet: back.keys().cloned().collect(),

@@ -3,7 +3,7 @@
 use super::{Mode, Part, Site, Work};
 use crate::access::Session;
 use crate::profile::Wanted;
-use crate::saved::{Saved, Stacks};
+use crate::saved::{Layer, Saved, Stacks};
 use crate::store::Booted;
 use crate::{Detail, Device, Error, Record, Result, Scope, Values, keys, settings};
 
@@ -14,21 +14,24 @@ fn as_booted(
     booted: &Booted,
     port: &Device,
     is_related: impl Fn(&str) -> bool,
-) -> (Record, Values) {
+) -> (Record, Wanted) {
     let mut io = session.io(port);
-    let merged = stacks.merged(&mut io, false).wanted.values;
-    let values: Values = merged
-        .into_iter()
-        .filter(|(key, _)| settings::is_tied(key) && is_related(key))
-        .collect();
-    let mut card = io.read_for(&values);
+    let merged = stacks.merged(&mut io, false).wanted;
+    let mut wanted = merged.only(|key| settings::is_tied(key) && is_related(key));
+    let mut card = io.read_for(&wanted.values);
     let at_boot = booted.values(port).into_iter().flatten();
     for (key, value) in at_boot.filter(|(key, _)| settings::is_compared(key)) {
         card.settings
             .entry(key.clone())
             .and_modify(|now| now.clone_from(value));
     }
-    (card, values)
+    // Of a family that cannot be read, only a reloaded driver lists entries.
+    let is_hidden = |key: &String| {
+        settings::find(key).is_some_and(|it| it.key != key && card.unreadable.contains_key(it.key))
+    };
+    card.settings.retain(|key, _| !is_hidden(key));
+    wanted.required.retain(is_hidden);
+    (card, wanted)
 }
 
 /// Plans on copies. It gives a port's related values after the next boot, or why it could not be
@@ -36,16 +39,12 @@ fn as_booted(
 fn rehearse(
     stacks: &Stacks,
     booted: &Booted,
-    (card, values): (Record, Values),
+    (card, wanted): (Record, Wanted),
 ) -> Result<Values, Detail> {
     let host = Device::host();
     let lldpad = |values: &Values| keys::LLDPAD.among(values);
     let has_lldpad =
         lldpad(&stacks.written(&host)).or(booted.values(&host).and_then(lldpad)) == Some(true);
-    let wanted = Wanted {
-        values,
-        ..Wanted::default()
-    };
     let mut work = Work::new(Mode::Apply);
     Ok(work
         .add(card, &wanted, None, has_lldpad)?
@@ -80,21 +79,19 @@ pub(super) fn make_reachable(
             settings::group_of(key)
                 .is_some_and(|group| part.current.settings.keys().any(|read| group.has(read)))
         };
-        as_booted(session, stacks, booted, &part.current.device, is_read)
+        let (card, mut wanted) = as_booted(session, stacks, booted, &part.current.device, is_read);
+        wanted.required.retain(|key| part.wanted.contains_key(key));
+        (card, wanted)
     };
     let followed = site.over_baked(saved)?;
     let stacks = Stacks::new(&followed, site.topology);
     let mut doubtful = Vec::new();
     for part in ports() {
-        let (port, (card, mut values)) = (&part.current.device, as_booted(&stacks, part));
-        let reached = rehearse(&stacks, booted, (card.clone(), values.clone()));
-        // What is kept only for the sake of this change's own writes is no part of any profile.
-        values.retain(|key, _| !part.kept.contains(key));
-        let needed = settings::kept_with(&card, &values);
+        let (port, (card, wanted)) = (&part.current.device, as_booted(&stacks, part));
+        let reached = rehearse(&stacks, booted, (card.clone(), wanted));
         let mut held = part.wanted.clone();
         held.retain(|key, value| {
             part.kept.contains(key)
-                && (needed.contains(key) || !settings::is_tied(key))
                 && reached
                     .as_ref()
                     .map_or(true, |reached| reached.get(key) != Some(value))
@@ -102,12 +99,26 @@ pub(super) fn make_reachable(
         if reached.is_err() || !held.is_empty() {
             doubtful.push(part);
         }
-        let mut written = stacks.written(port);
-        written.retain(|key, _| part.wanted.contains_key(key));
-        held.extend(settings::guards(&written, &part.current.settings));
-        saved.hold(port, held, |layer| {
-            work.mode != Mode::Reapply || layer.is_baked()
-        });
+        // Each goes with the last profile that needs it, and so lasts as long as that does. What
+        // none needs was kept only for the sake of this change's own writes.
+        for say in stacks.of(port).iter().rev() {
+            let mut own = say.wanted.values.clone();
+            own.retain(|key, _| !part.kept.contains(key));
+            let needed = settings::kept_with(&card, &own);
+            let mut values: Values = held.extract_if(.., |key, _| needed.contains(key)).collect();
+            own.retain(|key, _| part.wanted.contains_key(key));
+            values.extend(settings::guards(&own, &part.current.settings));
+            let is_its = |layer: &Layer| {
+                (&layer.profile, &layer.ports) == (&say.layer.profile, &say.layer.ports)
+            };
+            // An apply does not store the profile in `/etc`, and a reapply stores nothing else.
+            let is_reapply = work.mode == Mode::Reapply;
+            let is_stored = say.layer.is_baked() == is_reapply;
+            saved.hold(port, values, |layer| match is_stored {
+                true => is_its(layer),
+                false => !is_reapply,
+            });
+        }
     }
     if doubtful.is_empty() {
         return Ok(());

@@ -113,7 +113,7 @@ impl<'a> Request<'a> {
                 drop(rehearsal::make_reachable(site, session, &mut after, work))
             }
             Goal::Saved | Goal::SavedMarking => {}
-            Goal::Snapshot(snapshot) => restore(site, &mut after, snapshot, work, everything),
+            Goal::Snapshot(snapshot) => restore(site, &mut after, snapshot, work, everything)?,
             Goal::Profile(_) => {
                 for part in &work.parts {
                     after.take_over_earlier(&part.current.device.id, &part.asked());
@@ -243,7 +243,13 @@ fn note_unmarked_vfs(targets: &mut Targets, stacks: &Stacks, site: &Site) {
 }
 
 /// Returning to `original` leaves nothing to enforce. Any other snapshot is saved as it is.
-fn restore(site: &Site, saved: &mut Saved, snapshot: &Snapshot, work: &Work, everything: bool) {
+fn restore(
+    site: &Site,
+    saved: &mut Saved,
+    snapshot: &Snapshot,
+    work: &Work,
+    everything: bool,
+) -> Result<()> {
     let is_original = snapshot.origin == ORIGINAL;
     let is_whole = |part: &&super::Part| {
         part.current.device.is_virtual()
@@ -264,7 +270,8 @@ fn restore(site: &Site, saved: &mut Saved, snapshot: &Snapshot, work: &Work, eve
                 .ports
                 .iter()
                 .all(|port| ids.contains(&port.id)));
-    let stacks = Stacks::new(saved, site.topology);
+    let followed = site.over_baked(saved)?;
+    let stacks = Stacks::new(&followed, site.topology);
     let record = |part: &super::Part| {
         let (device, now) = (&part.current.device, &part.current.settings);
         let was_saved = stacks.written(device);
@@ -296,4 +303,5 @@ fn restore(site: &Site, saved: &mut Saved, snapshot: &Snapshot, work: &Work, eve
         with_host,
         records,
     );
+    Ok(())
 }

@@ -12,8 +12,7 @@ use crate::saved::{SavedChange, Stacks};
 use crate::settings::{self, Undoing, is_compared, shares_group};
 use crate::store::Booted;
 use crate::{
-    Detail, Device, Leftover, Note, NoteKind, Reading, Record, Scope, Selection, Step, Topology,
-    Values,
+    Detail, Device, Leftover, Note, NoteKind, Record, Scope, Selection, Step, Topology, Values,
 };
 
 /// What a change has altered on one device, and so may put back.
@@ -300,7 +299,7 @@ pub(crate) fn claim_reapplied(
         // A profile also offers keys that this device does not have.
         let now = session.io(device).read_for(&earlier);
         let mut earlier = earlier;
-        earlier.retain(|key, _| !matches!(now.get(key), Reading::Unsupported(_)));
+        earlier.retain(|key, _| now.settings.contains_key(key) || now.fault(key).is_some());
         values.extend(earlier.clone());
         // A key that the change took out of the saved settings, as it does when it hands the
         // buffers to firmware, has to come back too.

@@ -216,6 +216,15 @@ impl Profile {
             .any(|matcher| matcher.matches(port, rdma))
     }
 
+    pub(crate) fn excludes_no_more_than(&self, other: &Self) -> bool {
+        let placeless = |matcher: &Matcher| Matcher {
+            origin: String::new(),
+            ..matcher.clone()
+        };
+        let theirs: Vec<_> = other.excluded.iter().map(placeless).collect();
+        (self.excluded.iter()).all(|ours| theirs.contains(&placeless(ours)))
+    }
+
     /// What is wanted of a port, of its RDMA devices and of the host.
     pub(crate) fn for_port(&self, port: &Device, rdma: Option<&Device>) -> Result<Wanted> {
         resolve::resolve(self.layers_for(port, rdma))

@@ -72,7 +72,8 @@ impl Saved {
                 old.adds_up()
                     && old.name == new.name
                     && old.ports.without(&ports).is_empty()
-                    && (vfs || !old.vfs)
+                    && (new.has_vfs() || !old.has_vfs())
+                    && new.excludes_no_more_than(old)
                     && (sets_class
                         || old.host != HostPart::Class
                         || !keys.contains(crate::keys::TOS.name()))

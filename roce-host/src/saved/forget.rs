@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Layer, Ports, Saved};
 use crate::profile::{self, BAKED, Recipe, Source};
-use crate::{Error, Result, Selection, Topology, settings, text};
+use crate::{Error, Result, Scope, Selection, Topology, settings, text};
 
 impl Saved {
     /// Forgets names and keys, or everything if there are none, on the selected devices.
@@ -49,7 +49,10 @@ impl Saved {
                         false => format!("no saved profile is called `{word}`{hint}"),
                     })
                 })?;
-                self.revise(&ports, |layer| drop_keys(layer, &keys))?;
+                let is_the_hosts = settings::find(word).is_some_and(|it| it.scope() == Scope::Host);
+                if is_whole_host || !is_the_hosts {
+                    self.revise(&ports, |layer| drop_keys(layer, &keys))?;
+                }
             }
         }
         self.profiles.retain(|layer| match layer.source() {
@@ -91,13 +94,14 @@ impl Saved {
         let is_whole_host = matches!(ports, Ports::AllBut(_));
         for mut others in std::mem::take(&mut self.profiles) {
             let mut these = others.clone();
-            if !others.is_baked() && these.leave(&Ports::all().without(ports), !is_whole_host) {
+            // Both keep what it says of the host, since the class comes from either's ports.
+            if !others.is_baked() && these.leave(&Ports::all().without(ports), false) {
                 let unrevised = these.clone();
                 revise(&mut these)?;
                 if these != unrevised {
                     let stays = others.leave(ports, is_whole_host);
                     self.profiles
-                        .extend(stays.then_some(others).into_iter().chain([these]));
+                        .extend([these].into_iter().chain(stays.then_some(others)));
                     continue;
                 }
             }

@@ -167,12 +167,19 @@ impl Layer {
         is_in && !self.profile.as_ref().is_some_and(excludes)
     }
 
+    pub(super) fn excludes_no_more_than(&self, other: &Self) -> bool {
+        let both = self.profile.as_ref().zip(other.profile.as_ref());
+        both.is_none_or(|((_, ours), (_, theirs))| ours.excludes_no_more_than(theirs))
+    }
+
+    pub(super) fn has_vfs(&self) -> bool {
+        self.vfs || (self.profile.as_ref()).is_some_and(|(_, profile)| profile.covers_vfs())
+    }
+
     pub(super) fn covers_vf(&self, vf: &Device, covers_its_port: bool) -> bool {
-        let has_vfs =
-            self.vfs || (self.profile.as_ref()).is_some_and(|(_, profile)| profile.covers_vfs());
         match self.ports.ids().contains(&vf.id) {
             true => self.ports.has(&vf.id),
-            false => has_vfs && covers_its_port,
+            false => self.has_vfs() && covers_its_port,
         }
     }
 

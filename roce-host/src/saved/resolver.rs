@@ -26,10 +26,15 @@ impl<'t> Resolver<'t> {
             .map(|member| (member, topology.rdma_of(member)));
         let (members, is_spared) = (Vec::from_iter(members), saved.spared.contains(&port.id));
         let covers = |layer: &Layer| layer.covers_port(port, &members, is_spared);
+        let mut covers_port: Vec<_> = saved.profiles.iter().map(covers).collect();
+        // A preset that the port has left is not for its VFs either.
+        let presets = (covers_port.iter_mut().zip(&saved.profiles))
+            .filter(|(covers, layer)| **covers && layer.source() == Some(Source::Preset));
+        (presets.rev().skip(1)).for_each(|(covers, _)| *covers = false);
         Self {
             port,
             rdma: topology.rdma_of(port),
-            covers_port: saved.profiles.iter().map(covers).collect(),
+            covers_port,
             known: BTreeMap::new(),
         }
     }

@@ -50,6 +50,13 @@ fn crosses_ipv6_minimum(old: Option<&Value>, new: &Value) -> bool {
 }
 
 fn complete(draft: &mut Draft) -> Result<(), Detail> {
+    // A member's MTU is written through its bond, which an undo must leave alone if its change did.
+    if let Some((undo, bond)) = draft.undoing.zip(draft.current.device.bond.as_ref()) {
+        let key = format!("{MTU_ABOVE}.{bond}");
+        if draft.changes(MTU) && undo.before.contains_key(&key) {
+            draft.pin(&key);
+        }
+    }
     let risky = |(key, mtu): (&String, &Value)| {
         let netdev = keys::MTU_ABOVE.entry_of(key)?;
         (draft.will_write && crosses_ipv6_minimum(draft.old(key), mtu))

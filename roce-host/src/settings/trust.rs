@@ -195,6 +195,11 @@ fn spare_the_map(draft: &mut Draft, listed: &DscpTable) -> Result<(), Detail> {
         .keys()
         .filter(|dscp| wanted.get(dscp).or(listed.get(dscp)) != Some(&0));
     let table = draft.wanted.get(DRIVER_DSCP_TABLE).and_then(parse_table);
+    // An entry that is not listed yet would overwrite a value that nobody can read.
+    let is_blind = |entry: (&u8, &u8)| !listed.contains_key(entry.0) && entry != (&0, &0);
+    if draft.undoing.is_none() && table.iter().flatten().any(is_blind) {
+        draft.wanted.remove(DRIVER_DSCP_TABLE);
+    }
     if table.is_some_and(|table| precious.clone().any(|dscp| !table.contains_key(dscp))) {
         draft.wanted.remove(DRIVER_DSCP_TABLE);
         let why = "the entries that the driver has listed since stay, as only registers could put their earlier values back";

@@ -161,3 +161,12 @@ fn a_key_for_vfs_that_it_does_not_cover_is_refused() {
     bake(&bench, "vf_mtu = 1400");
     assert!(bench.drift().has_refusals());
 }
+
+#[test]
+fn vfs_do_not_follow_a_preset_that_their_port_has_left() {
+    let bench = Bench::new("cards=1,vfs=1");
+    bake(&bench, "preset = 'spectrum-x'");
+    bench.apply("lossy");
+    bench.reboot();
+    assert_eq!(bench.marking("tos"), [106u8.into(), 0u8.into()]);
+}

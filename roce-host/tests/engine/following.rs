@@ -402,3 +402,90 @@ fn a_saved_key_that_is_not_known_is_not_passed_over() {
         "site.toml:1: unknown key `newer_key`",
     );
 }
+
+#[test]
+fn a_key_that_was_overruled_comes_back_into_force() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless dcbx=firmware");
+    bench.reboot();
+    bench.apply("dcbx=host");
+    assert_eq!(bench.values("pfc"), ["3"]);
+    assert_eq!(bench.drift().steps, []);
+}
+
+#[test]
+fn values_that_go_with_a_key_last_as_long_as_its_profile() {
+    let bench = Bench::new("cards=1");
+    bench.apply("mtu=4200");
+    bench.rival("pfc=3");
+    let site = Profile::parse("buffer.map = [0, 0, 0, 1, 0, 0, 0, 0]", "site.toml").unwrap();
+    let site = site.assign("tcp_ecn=1").unwrap().assign("tos=106").unwrap();
+    (bench.host.apply(&site, &Selection::all(), &options())).unwrap();
+    let sizes = bench.values("buffer.sizes");
+    bench.apply("tcp_ecn=2 tos=162");
+    bench.reboot();
+    assert_eq!(bench.values("buffer.sizes"), sizes);
+}
+
+#[test]
+fn a_later_set_takes_nothing_from_vfs_that_it_is_not_for() {
+    let bench = Bench::new("cards=1,vfs=1");
+    bench.apply("spectrum-x tos=104");
+    bench.apply("tos=162");
+    bench.reboot();
+    assert_eq!(bench.marking("tos"), [162u8.into(), 104u8.into()]);
+}
+
+#[test]
+fn forgetting_a_key_on_one_port_keeps_what_the_host_was_given() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless");
+    let port = Selection::of(["ens1np0"]);
+    (bench.host.forget_some(&["trust"], &port, &options())).unwrap();
+    let _ = bench.host.forget_some(&["nccl.tos"], &port, &options());
+    std::fs::remove_file(bench.path(NCCL)).unwrap();
+    bench.reboot();
+    assert_has(bench.file(NCCL).unwrap(), "NCCL_IB_TC=106");
+}
+
+#[test]
+fn an_entry_that_only_a_reloaded_driver_lists_is_not_saved() {
+    let bench = Bench::new("cards=1,lockdown");
+    bench.apply("trust=dscp");
+    bench.sim.reload_driver().unwrap();
+    assert_has(
+        bench.refusal("dscp_map.10=4", &[]),
+        "could not be brought back after a reboot",
+    );
+}
+
+#[test]
+fn a_reapply_mends_what_a_refused_write_has_spoilt() {
+    let bench = Bench::new("cards=1");
+    bench.apply("dscp_map.10=4");
+    bench.rival("trust=dscp dscp_map.10=1");
+    (bench.sim.inject("refuse-writes=QPDPM".parse().unwrap())).unwrap();
+    assert!(bench.host.reapply(&options()).unwrap().plan.has_refusals());
+    assert_eq!(bench.values("trust"), ["dscp"]);
+}
+
+#[test]
+fn a_rollback_after_a_reboot_passes_over_what_the_card_lacks() {
+    let bench = Bench::new("cards=1");
+    bench.apply("spectrum-x");
+    let before = bench.everything();
+    bench.apply("lossy");
+    bench.reboot();
+    bench.rolls_back_to(&before);
+}
+
+#[test]
+fn a_restore_writes_no_entry_that_it_could_not_put_back() {
+    let bench = Bench::new("cards=1,lockdown");
+    bench.tool(0, crate::tools::Tool::AddDscp(26, 2));
+    let snapshot = bench.host.snapshot(&Selection::all()).unwrap();
+    bench.sim.reboot().unwrap();
+    let booted = bench.everything();
+    (bench.host.restore(&snapshot, &Selection::all(), &options())).unwrap();
+    bench.rolls_back_to(&booted);
+}

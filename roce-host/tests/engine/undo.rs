@@ -250,3 +250,12 @@ fn older_drivers_do_not_keep_the_buffers_after_a_change_of_pfc() {
     bench.apply("pfc=3");
     assert_eq!(bench.values("buffer.owner"), ["firmware"]);
 }
+
+#[test]
+fn the_undo_of_one_members_mtu_leaves_its_bond_alone() {
+    let bench = Bench::new("cards=1,bond");
+    bench.tool(0, crate::tools::Tool::Mtu(2000));
+    let before = bench.everything();
+    bench.apply("mtu=1500");
+    bench.rolls_back_to(&before);
+}

@@ -167,6 +167,11 @@ impl World<'_> {
             .first()
             .map_or(&trace.end, |phase| &phase.start);
         let saved = key(HOST, SAVED);
+        let entries = self.ledger.entries.iter();
+        let incomplete = entries.filter(|(_, entry)| entry.state == Incomplete);
+        for id in Vec::from_iter(incomplete.map(|(&id, _)| id)) {
+            self.ledger.keep_baked(id, &trace.start, first);
+        }
         let has_paid =
             trace.start.keys[&saved] != first.keys[&saved] && self.ledger.pay_saved(&first.keys);
         if has_paid {
@@ -250,7 +255,13 @@ impl World<'_> {
                 start.links.down == end.links.down,
                 "false success: a link is lost"
             );
-            let is_asked = |key: &_| wish.keys().any(|asked| are_neighbours(key, asked));
+            // A key that moves brings the saved ones of its file along.
+            let saved = to_save.as_ref().unwrap_or(self.ledger.saved(start));
+            let saved = self.ledger.values(&rig, saved);
+            let is_asked = |key: &_| {
+                let is_brought = is_in_a_file(key) && saved.get(key) == end.keys.get(key);
+                (wish.keys()).any(|it| are_neighbours(key, it) || (is_brought && is_in_a_file(it)))
+            };
             let mut altered = differences(&start.keys, &end.keys).into_iter();
             let unasked = altered.find(|key| {
                 !is_asked(key)
@@ -260,6 +271,7 @@ impl World<'_> {
             });
             require!(unasked.is_none(), "written unasked: {unasked:?}");
             if is_reapply {
+                self.ledger.reapplied_keys.extend(wish.keys().cloned());
                 let devices = BTreeSet::from_iter(wish.keys().map(|(device, _)| device));
                 let found = start
                     .keys
@@ -302,7 +314,7 @@ impl World<'_> {
     }
 
     /// Cards that are as they booted take what is saved, unless a rival or a bond stands in the way.
-    /// Nothing has tried out the profile in `/etc`, so that can be at odds with a card or with the rest.
+    /// What no apply has tried out can be at odds with a card or with the rest.
     fn reapplied(&mut self, phase: &Phase, plan: &roce_host::Plan, is_troubled: bool) -> Verdict {
         let since_boot = differences(&phase.start.keys, &self.booted);
         if is_troubled || !since_boot.iter().all(is_in_a_file) {
@@ -312,7 +324,7 @@ impl World<'_> {
         for note in (plan.notes.iter()).filter(|note| note.kind == NoteKind::Refused) {
             let causes = ["lldpad is running", "has not come back"];
             let is_excused = causes.iter().any(|cause| note.message.contains(cause))
-                || (note.devices.iter()).all(|device| followed.is_baked(&self.rig, device));
+                || (note.devices.iter()).all(|device| followed.is_untried(&self.rig, device));
             require!(is_excused, "not reapplied after a reboot: {note}");
         }
         match plan.has_refusals() {

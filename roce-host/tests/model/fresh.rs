@@ -7,12 +7,13 @@
 //! - An unset UCX class equals UCX's default.
 //! - Whether a change to some ports moves NCCL and UCX depends on what the others had just then. So
 //!   unless all profiles are whole and for all ports, their class is held to the model's instead.
+//!   Nor is that asked again of a section that first matches a card which came later.
 //! - The values that a profile's keys hold only together with are given along with it. Where buffers
 //!   are set by hand, those that no profile has are what firmware had when they were taken from it, and
 //!   the thresholds depend on the order of writes.
 //! - What firmware decides is not compared.
 //!
-//! A profile that has lost a part or a key is given as the plain values that remain of it. If the fresh
+//! If a profile has lost a part or a key, each is given as the plain values that remain of it. If the fresh
 //! host refuses one, because what made it possible came later or is gone, it gets their sum at once.
 
 use std::collections::BTreeMap;
@@ -29,9 +30,9 @@ use crate::wish;
 use crate::words::{Kind, line};
 use crate::world::World;
 
-fn give(rig: &Rig, profile: &Profile, devices: &[&str]) -> Verdict {
+fn give(rig: &Rig, profile: &Profile, devices: &[&str], once: bool) -> Verdict {
     let options = Options {
-        once: true,
+        once,
         ..Options::default()
     };
     let selection = Selection::of(devices.iter().copied());
@@ -55,7 +56,7 @@ fn give_values(rig: &Rig, values: &Keys) -> Verdict {
     };
     let give = |toml: String, devices: &[&str]| {
         let profile = Profile::parse(&format!("optional = true\n{toml}"), "values");
-        give(rig, &profile.unwrap(), devices)
+        give(rig, &profile.unwrap(), devices, true)
     };
     let (mut toml, mut ports) = (lines(&|device| device == HOST), Vec::new());
     for port in &rig.ports {
@@ -70,32 +71,48 @@ fn give_values(rig: &Rig, values: &Keys) -> Verdict {
     give(toml, &ports)
 }
 
-/// Gives one request's shares. Tells whether they are all of it, on all ports.
-fn give_request(rig: &Rig, saved: &Profiles, shares: &[Share]) -> Verdict<bool> {
-    let first = shares[0].part;
+/// The ports that have all of a request, unless some have only a part of it.
+fn whole_on<'a>(shares: &[Share<'a>]) -> Option<Vec<&'a str>> {
+    let words = &shares[0].part.words;
     let mut kinds = BTreeMap::<&str, Vec<Kind>>::new();
     (shares.iter()).for_each(|it| kinds.entry(it.slot).or_default().push(it.part.kind));
     let is_untouched = |Share { part, .. }: &Share| {
-        part.forgotten.is_empty() && part.held.is_empty() && part.words == first.words
+        part.forgotten.is_empty() && part.held.is_empty() && part.words == *words
     };
     let is_whole = shares.iter().all(is_untouched)
-        && kinds
-            .remove(HOST)
-            .is_some_and(|kinds| first.words.kinds().eq(kinds))
-        && kinds
-            .values()
-            .all(|own| first.words.kinds().eq(own.clone()))
+        && kinds.values().all(|own| words.kinds().eq(own.clone()))
+        && kinds.remove(HOST).is_some()
         && !kinds.is_empty();
-    if !is_whole {
-        let values = shares.iter().map(|share| wish::implied(share.keys.clone()));
-        return give_values(rig, &values.flatten().collect()).map(|()| false);
+    is_whole.then(|| kinds.into_keys().collect())
+}
+
+/// Tells whether all the profiles are whole, and for all ports.
+fn give_in_order(rig: &Rig, saved: &Profiles, shares: &[Share]) -> Verdict<bool> {
+    let requests = shares.chunk_by(|a, b| a.part.request == b.part.request);
+    let Some(ports) = requests.clone().map(whole_on).collect::<Option<Vec<_>>>() else {
+        for shares in requests {
+            let values = shares.iter().map(|share| wish::implied(share.keys.clone()));
+            give_values(rig, &values.flatten().collect())?;
+        }
+        return Ok(false);
+    };
+    let mut are_for_all = true;
+    for (part, ports) in requests.map(|shares| shares[0].part).zip(ports) {
+        let mut all = rig.chosen(None);
+        all.retain(|port| !rig.is_excluded(port, &part.words));
+        let is_for_all = all.len() == ports.len()
+            && (saved.piles[LATER].iter()).any(|later| later.request == part.request);
+        are_for_all &= is_for_all && part.gives_class;
+        if part.request == 0 {
+            rig.bake(&Some(part.words.clone()));
+            let plan = rig.host.reapply(&Options::default()).unwrap().plan;
+            require!(!plan.has_refusals(), "the profile in /etc is refused");
+        } else {
+            let devices = if is_for_all { &[][..] } else { &ports };
+            give(rig, &part.words.profile(), devices, false)?;
+        }
     }
-    let mut all = rig.chosen(None);
-    all.retain(|port| !rig.is_excluded(port, &first.words));
-    let is_for_all = all.len() == kinds.len()
-        && (saved.piles[LATER].iter()).any(|part| part.request == first.request);
-    let ports = Vec::from_iter(kinds.into_keys().filter(|_| !is_for_all));
-    give(rig, &first.words.profile(), &ports).map(|()| is_for_all && first.gives_class)
+    Ok(are_for_all)
 }
 
 impl World<'_> {
@@ -110,11 +127,12 @@ impl World<'_> {
         let (rig, mut fresh) = (self.rig.clone(), self.fresh_host());
         let (values, untouched) = (saved.values(&rig), fresh.now().keys);
         let shares = saved.shares(&rig);
-        let requests = shares.chunk_by(|a, b| a.part.request == b.part.request);
-        let given: Verdict<Vec<bool>> =
-            requests.map(|it| give_request(&fresh, saved, it)).collect();
-        let is_whole = given.as_ref().is_ok_and(|given| !given.contains(&false))
-            && rig.ports.iter().all(|port| saved.is_compute(&rig, port));
+        let given = give_in_order(&fresh, saved, &shares);
+        let is_whole = given == Ok(true)
+            && rig.ports.iter().all(|port| saved.is_compute(&rig, port))
+            && !shares
+                .iter()
+                .any(|it| it.part.is_untried && it.part.request > 0);
         self.count(match given {
             Ok(_) if is_whole => "a fresh host is given whole profiles",
             Ok(_) => "a fresh host is given a remnant",

@@ -77,6 +77,11 @@ pub fn is_firmwares(keys: &Keys, (device, name): &Key) -> bool {
     }
 }
 
+/// Whether there is no point in saving it, beside these values.
+pub fn is_overruled(keys: &Keys, key: &Key) -> bool {
+    is_firmwares(keys, key) && key.1 != "pause"
+}
+
 /// Whether a write of one can disturb the other in passing.
 pub fn are_neighbours(a: &Key, b: &Key) -> bool {
     fn family(name: &str) -> &str {

@@ -50,6 +50,8 @@ pub struct Ledger {
     pub entries: BTreeMap<u64, Entry>,
     /// The devices that were reapplied since the boot, each as its first reapply found it.
     pub reapplied: Keys,
+    /// The keys that those reapplies asked for.
+    pub reapplied_keys: BTreeSet<Key>,
     /// What each version of `saved.json` has to mean, worked out by the request that wrote it. An undo
     /// owes the earlier version like any other value, and so brings back the earlier profiles.
     pub versions: BTreeMap<String, Profiles>,
@@ -141,6 +143,7 @@ impl Ledger {
 
     pub fn reboot(&mut self) {
         self.reapplied.clear();
+        self.reapplied_keys.clear();
         for entry in self.entries.values_mut() {
             entry.is_from_earlier_boot = true;
             entry.lost_links.clear();
@@ -162,7 +165,7 @@ impl Ledger {
 
     /// "If the change was saved and has been reapplied, its keys go to what was saved before it, or
     /// else to what the cards booted with."
-    pub fn begin_undo(&mut self, rig: &Rig, id: u64) {
+    pub fn begin_undo(&mut self, rig: &Rig, id: u64, original: &Keys) {
         let saved = self.entries.get(&id).and_then(|entry| entry.saved.as_ref());
         let saved = saved.map(|both| both.each_ref().map(|v| self.values(rig, &self.versions[v])));
         let entry = self.entries.entry(id).or_default();
@@ -176,6 +179,11 @@ impl Ledger {
                     && (entry.is_from_earlier_boot || entry.newcomers.contains(&key.0));
                 let earlier = before.get(&key).or(self.reapplied.get(&key));
                 if let Some(earlier) = earlier.filter(|_| is_reapplied && !is_in_a_file(&key)) {
+                    // Of a key that no reapply has read, only `original` may tell.
+                    if !before.contains_key(&key) && !self.reapplied_keys.contains(&key) {
+                        let value = original.get(&key).cloned();
+                        entry.doubtful.extend(value.map(|it| (key.clone(), it)));
+                    }
                     entry.owed.insert(key, earlier.clone());
                 }
             }
@@ -183,6 +191,24 @@ impl Ledger {
         }
         entry.is_from_earlier_boot = false;
         entry.state = Undoing;
+    }
+
+    /// An undo keeps what later reapplies have learnt of the host and of the profile in `/etc`, so it
+    /// owes the earlier profiles, in a version of its own.
+    pub fn keep_baked(&mut self, id: u64, start: &Moment, end: &Moment) {
+        let (entry, key) = (self.entries.get_mut(&id).unwrap(), keys::key(HOST, SAVED));
+        let (from, to) = (start.version(), end.version());
+        if let Some([before, after]) = &entry.saved
+            && entry.owed.contains_key(&key)
+            && ![before, after, to].contains(&from)
+        {
+            let mut back = self.versions[before].clone();
+            if self.versions[from].baked != self.versions[after].baked {
+                back.bake(&self.versions[from].baked);
+            }
+            self.versions.insert(to.clone(), back);
+            entry.owed.insert(key, to.clone());
+        }
     }
 
     /// An undo has put back what its change altered and nothing else, or has listed it as left.

@@ -128,7 +128,9 @@ impl World<'_> {
                 .map(|entry| (entry.state, entry.lacks_only_links || entry.owed.is_empty()));
             match (known, change.state) {
                 (Some((state, _)), now) if state == now => {}
-                (Some(_), Undoing) if was_killed => self.ledger.begin_undo(&self.rig, change.id),
+                (Some(_), Undoing) if was_killed => {
+                    self.ledger.begin_undo(&self.rig, change.id, &self.original)
+                }
                 (None, Running) | (Some((Incomplete, true)), Superseded) => {
                     let entry = self.ledger.entries.entry(change.id).or_default();
                     entry.state = change.state;

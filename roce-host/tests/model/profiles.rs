@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use roce_host::BAKED;
 
 use crate::cards::Port;
-use crate::keys::{HOST, Keys, is_class, is_firmwares, key};
+use crate::keys::{HOST, Key, Keys, has, is_class, is_overruled, key};
 use crate::rig::Rig;
 use crate::wish;
 use crate::words::{Kind, Said, Word, Words};
@@ -22,6 +22,8 @@ pub struct Part {
     pub words: Words,
     /// Whether NCCL and UCX get its class.
     pub gives_class: bool,
+    /// Whether it is in `/etc`, or has a section for a card that came later, so that no apply tried it out.
+    pub is_untried: bool,
     pub forgotten: BTreeSet<String>,
     /// A snapshot's values, or those that its keys hold only together with.
     pub held: Keys,
@@ -33,6 +35,10 @@ pub struct Profiles {
     pub piles: BTreeMap<String, Vec<Part>>,
     /// The profile in `/etc`, as the last reapply found it.
     pub baked: Option<Words>,
+    /// The values that that profile's keys hold only together with.
+    baked_held: Keys,
+    /// Whether the last request was the reapply that found it.
+    is_baking: bool,
     /// What the last request may have saved beside its keys, until that has been looked at.
     may_hold: Keys,
     requests: usize,
@@ -49,6 +55,7 @@ impl Part {
     fn new(request: usize, kind: Kind, words: &Words, gives_class: bool) -> Self {
         let (words, (forgotten, held)) = (words.clone(), Default::default());
         Self {
+            is_untried: words.name(Kind::File) == Some(BAKED),
             request,
             kind,
             words,
@@ -90,11 +97,35 @@ impl Part {
     }
 }
 
+/// What the first of these parts says of a port. A preset's PFC and priority follow the class that
+/// later ones give.
+fn say_under(parts: &[&Part], port: &Port) -> Said {
+    let later = parts[1..].iter();
+    let mut later = Said::from_iter(later.flat_map(|it| it.own(it.words.say(&port.name))));
+    let mut words = parts[0].words.clone();
+    if parts[0].kind == Kind::Preset && later.contains_key("tos") {
+        later.retain(|name, _| name == "tos" || name.starts_with("dscp_map."));
+        let set = |(name, (value, _)): (String, (String, _))| Word::Set(format!("{name}={value}"));
+        words.0.extend(later.into_iter().map(set));
+    }
+    words.say(&port.name)
+}
+
 /// The piles that a request for one port, or for the whole host, is about.
 fn slots<'a>(ports: impl IntoIterator<Item = &'a Port>, is_whole: bool) -> BTreeSet<String> {
     let others = [HOST, LATER].into_iter().filter(|_| is_whole);
     let names = ports.into_iter().map(|port| &*port.name).chain(others);
     names.map(str::to_owned).collect()
+}
+
+/// Global pause holds only without PFC, and buffers that are set by hand only as a whole.
+fn is_held_with(values: &Keys, (device, name): &Key) -> bool {
+    let leader = |name| values.get(&key(device, name));
+    match name.as_str() {
+        "pfc" | "pfc_rx" => leader("pause").is_some_and(|pause| pause != "off"),
+        "buffer.sizes" | "buffer.map" => has(values, device, "buffer.owner", "software"),
+        _ => false,
+    }
 }
 
 impl Profiles {
@@ -107,9 +138,12 @@ impl Profiles {
     }
 
     pub fn meet_new_ports(&mut self, rig: &Rig) {
-        let later = self.piles[LATER].clone();
         for port in &rig.ports {
-            self.piles.entry(port.name.clone()).or_insert(later.clone());
+            let mut later = self.piles[LATER].clone();
+            for part in &mut later {
+                part.is_untried |= part.words.say(&port.name) != part.words.say("");
+            }
+            self.piles.entry(port.name.clone()).or_insert(later);
         }
     }
 
@@ -119,10 +153,23 @@ impl Profiles {
         for words in baked.iter() {
             for slot in slots(rig.chosen(None), true) {
                 let parts = words.kinds().map(|kind| Part::new(0, kind, words, true));
+                let mut parts = Vec::from_iter(parts);
+                let is_its = |(key, _): &(Key, _)| key.0 == slot && *baked == self.baked;
+                let held = self.baked_held.clone().into_iter().filter(is_its);
+                parts.last_mut().unwrap().held.extend(held);
                 all.piles.get_mut(&slot).unwrap().splice(..0, parts);
             }
         }
         all
+    }
+
+    /// Takes up the profile in `/etc`, and tells whether that is news.
+    pub fn bake(&mut self, baked: &Option<Words>) -> bool {
+        self.is_baking = self.baked != *baked;
+        if self.is_baking {
+            (self.baked, self.baked_held) = (baked.clone(), Keys::new());
+        }
+        self.is_baking
     }
 
     pub fn names(&self) -> BTreeSet<&str> {
@@ -148,9 +195,9 @@ impl Profiles {
         last.is_none_or(|(role, _)| role == "compute")
     }
 
-    pub fn is_baked(&self, rig: &Rig, device: &str) -> bool {
+    pub fn is_untried(&self, rig: &Rig, device: &str) -> bool {
         let mut ports = rig.ports.iter().filter(|port| port.has(device));
-        ports.any(|port| self.on(rig, port).iter().any(|part| part.is_called(BAKED)))
+        ports.any(|port| self.on(rig, port).iter().any(|part| part.is_untried))
     }
 
     /// Lowest first.
@@ -163,22 +210,31 @@ impl Profiles {
         let mut marked = Vec::new();
         for port in &rig.ports {
             let is_compute = self.is_compute(rig, port);
-            for part in self.on(rig, port) {
-                let said = part.own(part.words.say(&port.name));
-                let keys = wish::of_port(rig, port, &said, part.words.has_vfs());
+            let parts = self.on(rig, port);
+            for (place, &part) in parts.iter().enumerate() {
+                let said = say_under(&parts[place..], port);
+                let mut keys = wish::of_port(rig, port, &part.own(said.clone()), false);
+                if part.words.has_vfs() {
+                    let mut on_vfs = parts[place..].to_vec();
+                    on_vfs.retain(|part| part.words.has_vfs());
+                    let all = wish::of_port(rig, port, &part.own(say_under(&on_vfs, port)), true);
+                    let is_vfs = |(key, _): &(Key, _)| port.vf.as_ref() == Some(&key.0);
+                    keys.extend(all.into_iter().filter(is_vfs));
+                }
                 add(&*port.name, part, keys);
                 if is_compute && part.gives_class && !part.forgotten.contains("tos") {
-                    marked.push((part, &*port.name));
+                    marked.push((part.place(), said));
                 }
             }
         }
         for part in &self.piles[HOST] {
-            let own = marked.iter().filter(|(own, _)| own.place() == part.place());
-            let ports = Vec::from_iter(own.clone().map(|(_, port)| *port));
-            // `forget set` may have been for these ports only.
-            let words = own.map(|(own, _)| &own.words).max_by_key(|w| w.0.len());
-            let said = words.unwrap_or(&part.words).say_of_host(&ports);
-            add(HOST, part, wish::of_host(&part.own(said)));
+            let own = marked.iter().filter(|(place, _)| *place == part.place());
+            let compute = Vec::from_iter(own.map(|(_, said)| said.clone()));
+            add(
+                HOST,
+                part,
+                wish::of_host(&part.own(part.words.say_of_host(&compute))),
+            );
         }
         shares.sort_by_key(|share| share.part.place());
         shares
@@ -189,7 +245,7 @@ impl Profiles {
         let shares = self.shares(rig).into_iter();
         let mut values = Keys::from_iter(shares.flat_map(|share| wish::implied(share.keys)));
         let all = values.clone();
-        values.retain(|key, _| !is_firmwares(&all, key));
+        values.retain(|key, _| !is_overruled(&all, key));
         values
     }
 
@@ -207,7 +263,10 @@ impl Profiles {
     }
 
     pub fn apply(&mut self, rig: &Rig, words: &Words, port: Option<usize>, gives_class: bool) {
-        let asked = slots(rig.chosen(port), port.is_none());
+        let mut asked = slots(rig.chosen(port), port.is_none());
+        // The management path, too, is let go by a file that excludes it.
+        let is_let_go = |other: &&Port| port.is_none() && rig.is_excluded(other, words);
+        asked.extend(slots(rig.ports.iter().filter(is_let_go), false));
         let mut ports = rig.chosen(port);
         ports.retain(|port| !rig.is_excluded(port, words));
         let covered = slots(ports, port.is_none());
@@ -250,37 +309,35 @@ impl Profiles {
         });
     }
 
-    /// Saves values with the last request, where that is for their device.
-    pub fn hold(&mut self, values: Keys) {
+    /// Saves values with the last part that needs them, or else with the last request.
+    pub fn hold(&mut self, rig: &Rig, values: Keys) {
         for (key, value) in values {
-            let top = self.piles.get_mut(&key.0).and_then(|pile| pile.last_mut());
-            if let Some(top) = top.filter(|top| top.request == self.requests) {
-                top.held.insert(key, value);
+            let needs = |share: &Share| is_held_with(&wish::implied(share.keys.clone()), &key);
+            let needy = self.shares(rig).into_iter().rfind(needs);
+            let place = needy.map(|share| share.part.place());
+            let is_it = |part: &&mut Part| {
+                place.map_or(part.request == self.requests, |it| it == part.place())
+            };
+            if let Some(part) = self.piles.get_mut(&key.0).unwrap().iter_mut().rfind(is_it) {
+                part.held.insert(key, value);
             }
         }
     }
 
-    /// Global pause holds only without PFC, and buffers that are set by hand only as a whole. Their
-    /// values at the end of a request are saved with it, if a card would not come to them by itself.
+    /// Such values are saved as a request leaves them, if a card would not come to them by itself.
     pub fn allow_holding(&mut self, values: &Keys, end: &Keys) {
         self.may_hold = end.clone();
-        self.may_hold.retain(|(device, name), _| {
-            let leader = |name| values.get(&key(device, name));
-            match name.as_str() {
-                "pfc" | "pfc_rx" => leader("pause").is_some_and(|pause| pause != "off"),
-                "buffer.sizes" | "buffer.map" => {
-                    leader("buffer.owner").is_some_and(|owner| owner == "software")
-                }
-                _ => false,
-            }
-        });
+        self.may_hold.retain(|key, _| is_held_with(values, key));
     }
 
     /// Takes over those of the allowed values that the product has saved.
-    pub fn settle_holding(&mut self, values: &Keys, saved: &Keys) {
+    pub fn settle_holding(&mut self, rig: &Rig, values: &Keys, saved: &Keys) {
         let mut held = std::mem::take(&mut self.may_hold);
         held.retain(|key, value| saved.get(key) == Some(value) && values.get(key) != Some(value));
-        self.hold(held);
+        match std::mem::take(&mut self.is_baking) {
+            true => self.baked_held.extend(held),
+            false => self.hold(rig, held),
+        }
     }
 
     /// These values take the place of all that was saved for these ports.

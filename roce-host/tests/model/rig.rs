@@ -78,7 +78,8 @@ impl Rig {
         let is_second = |port: &Port| port.name == key.0 && port.rdma.is_none();
         match key.1.split('.').next().unwrap() {
             // On the inbox driver a hardware bond has one set, under its first port.
-            "cnp" => !self.is_ofed() && self.ports.iter().any(is_second),
+            "cnp" => !self.is_ofed() && (self.is_locked_down() || self.ports.iter().any(is_second)),
+            "accl" | "cc" => self.is_locked_down(),
             _ => self.hides(key),
         }
     }

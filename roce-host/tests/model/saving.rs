@@ -3,7 +3,8 @@
 use roce_host::{ORIGINAL, Plan};
 
 use crate::Verdict;
-use crate::keys::{HOST, Keys, differences, is_class, is_derived, is_firmwares, is_in_a_file};
+use crate::cards::Port;
+use crate::keys::{HOST, Keys, differences, is_class, is_derived, is_in_a_file, is_overruled};
 use crate::profiles::Profiles;
 use crate::rig::Moment;
 use crate::steps::{Command, How};
@@ -39,7 +40,9 @@ impl World<'_> {
             }
             _ => {
                 let earlier = saved.over(&rig, &saved.baked).values(&rig);
-                saved.baked.clone_from(&self.ledger.baked);
+                if saved.bake(&self.ledger.baked) {
+                    saved.allow_holding(&before, &phase.end.keys);
+                }
                 let mut wish = wish::of_moving(&earlier, &before, &self.original);
                 wish.extend(before.clone());
                 wish
@@ -57,7 +60,7 @@ impl World<'_> {
         };
         match command {
             Command::Restore(_) => {
-                let (records, was_saved) = (&self.snapshot.0.devices, saved.values(&rig));
+                let (records, was_saved) = (&self.snapshot.0.devices, &before);
                 let mut values = wish.clone();
                 values.retain(|key @ (device, name), value| {
                     let is_recorded = records.iter().any(|record| {
@@ -67,7 +70,7 @@ impl World<'_> {
                     let is_wanted = (device != HOST && name != "mtu")
                         || was_saved.contains_key(key)
                         || start[key] != *value;
-                    is_recorded && is_wanted && !is_derived(key) && !is_firmwares(&wish, key)
+                    is_recorded && is_wanted && !is_derived(key) && !is_overruled(&wish, key)
                 });
                 ports.retain(|port| self.snapshot.1.keys().any(|key| key.0 == port.name));
                 saved.restore(&rig, &ports, how.port.is_none(), &values);
@@ -90,9 +93,6 @@ impl World<'_> {
         let followed = saved.over(&rig, &self.ledger.baked);
         let (asked, gives_class) =
             wish::of_profile(&rig, words, how.port, &followed, &phase.start.keys);
-        if how.once {
-            return asked;
-        }
         let is_again = (words.name(Kind::File)).is_some_and(|name| saved.names().contains(name));
         let before = followed.values(&rig);
         saved.apply(&rig, words, how.port, gives_class);
@@ -100,12 +100,17 @@ impl World<'_> {
             // A profile that may not move the class does not give it up either.
             let (mut class, still) = (before.clone(), self.ledger.values(&rig, saved));
             class.retain(|key, _| is_class(&key.1) && !still.contains_key(key));
-            saved.hold(class);
+            saved.hold(&rig, class);
         }
         let after = self.ledger.values(&rig, saved);
         saved.allow_holding(&after, &phase.end.keys);
         let mut wish = wish::of_moving(&before, &after, &self.original);
-        wish.retain(|key, _| !asked.contains_key(key));
+        // "The management path is let go as it is."
+        let is_spared = |device: &str| {
+            let is_on = |ports: Vec<&Port>| ports.iter().any(|port| port.has(device));
+            how.port.is_none() && is_on(rig.ports.iter().collect()) && !is_on(rig.chosen(None))
+        };
+        wish.retain(|key, _| !asked.contains_key(key) && !is_spared(&key.0));
 
         let moves = |is_kept| {
             let mut moved = wish
@@ -176,13 +181,13 @@ impl World<'_> {
         let saved = self.ledger.versions.get_mut(now.version());
         let saved = saved.ok_or("saved unasked: no request accounts for saved.json")?;
         let values = saved.over(rig, &self.ledger.baked).values(rig);
-        saved.settle_holding(&values, &shown);
+        saved.settle_holding(rig, &values, &shown);
         let followed = saved.over(rig, &self.ledger.baked);
         let mut values = followed.values(rig);
         let all = values.clone();
         for keys in [&mut shown, &mut values] {
             keys.retain(|key, _| {
-                now.keys.contains_key(key) && !rig.lacks(key) && !is_firmwares(&all, key)
+                now.keys.contains_key(key) && !rig.lacks(key) && !is_overruled(&all, key)
             });
         }
         if let Some(key) = differences(&shown, &values).first() {

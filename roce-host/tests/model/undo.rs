@@ -147,7 +147,8 @@ impl World<'_> {
             is_last && trace.result.is_none() && self.state_after_kill(phase.id) == Undoing;
         listed::writes(&self.rig, phase, !is_cut_short && phase.left.is_empty())?;
         listed::link_drops(phase, trace.struck)?;
-        self.ledger.begin_undo(&self.rig, id);
+        self.ledger.begin_undo(&self.rig, id, &self.original);
+        self.ledger.keep_baked(id, &phase.start, &phase.end);
         if !is_cut_short {
             return self
                 .ledger

@@ -71,7 +71,7 @@ pub fn of_profile(
             let said = words.say(&other.name);
             wish.extend(of_port(rig, other, &said, words.has_vfs()));
             let role = said.get("role").map(|(role, _)| role == "compute");
-            compute.extend(role.unwrap_or(is_compute).then_some(&*other.name));
+            compute.extend(role.unwrap_or(is_compute).then(|| said.clone()));
             is_compute &= !said.contains_key("tos") && role != Some(false);
         } else {
             is_compute &= !is_chosen && port.is_some();

@@ -169,21 +169,19 @@ impl Words {
 
     /// What it says of the host. NCCL and UCX get the class of these compute ports: the top level's
     /// if any of them has it, or else the commonest.
-    pub fn say_of_host(&self, compute: &[&str]) -> Said {
-        let tos = |port: &str| self.say(port).remove("tos").map(|(tos, _)| tos);
-        let weight = |port: &&&str| {
-            let alike = compute.iter().filter(|other| tos(other) == tos(port));
-            (tos(port) == tos(""), alike.count())
+    pub fn say_of_host(&self, compute: &[Said]) -> Said {
+        let tos = |said: &Said| said.get("tos").map(|(tos, _)| tos.clone());
+        let weight = |said: &&Said| {
+            let alike = compute.iter().filter(|other| tos(other) == tos(said));
+            (tos(said) == tos(&self.say("")), alike.count())
         };
-        let marked = compute.iter().rev().filter(|port| tos(port).is_some());
-        let mut said = marked.max_by_key(weight).map(|port| self.say(port));
-        let said = said.get_or_insert_with(|| {
+        let marked = compute.iter().rev().filter(|said| tos(said).is_some());
+        marked.max_by_key(weight).cloned().unwrap_or_else(|| {
             let is_named = |word: &&Word| match word {
                 Word::Line(setting) | Word::Set(setting) => is_the_hosts(split(setting).0),
                 word => matches!(word, Word::File(_)),
             };
             Self(self.0.iter().filter(is_named).cloned().collect()).say("")
-        });
-        std::mem::take(said)
+        })
     }
 }
