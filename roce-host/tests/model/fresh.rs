@@ -4,6 +4,7 @@
 //! The exceptions:
 //! - A reboot keeps files. A variable that no saved profile has stays as it is, if someone else,
 //!   `--once` or a restore wrote it, or if `forget` or a restore let go of it.
+//!   So does one that an undo put back after the profile in `/etc`, or the cards, had changed.
 //! - An unset UCX class equals UCX's default.
 //! - Whether a change to some ports moves NCCL and UCX depends on what the others had just then. So
 //!   unless all profiles are whole and for all ports, their class is held to the model's instead.

@@ -194,8 +194,8 @@ impl Ledger {
     }
 
     /// An undo keeps what later reapplies have learnt of the host and of the profile in `/etc`, so it
-    /// owes the earlier profiles, in a version of its own.
-    pub fn keep_baked(&mut self, id: u64, start: &Moment, end: &Moment) {
+    /// owes the earlier profiles, in a version of its own. Tells whether there was any such news.
+    pub fn keep_baked(&mut self, id: u64, start: &Moment, end: &Moment) -> bool {
         let (entry, key) = (self.entries.get_mut(&id).unwrap(), keys::key(HOST, SAVED));
         let (from, to) = (start.version(), end.version());
         if let Some([before, after]) = &entry.saved
@@ -208,7 +208,9 @@ impl Ledger {
             }
             self.versions.insert(to.clone(), back);
             entry.owed.insert(key, to.clone());
+            return true;
         }
+        false
     }
 
     /// An undo has put back what its change altered and nothing else, or has listed it as left.

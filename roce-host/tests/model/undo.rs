@@ -2,7 +2,7 @@
 
 use roce_host::ChangeState::*;
 
-use crate::keys::{SAVED, differences, is_derived, is_firmwares};
+use crate::keys::{SAVED, differences, is_derived, is_firmwares, is_in_a_file};
 use crate::steps::{Command, Id, Mishap, Trouble};
 use crate::trace::{Phase, Trace, record};
 use crate::world::World;
@@ -148,7 +148,10 @@ impl World<'_> {
         listed::writes(&self.rig, phase, !is_cut_short && phase.left.is_empty())?;
         listed::link_drops(phase, trace.struck)?;
         self.ledger.begin_undo(&self.rig, id, &self.original);
-        self.ledger.keep_baked(id, &phase.start, &phase.end);
+        if self.ledger.keep_baked(id, &phase.start, &phase.end) {
+            let written = differences(&phase.start.keys, &phase.end.keys);
+            self.strays.extend(written.into_iter().filter(is_in_a_file));
+        }
         if !is_cut_short {
             return self
                 .ledger
