@@ -1,5 +1,6 @@
 //! Decides whether a link may drop, and waits for it to return.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
@@ -101,16 +102,10 @@ impl<'a> LinkGuard<'a> {
     /// The plan of `work`, with what each of its link drops will hit.
     pub fn announce(&self, work: &Work) -> Plan {
         let mut plan = work.summary();
+        let census = LazyCell::new(|| rdma::Census::take(self.journal.disk.machine));
         for port in work.bounced() {
             let users = self.topology.rdma.iter().filter(|rdma| rdma.uses(port));
-            let count = |user: &Device| {
-                rdma::live_queue_pairs(
-                    self.journal.disk.machine,
-                    &user.name,
-                    user.rdma_port.unwrap_or(1),
-                )
-                .ok()
-            };
+            let count = |user: &Device| census.live(&user.name, user.rdma_port.unwrap_or(1));
             let queue_pairs = users.map(count).sum();
             let drops = plan
                 .steps

@@ -1,10 +1,11 @@
 //! Queue pairs, from nldev over `NETLINK_RDMA`.
 
+use std::collections::HashMap;
+
 use netlink_packet_core::NLM_F_DUMP;
 
 use super::netlink::{attribute, exchange_by, value, values};
 use crate::machine::Machine;
-use crate::model::{Attempt, Failure};
 
 // From `rdma_netlink.h`.
 const NLDEV: u16 = 5 << 10;
@@ -30,35 +31,51 @@ const PLUMBING: [&str; 2] = ["ib_core", "mlx5_ib"];
 /// The kernel asks firmware about each queue pair that it lists, but not for a summary.
 const MOST_LISTED: u32 = 1024;
 
-/// How many queue pairs of applications and kernel users can carry traffic on a port.
-///
-/// The kernel lists neither those made through DevX nor those of the DC transport, so 0 does not
-/// prove that a port is idle. Above [`MOST_LISTED`], this is the device's total in all states.
-pub fn live_queue_pairs(machine: &dyn Machine, rdma_name: &str, port: u32) -> Attempt<u32> {
-    let dump = |kind, payload: &[u8]| {
-        let send = |request: &[u8]| machine.rdma_netlink(request);
-        exchange_by(send, kind, NLM_F_DUMP, payload)
-            .map_err(|error| Failure::io(format_args!("queue pairs of {rdma_name}"), &error))
-    };
-    let (index, total) = (dump(RES_GET, &[])?.iter())
-        .filter(|device| has_text(device, DEV_NAME, rdma_name))
-        .find_map(|device| index_and_total(device))
-        .ok_or_else(|| {
-            Failure::Unsupported(format!("the kernel does not list {rdma_name}").into())
-        })?;
-    // Every device with RoCE has a GSI queue pair.
-    let others = total.saturating_sub(1);
-    if others == 0 || others > MOST_LISTED {
-        return Ok(others);
+/// Each RDMA device's index and its number of queue pairs, from one dump.
+pub struct Census<'a> {
+    machine: &'a dyn Machine,
+    devices: HashMap<Vec<u8>, (u32, u32)>,
+}
+
+fn dump(machine: &dyn Machine, kind: u16, payload: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let send = |request: &[u8]| machine.rdma_netlink(request);
+    exchange_by(send, kind, NLM_F_DUMP, payload).ok()
+}
+
+impl<'a> Census<'a> {
+    pub fn take(machine: &'a dyn Machine) -> Self {
+        let entry = |device: Vec<u8>| {
+            let name = value(&device, DEV_NAME)?.strip_suffix(&[0])?;
+            Some((name.to_vec(), index_and_total(&device)?))
+        };
+        let devices = dump(machine, RES_GET, &[]).into_iter().flatten();
+        Self {
+            machine,
+            devices: devices.filter_map(entry).collect(),
+        }
     }
-    let request = [
-        attribute(DEV_INDEX, &index.to_ne_bytes()),
-        attribute(PORT_INDEX, &port.to_ne_bytes()),
-    ];
-    let replies = dump(RES_QP_GET, &request.concat())?;
-    let tables = replies.iter().filter_map(|reply| value(reply, QP));
-    let entries = tables.flat_map(|table| values(table, QP_ENTRY));
-    Ok(entries.filter(|entry| is_live(entry)).count() as u32)
+
+    /// How many queue pairs of applications and kernel users can carry traffic on a port, if the
+    /// kernel tells.
+    ///
+    /// It lists neither those made through DevX nor those of the DC transport, so 0 does not
+    /// prove that a port is idle. Above [`MOST_LISTED`], this is the device's total in all states.
+    pub fn live(&self, rdma_name: &str, port: u32) -> Option<u32> {
+        let (index, total) = self.devices.get(rdma_name.as_bytes())?;
+        // Every device with RoCE has a GSI queue pair.
+        let others = total.saturating_sub(1);
+        if others == 0 || others > MOST_LISTED {
+            return Some(others);
+        }
+        let request = [
+            attribute(DEV_INDEX, &index.to_ne_bytes()),
+            attribute(PORT_INDEX, &port.to_ne_bytes()),
+        ];
+        let replies = dump(self.machine, RES_QP_GET, &request.concat())?;
+        let tables = replies.iter().filter_map(|reply| value(reply, QP));
+        let entries = tables.flat_map(|table| values(table, QP_ENTRY));
+        Some(entries.filter(|entry| is_live(entry)).count() as u32)
+    }
 }
 
 fn index_and_total(device: &[u8]) -> Option<(u32, u32)> {
@@ -89,7 +106,7 @@ mod tests {
         let sim = roce_sim::Host::create(folder.path(), &layout.parse().unwrap()).unwrap();
         sim.set_queue_pairs(rdma, queue_pairs).unwrap();
         let before = sim.stats().unwrap().commands;
-        let live = live_queue_pairs(&Simulated(sim.clone()), rdma, 1).unwrap();
+        let live = Census::take(&Simulated(sim.clone())).live(rdma, 1).unwrap();
         (live, sim.stats().unwrap().commands - before)
     }
 
