@@ -97,7 +97,7 @@ impl Diff {
         } else if plan.devices.is_empty() && source.is_none() {
             (
                 Status::Fine,
-                "Nothing is saved, so nothing has drifted. This host follows no profile.".into(),
+                "Nothing is saved, so nothing has drifted.".into(),
             )
         } else if plan.devices.is_empty() {
             (

@@ -55,10 +55,16 @@ impl ProfileCommand {
             }
             Self::Export { from, devices } => {
                 let host = context.host_to_read()?;
-                let snapshot = from.as_ref().map_or_else(
-                    || host.snapshot(&devices.selection()),
+                let mut snapshot = from.as_ref().map_or_else(
+                    || host.export(&devices.selection()),
                     |name| source::snapshot(name, &host),
                 )?;
+                if !devices.devices.is_empty() {
+                    // They would change the other ports' traffic wherever this is applied.
+                    snapshot
+                        .devices
+                        .retain(|record| record.device.scope != crate::Scope::Host);
+                }
                 out.toml(&Profile::toml_from(&snapshot), snapshot.simulated)?;
             }
             Self::Keys => {

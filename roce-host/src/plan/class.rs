@@ -28,9 +28,12 @@ impl Targets {
         let compute: Vec<_> = self.marked.iter().filter(is_compute).collect();
         let whole = profile.for_host(&Vec::from_iter(compute.iter().map(|(_, wanted)| wanted)));
         let class = dscp(&whole.values);
-        let odd = compute
-            .iter()
-            .filter(|(_, wanted)| dscp(&wanted.values).is_some_and(|own| Some(own) != class));
+        let nccl = keys::NCCL_TOS
+            .among(&whole.values)
+            .flatten()
+            .map(|tos| tos >> 2);
+        let is_odd = |own| nccl.is_some_and(|nccl| nccl != own);
+        let odd = (compute.iter()).filter(|(_, wanted)| dscp(&wanted.values).is_some_and(is_odd));
         let why = format!(
             "NCCL and UCX will not use its class; if it carries no jobs, give it `{} = \"{}\"`",
             keys::ROLE,
@@ -109,7 +112,11 @@ pub(super) fn share(
     if relying.is_empty() {
         return true;
     }
-    targets.set_host(&profile.for_host(&[]));
+    let named = profile.for_host(&[]);
+    targets.set_host(&named);
+    if named.values.contains_key(keys::NCCL_TOS.name()) {
+        return false;
+    }
     let why = format!(
         "NCCL and UCX keep the class of {}; to move them anyway, name {} and {}",
         text::some_of(&relying),

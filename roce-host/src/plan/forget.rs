@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::{Site, rehearsal};
 use crate::access::Session;
 use crate::profile::{BAKED, keys_called};
-use crate::saved::{Saved, SavedChange};
-use crate::{Error, Result, SavedValue, Selection, settings};
+use crate::saved::{Saved, SavedChange, Stacks};
+use crate::{Detail, Device, Error, Result, SavedValue, Selection, keys, settings};
 
 impl Site<'_> {
     /// How forgetting these names and keys alters what is saved.
@@ -25,9 +25,38 @@ impl Site<'_> {
                 .refuse_if_kept(session, &before, words, selection)
                 .map(|()| None);
         }
+        self.refuse_to_move_pfc([&before, &after], words)?;
         after.see(self.topology, false);
         rehearsal::check_rest(self, session, [&before, &after])?;
         Ok(SavedChange::between(stored, after))
+    }
+
+    /// Without the class that it follows, PFC would leave a port's RoCE at the next reapply.
+    fn refuse_to_move_pfc(&self, [before, after]: [&Saved; 2], words: &[&str]) -> Result<()> {
+        let is_class =
+            |word: &&str| keys_called(word).is_ok_and(|keys| keys.contains(keys::TOS.name()));
+        let [before, after] = [self.over_baked(before)?, self.over_baked(after)?];
+        let [before, after] = [&before, &after].map(|saved| Stacks::new(saved, self.topology));
+        let is_moved = |port: &&Device| {
+            let [old, new] = [&before, &after].map(|stacks| keys::PFC.among(&stacks.written(port)));
+            new.is_some() && new != old
+        };
+        match self
+            .topology
+            .ports
+            .iter()
+            .find(is_moved)
+            .filter(|_| words.iter().any(is_class))
+        {
+            Some(port) => Err(Error::invalid(Detail::on(
+                port,
+                format!(
+                    "{} follows the class, and is not complete without it; forget that too",
+                    keys::PFC
+                ),
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// A key that only follows from another, or from the profile in `/etc`, cannot be forgotten.

@@ -3,12 +3,13 @@
 use std::fmt::Write;
 
 use super::Profile;
-use crate::{Port, Record, Scope, Snapshot, Value, Values, keys, settings};
+use crate::{Port, PortRole, Record, Scope, Snapshot, Value, Values, keys, settings};
 
 impl Profile {
     /// The TOML of a profile that makes another host like this one. What all ports share stands at
     /// the top, and the rest in a section for each port.
     pub fn toml_from(snapshot: &Snapshot) -> String {
+        let storage = || (keys::ROLE.to_string(), PortRole::Storage.into());
         let ports: Vec<(&Record, Values)> = (snapshot.ports())
             .map(|Port { record: port, .. }| {
                 (
@@ -17,6 +18,7 @@ impl Profile {
                         .into_iter()
                         .flatten()
                         .flat_map(copyable)
+                        .chain(snapshot.storage.contains(&port.device.id).then(storage))
                         .collect(),
                 )
             })

@@ -203,7 +203,7 @@ fn resolve_marking(merged: &mut Layer) -> Result<Option<String>, Detail> {
 pub(crate) fn unprotected(dscp: u32, priority: u32, pfc: u8) -> Option<String> {
     (pfc != 0 && pfc & (1 << priority) == 0).then(|| {
         let pfc = Value::from_mask(pfc);
-        format!("RoCE has DSCP {dscp}, normally priority {priority}, but PFC is on {pfc}; `{PRIORITY}` moves RoCE")
+        format!("RoCE has DSCP {dscp}, normally priority {priority}, but PFC is on {pfc}; beside `{DSCP}`, `{PRIORITY}` moves RoCE and `{PFC} = \"{ROCE}\"` moves PFC")
     })
 }
 

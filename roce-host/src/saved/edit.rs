@@ -23,14 +23,20 @@ impl Layer {
 }
 
 impl Saved {
-    /// Whether `profile` takes the place of one that was given `--vfs`, and so inherits that.
+    /// Whether `profile` covers VFs without saying so. It does if it takes the place of one that was
+    /// given `--vfs`, or moves the PFC that another's VFs rely on.
     pub fn had_vfs(&self, profile: &Profile, port_ids: &[&String]) -> bool {
-        let is_replaced = |layer: &Layer| {
-            layer.yields_to(profile) && port_ids.iter().any(|id| layer.ports.has(id))
+        let has_class = (profile.parts())
+            .any(|(source, _)| profile.keys(source).contains(crate::keys::TOS.name()));
+        let hands_on = |layer: &Layer| match &layer.profile {
+            _ if layer.yields_to(profile) => layer.vfs,
+            Some((source, own)) => {
+                has_class && (layer.vfs || own.covers_vfs()) && own.follows_class(*source)
+            }
+            None => false,
         };
-        self.profiles
-            .iter()
-            .any(|layer| layer.vfs && is_replaced(layer))
+        let is_for_these = |layer: &&Layer| port_ids.iter().any(|id| layer.ports.has(id));
+        self.profiles.iter().filter(is_for_these).any(hands_on)
     }
 
     /// Lays a profile on top. `asked` has the ports that it was applied to, and `excluded` those

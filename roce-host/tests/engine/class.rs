@@ -1,8 +1,8 @@
 //! NCCL and UCX get the compute ports' class.
 
-use roce_host::Value;
+use roce_host::{Profile, Selection, Value};
 
-use crate::bench::{Bench, NCCL, assert_has, notes};
+use crate::bench::{Bench, NCCL, assert_has, notes, options};
 
 fn nccl(bench: &Bench) -> String {
     bench.file(NCCL).unwrap_or_default().trim().to_owned()
@@ -52,4 +52,36 @@ fn a_profile_with_two_classes_marks_nccl() {
     bench.apply_file("mixed-fleet.toml", toml);
     assert_eq!(bench.values("tos"), ["0", "106", "162"]);
     assert_eq!(nccl(&bench), "NCCL_IB_TC=106");
+}
+
+#[test]
+fn vfs_move_with_the_pfc_that_they_rely_on() {
+    let bench = Bench::new("cards=1,vfs=1");
+    bench.apply("spectrum-x");
+    bench.apply("dscp=40");
+    bench.reboot();
+    assert_eq!(bench.values("pfc"), ["5"]);
+    assert_eq!(bench.marking("tos"), vec![Value::from(162u8); 2]);
+}
+
+#[test]
+fn the_class_is_not_forgotten_from_under_its_pfc() {
+    let bench = Bench::new("cards=1");
+    bench.apply("lossless");
+    bench.apply("dscp=40");
+    let forget = |words| bench.host.forget_some(words, &Selection::all(), &options());
+    assert_has(forget(&["dscp"]).unwrap_err(), "pfc follows the class");
+    forget(&["dscp", "pfc"]).unwrap();
+    assert_eq!(bench.drift().steps, []);
+}
+
+#[test]
+fn an_export_keeps_the_roles() {
+    let (golden, other) = (Bench::new("cards=3"), Bench::new("cards=3"));
+    let toml =
+        "preset = 'lossless'\n[[port]]\nname = ['ens1*', 'ens2*']\nrole = 'storage'\ndscp = 40";
+    golden.apply_file("site.toml", toml);
+    let toml = Profile::toml_from(&golden.host.export(&Selection::all()).unwrap());
+    assert_eq!(toml.matches("role = \"storage\"").count(), 2, "{toml}");
+    assert!(!notes(&other.apply_file("copy.toml", &toml)).contains("NCCL and UCX will not"));
 }

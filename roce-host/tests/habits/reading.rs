@@ -61,7 +61,7 @@ fn one_port_of_a_card_is_exported_for_any_port() {
     shell.ok("apply lossless -d ens1f0np0");
     let profile = shell.ok("profile export -d ens1f0np0");
     assert!(
-        profile.contains("pfc = [3]") && !profile.contains("[[port]]"),
+        profile.contains("pfc = [3]") && !profile.contains("[[port]]") && !profile.contains("nccl"),
         "{profile}"
     );
 }
