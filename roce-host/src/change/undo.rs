@@ -8,7 +8,6 @@ use super::writer::Writer;
 use super::{Change, ChangeKind, Engine, Options, Outcome, Progress};
 use crate::access::Session;
 use crate::plan::{self, Site, Work};
-use crate::saved::Saved;
 use crate::{Detail, Error, Leftover, Result, Topology};
 
 /// A second pass gets past a failure that does not last.
@@ -59,14 +58,7 @@ impl Engine<'_> {
                 plan::claim_reapplied(&mut change.claims, saved, &site, &mut self.session(), since)?
             }
             // Before it is done, it has saved nothing, unless it was stopped just then.
-            (state, Some(saved))
-                if state.is_on_trial()
-                    && Saved::load(store)
-                        .or_else(|_| Saved::load(store))
-                        .ok()
-                        .as_ref()
-                        != Some(&saved.after) =>
-            {
+            (state, Some(saved)) if state.is_on_trial() && !saved.after.is_in(store) => {
                 change.saved = None
             }
             _ => {}
@@ -83,7 +75,7 @@ impl Engine<'_> {
         left.iter_mut()
             .for_each(|left| left.inherit_reason(&change.left));
         let before = change.saved.as_ref().map(|saved| &saved.before);
-        let is_owed = || Saved::load(&self.journal.disk).ok().as_ref() != before;
+        let is_owed = || !before.is_some_and(|before| before.is_in(&self.journal.disk));
         (change.left).retain(|left| left.is_saved_settings() && is_owed());
         change.left.extend(left);
         (session, work)

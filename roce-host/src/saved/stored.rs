@@ -14,6 +14,12 @@ impl Saved {
         Ok(store.load_up_to(FILE, PROFILES_FORMAT)?.unwrap_or_default())
     }
 
+    /// Whether this is what is stored. One read that fails does not decide that.
+    pub fn is_in(&self, store: &Store) -> bool {
+        let stored = Self::load(store).or_else(|_| Self::load(store));
+        stored.is_ok_and(|stored| stored == *self)
+    }
+
     pub fn store(&self, store: &Store) -> Result<()> {
         #[derive(Serialize)]
         struct File<'a> {

@@ -175,7 +175,7 @@ fn removing_keeps_baselines(lab: &Lab) {
     let before = lab.statistics(0, 0);
     assert!(
         lab.ok("dpkg -i /root/roce-host.deb")
-            .contains("changed this host before")
+            .contains("may have profiles to follow")
     );
     assert_eq!((lab.statistics(0, 0) - before).writes, 0);
     lab.ok("roce-host restore original && ! test -e /etc/nccl.conf");
