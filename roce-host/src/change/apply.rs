@@ -124,7 +124,7 @@ impl Engine<'_> {
         if outcome.id.is_none() {
             let idle = |why: Detail| why.reworded(|why| format!("{why}, with nothing to change"));
             made.map_err(|why| Error::invalid(idle(why)))?;
-            writer.take_over_claims(&change);
+            writer.take_over_claims(&mut change);
             return Ok(outcome);
         }
         self.finish(&writer, &mut change, made, options)?;

@@ -8,7 +8,7 @@ use super::writer::Writer;
 use super::{Change, ChangeKind, ChangeState, Options, Progress};
 use crate::access::{Area, Session};
 use crate::plan::{Part, Task, Work};
-use crate::settings::{self, Stage};
+use crate::settings::Stage;
 use crate::{Detail, Device, Values};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -131,20 +131,7 @@ impl Executor<'_, '_> {
     /// A reapply goes on after a write that failed, so it puts back what that spoilt in passing.
     fn mend(&mut self, part: &Part, task: &Task, found: Values) {
         let (mut io, group) = (self.session.io(&part.current.device), task.group);
-        io.forget_all();
-        let current = io.read_for(&part.wanted);
-        let mut wanted = settings::savable(found);
-        wanted.retain(|key, found| {
-            let is_spoilt = |now| now != found && Some(now) != part.wanted.get(key);
-            group.has(key)
-                && current.settings.get(key).is_some_and(is_spoilt)
-                && settings::find(key).is_some_and(|setting| !setting.drops_link)
-        });
-        let spoilt = Part {
-            current,
-            wanted,
-            ..Part::default()
-        };
+        let spoilt = part.spoilt(&mut io, group, found);
         if !spoilt.wanted.is_empty()
             && let Err(why) = spoilt.with_edit(|edit| (group.write)(&mut io, edit))
         {

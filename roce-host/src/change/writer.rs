@@ -35,11 +35,12 @@ impl<'a> Writer<'a> {
         let copies = copies.filter_map(|entry| journal.load(entry).ok()?);
         (copies.filter(|copy| !copy.state.is_open())).for_each(|mut copy| writer.note(&mut copy));
         // Its process may have died just as it was done.
-        let last = journal
-            .entries()
-            .ok()
-            .and_then(|entries| journal.load(*entries.last()?).ok()?);
-        (last.filter(|last| last.state == Done)).inspect(|last| writer.take_over_claims(last));
+        let last = journal.entries().ok().and_then(|mut all| all.pop_last());
+        if let Some(mut last) = last.and_then(|last| journal.load(last).ok()?)
+            && last.state == Done
+        {
+            writer.take_over_claims(&mut last);
+        }
         Ok(writer)
     }
 
@@ -123,16 +124,22 @@ impl<'a> Writer<'a> {
     }
 
     /// Ends the claims of incomplete undos on what a later request has set, so that no retry reverts it.
-    pub fn take_over_claims(&self, later: &Change) {
-        let unsettled = || self.journal.unsettled();
-        let found = (!later.covers.is_empty()).then(|| unsettled().or_else(|_| unsettled()));
+    pub fn take_over_claims(&self, later: &mut Change) {
+        let (covers, unsettled) = (std::mem::take(&mut later.covers), || {
+            self.journal.unsettled()
+        });
+        let found = (!covers.is_empty()).then(|| unsettled().or_else(|_| unsettled()));
         for mut change in found.into_iter().flatten().flatten() {
-            if Claim::release_all(&mut change.claims, &later.covers, &mut change.left) {
+            if change.state == Incomplete
+                && Claim::release_all(&mut change.claims, &covers, &mut change.left)
+            {
                 self.note(&mut change);
                 // An incomplete change always takes this event.
                 let _ = self.advance(&mut change, Event::TakenOver);
             }
         }
+        // It takes nothing from an undo that comes later.
+        (!covers.is_empty() && later.state == Done).then(|| self.note(later));
     }
 
     fn deadline(&self, change: &Change, grace_ms: u64) -> Option<u64> {

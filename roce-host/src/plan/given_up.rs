@@ -63,15 +63,13 @@ pub(super) fn add(
         targets
             .given_up
             .insert(device.id.clone(), back.keys().cloned().collect());
-        // A key can bring others of its group along, and must not take them from another profile.
+        // A key can bring others along, and must not take them from another profile.
         let mut moved = new
             .only(|key| old.values.get(key) != new.values.get(key))
             .values;
         moved.extend(back.clone());
-        let mut wanted = new.only(|key| {
-            moved.contains_key(key)
-                || (!is_all_asked && settings::is_tied(key) && settings::shares_group(key, &moved))
-        });
+        let brought = settings::spelt_out(&session.io(device).read_for(&moved), &moved);
+        let mut wanted = new.only(|key| moved.contains_key(key) || brought.contains_key(key));
         wanted.fill_from(&Wanted {
             quiet: back.keys().cloned().collect(),
             values: back,

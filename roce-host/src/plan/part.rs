@@ -78,6 +78,25 @@ impl Part {
             .with_key(key))
     }
 
+    /// What a failed write of `group` has left neither as it was `found` nor as it is wanted, and
+    /// can be put back with no link drop.
+    pub fn spoilt(&self, io: &mut Io, group: &Group, found: Values) -> Self {
+        io.forget_all();
+        let current = io.read_for(&self.wanted);
+        let mut wanted = settings::savable(found);
+        wanted.retain(|key, found| {
+            let is_spoilt = |now| now != found && Some(now) != self.wanted.get(key);
+            group.has(key)
+                && current.settings.get(key).is_some_and(is_spoilt)
+                && settings::find(key).is_some_and(|setting| !setting.drops_link)
+        });
+        Self {
+            current,
+            wanted,
+            ..Part::default()
+        }
+    }
+
     pub fn read_again(&mut self, io: &mut Io) {
         self.current = io.read_for(&self.wanted);
     }

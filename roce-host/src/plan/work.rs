@@ -170,8 +170,14 @@ impl Work {
     }
 
     fn note_refusal(&mut self, device: &Device, why: &Detail) {
-        let key = why.key().filter(|key| !why.starts_with(key));
-        (self.notes).push(Note::about(NoteKind::Refused, &device.name, key, &**why));
+        // Under its family's name, so that the same of many entries is said once.
+        let key = why.key().unwrap_or_default();
+        let (family, why) = match why.strip_prefix(key).map(|rest| rest.strip_prefix(": ")) {
+            Some(None) => (None, &**why),
+            rest => (settings::find(key), rest.flatten().unwrap_or(why)),
+        };
+        let family = family.map(|setting| setting.key);
+        (self.notes).push(Note::about(NoteKind::Refused, &device.name, family, why));
     }
 
     /// Lets a reapply go on without the group whose write failed. It stops any other change.

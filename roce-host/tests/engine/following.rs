@@ -430,7 +430,9 @@ fn values_that_go_with_a_key_last_as_long_as_its_profile() {
 #[test]
 fn a_later_set_takes_nothing_from_vfs_that_it_is_not_for() {
     let bench = Bench::new("cards=1,vfs=1");
-    bench.apply("spectrum-x tos=104");
+    let site = Profile::parse("vfs = true\nmtu = 9000", "site.toml").unwrap();
+    let site = site.assign("tos=104").unwrap();
+    (bench.host.apply(&site, &Selection::all(), &options())).unwrap();
     bench.apply("tos=162");
     bench.reboot();
     assert_eq!(bench.marking("tos"), [162u8.into(), 104u8.into()]);

@@ -361,3 +361,20 @@ fn failed_changes_neither_grow_the_journal_nor_push_out_those_in_force() {
     assert_eq!(states(&bench).len(), 100);
     bench.rolls_back_to(&before);
 }
+
+#[test]
+fn a_takeover_takes_nothing_from_an_undo_that_comes_later() {
+    let bench = Bench::new("cards=1");
+    bench.apply("accl.slow_restart=off");
+    bench.apply("accl.slow_restart=on");
+    let fall_short = || {
+        bench.sim.inject(STUCK).unwrap();
+        assert_eq!(bench.host.rollback(&options()).unwrap_err().exit_code(), 4);
+        bench.sim.clear_faults().unwrap();
+    };
+    fall_short();
+    assert!(bench.host.reapply(&options()).unwrap().changed);
+    fall_short();
+    assert_eq!(bench.host.rollback(&options()).unwrap().id, 1);
+    assert_eq!(bench.values("accl.slow_restart"), ["on"]);
+}

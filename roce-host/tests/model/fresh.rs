@@ -28,7 +28,7 @@ use crate::keys::{
 use crate::profiles::{LATER, Profiles, Share};
 use crate::rig::Rig;
 use crate::wish;
-use crate::words::{Kind, line};
+use crate::words::{Kind, Word, line};
 use crate::world::World;
 
 fn give(rig: &Rig, profile: &Profile, devices: &[&str], once: bool) -> Verdict {
@@ -78,7 +78,10 @@ fn whole_on<'a>(shares: &[Share<'a>]) -> Option<Vec<&'a str>> {
     let mut kinds = BTreeMap::<&str, Vec<Kind>>::new();
     (shares.iter()).for_each(|it| kinds.entry(it.slot).or_default().push(it.part.kind));
     let is_untouched = |Share { part, .. }: &Share| {
-        part.forgotten.is_empty() && part.held.is_empty() && part.words == *words
+        !part.words.0.contains(&Word::InheritedVfs)
+            && part.forgotten.is_empty()
+            && part.held.is_empty()
+            && part.words == *words
     };
     let is_whole = shares.iter().all(is_untouched)
         && kinds.values().all(|own| words.kinds().eq(own.clone()))

@@ -169,6 +169,7 @@ impl Ledger {
         let saved = self.entries.get(&id).and_then(|entry| entry.saved.as_ref());
         let saved = saved.map(|both| both.each_ref().map(|v| self.values(rig, &self.versions[v])));
         let entry = self.entries.entry(id).or_default();
+        let has_only_saved = entry.owed.keys().all(|key| key.1 == SAVED);
         if let Some([before, after]) = &saved
             && (entry.is_from_earlier_boot || !entry.newcomers.is_empty())
             && entry.state == Done
@@ -188,6 +189,17 @@ impl Ledger {
                 }
             }
             entry.after.clear();
+        }
+        if let Some([before, after]) = &saved
+            && has_only_saved
+        {
+            // A `forget` that came before this boot's reapply has kept that from setting its keys.
+            let forgotten = differences(before, after)
+                .into_iter()
+                .filter(|key| self.reapplied.contains_key(key));
+            entry
+                .doubtful
+                .extend(forgotten.filter_map(|key| Some((key.clone(), before.get(&key)?.clone()))));
         }
         entry.is_from_earlier_boot = false;
         entry.state = Undoing;

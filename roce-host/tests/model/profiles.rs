@@ -262,6 +262,22 @@ impl Profiles {
         self.piles.insert(HOST.into(), host);
     }
 
+    /// A class that moves a preset's PFC marks the VFs that the preset marks, as its later versions do.
+    pub fn hands_on_vfs(&self, rig: &Rig, words: &Words, port: Option<usize>) -> bool {
+        let is_replaced = |part: &Part| match part.kind {
+            Kind::Preset if words.name(Kind::Preset).is_some() && !part.is_called(BAKED) => true,
+            _ => words
+                .name(Kind::File)
+                .is_some_and(|name| part.is_called(name)),
+        };
+        let hands_on = |part: &Part| match is_replaced(part) {
+            true => part.words.0.contains(&Word::InheritedVfs),
+            false => words.has_class() && part.kind == Kind::Preset && part.words.has_vfs(),
+        };
+        let stored = self.over(rig, &self.baked);
+        (rig.chosen(port).iter()).any(|port| stored.piles[&port.name].iter().any(hands_on))
+    }
+
     pub fn apply(&mut self, rig: &Rig, words: &Words, port: Option<usize>, gives_class: bool) {
         let mut asked = slots(rig.chosen(port), port.is_none());
         // The management path, too, is let go by a file that excludes it.

@@ -90,6 +90,10 @@ impl World<'_> {
 
     fn apply(&mut self, words: &Words, how: How, phase: &Phase, saved: &mut Profiles) -> Keys {
         let rig = self.rig.clone();
+        let inherited = saved
+            .hands_on_vfs(&rig, words, how.port)
+            .then_some(Word::InheritedVfs);
+        let words = &Words(words.0.iter().cloned().chain(inherited).collect());
         let followed = saved.over(&rig, &self.ledger.baked);
         let (asked, gives_class) =
             wish::of_profile(&rig, words, how.port, &followed, &phase.start.keys);

@@ -16,6 +16,8 @@ pub enum Word {
     Section(&'static str, String),
     Exclude(&'static str),
     Vfs,
+    /// Not written anywhere: it covers VFs for the sake of an earlier profile.
+    InheritedVfs,
     Set(String),
 }
 
@@ -90,7 +92,15 @@ impl Words {
     }
 
     pub fn has_vfs(&self) -> bool {
-        self.name(Kind::Preset) == Some("spectrum-x") || self.in_file().any(|w| *w == Word::Vfs)
+        self.name(Kind::Preset) == Some("spectrum-x")
+            || self.in_file().any(|w| *w == Word::Vfs)
+            || self.0.contains(&Word::InheritedVfs)
+    }
+
+    pub fn has_class(&self) -> bool {
+        self.name(Kind::Preset).is_some()
+            || self.assigned().any(|(name, _)| name == "tos")
+            || self.in_file().any(|word| matches!(word, Word::Line(line) | Word::Section(_, line) if split(line).0 == "tos"))
     }
 
     pub fn exclusions(&self) -> BTreeSet<&str> {
@@ -114,7 +124,7 @@ impl Words {
                     tables += &format!("[[port]]\nname = '{start}*'\n{}", line(setting));
                 }
                 Word::Exclude(start) => tables += &format!("[[exclude]]\nname = '{start}*'\n"),
-                Word::File(_) | Word::Set(_) => {}
+                Word::File(_) | Word::Set(_) | Word::InheritedVfs => {}
             }
         }
         top + &tables
