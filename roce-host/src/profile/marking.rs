@@ -13,7 +13,14 @@ fn is_class(key: &str) -> bool {
 }
 
 impl Marking {
-    pub fn has_class(&self) -> bool {
+    /// DSCP 0 is no marking, and must not draw PFC onto the priority of all unmarked traffic.
+    pub fn is_marked(&self) -> bool {
+        let value = |key: &str| self.0.get(key)?.value.int();
+        let dscp = value(DSCP.name()).or(value(TOS.name()).map(|tos| tos >> 2));
+        dscp.is_some_and(|dscp| dscp != 0)
+    }
+
+    fn has_class(&self) -> bool {
         self.0.keys().any(|key| is_class(key))
     }
 

@@ -66,7 +66,7 @@ impl<'t> Resolver<'t> {
                 resolved.insert(place, None);
                 continue;
             };
-            let is_led = later.has_class() && profile.follows_class(*source);
+            let is_led = later.is_marked() && profile.follows_class(*source);
             let key = (place, if is_led { leaders.clone() } else { Vec::new() });
             let whole = self.known.entry(key).or_insert_with(|| {
                 let led =

@@ -103,7 +103,7 @@ fn say_under(parts: &[&Part], port: &Port) -> Said {
     let later = parts[1..].iter();
     let mut later = Said::from_iter(later.flat_map(|it| it.own(it.words.say(&port.name))));
     let mut words = parts[0].words.clone();
-    if parts[0].kind == Kind::Preset && later.contains_key("tos") {
+    if parts[0].kind == Kind::Preset && later.get("tos").is_some_and(|(tos, _)| tos != "0") {
         later.retain(|name, _| name == "tos" || name.starts_with("dscp_map."));
         let set = |(name, (value, _)): (String, (String, _))| Word::Set(format!("{name}={value}"));
         words.0.extend(later.into_iter().map(set));

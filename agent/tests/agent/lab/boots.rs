@@ -51,8 +51,11 @@ fn boot(lab: &mut Lab, what: &str) {
     let microseconds = |line: &str| lab.ok(line).trim().parse::<f64>().unwrap();
     let ready = microseconds("systemctl show -P ActiveEnterTimestampMonotonic network.target");
     let done = microseconds("systemctl show -P ExecMainExitTimestampMonotonic roce-host");
-    let taken = (done - ready) / 1e6;
-    println!("{what}: the settings were in force {taken:.2} s after network.target");
+    let started = microseconds("systemctl show -P ExecMainStartTimestampMonotonic roce-host");
+    let [started, taken] = [started, done].map(|time| (time - ready) / 1e6);
+    println!(
+        "{what}: the settings were in force {taken:.2} s after network.target; the unit started after {started:.2} s"
+    );
 }
 
 fn a_new_profile_is_only_reported(lab: &Lab) {
