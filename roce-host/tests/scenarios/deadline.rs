@@ -119,7 +119,7 @@ fn a_read_only_disk_stops_no_undo(guest: &Guest) {
     let before = guest.state();
     guest.ok(&format!("mkdir -p {STATE} && mount -t tmpfs none {STATE}"));
     guest.ok(&format!(
-        "roce-host apply lossless --confirm 5s && mount -o remount,ro {STATE}"
+        "roce-host apply lossless --confirm 5s && (mount -o remount,ro {STATE} || (sleep 0.5 && mount -o remount,ro {STATE}))"
     ));
     until_undone(guest, 1);
     assert_eq!(guest.state(), before);
