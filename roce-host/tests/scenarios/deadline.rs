@@ -114,12 +114,15 @@ fn an_incomplete_undo_is_shown_until_it_is_resolved<R: Emulated>(rig: &R) {
 }
 
 const STATE: &str = "/var/lib/roce-host";
+/// The disk is busy for a moment while a new timer looks at the lock.
+const READ_ONLY: &str =
+    "timeout 4 sh -c 'until mount -o remount,ro /var/lib/roce-host; do sleep 0.1; done'";
 
 fn a_read_only_disk_stops_no_undo(guest: &Guest) {
     let before = guest.state();
     guest.ok(&format!("mkdir -p {STATE} && mount -t tmpfs none {STATE}"));
     guest.ok(&format!(
-        "roce-host apply lossless --confirm 5s && (mount -o remount,ro {STATE} || (sleep 0.5 && mount -o remount,ro {STATE}))"
+        "roce-host apply lossless --confirm 5s && {READ_ONLY}"
     ));
     until_undone(guest, 1);
     assert_eq!(guest.state(), before);
@@ -127,7 +130,7 @@ fn a_read_only_disk_stops_no_undo(guest: &Guest) {
     guest.ok(&format!(
         "mount -o remount,rw {STATE} && roce-host apply lossless --confirm 1h"
     ));
-    guest.ok(&format!("mount -o remount,ro {STATE}"));
+    guest.ok(READ_ONLY);
     guest.expect(2, "roce-host confirm");
     guest.ok(&format!(
         "roce-host rollback && mount -o remount,rw {STATE}"
