@@ -1,12 +1,13 @@
 //! Which host to simulate, as a comma list of words.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 use crate::ParseError;
-use crate::firmware::{Model, Rights};
+use crate::firmware::{Model, Quirk, Rights};
 
 const HELP: &str = "\
 inbox                 the upstream driver (default)
@@ -14,6 +15,7 @@ ofed                  NVIDIA's driver, with traffic_class and ecn/ in sysfs
 cards=N               0 to 64 cards (default 2; 3 with management-bond)
 dual-port             two ports on each card
 model=M               cx4, cx5, cx6dx (default), cx7, cx8, bf2 or bf3
+quirk=Q               firmware departs from the model's guess; a wrong Q lists them
 bond                  each card's two ports in a hardware bond, with one RDMA device
 soft-bond             a bond across the first two cards
 management-bond       the default route on a VLAN over a bond of the first two ports
@@ -54,6 +56,8 @@ pub struct Layout {
     cards: Option<usize>,
     dual_port: bool,
     pub(crate) model: Model,
+    #[serde(default)]
+    pub(crate) quirks: BTreeSet<Quirk>,
     pub(crate) bond: bool,
     pub(crate) soft_bond: bool,
     pub(crate) management_bond: bool,
@@ -110,6 +114,7 @@ impl Layout {
             ("cards", Some(n)) => self.cards = Some(count(word, n, 0..=MAX_CARDS)?),
             ("dual-port", None) => self.dual_port = true,
             ("model", Some(model)) => self.model = model.parse()?,
+            ("quirk", Some(quirk)) => self.quirks.extend([quirk.parse::<Quirk>()?]),
             ("bond", None) => self.bond = true,
             ("soft-bond", None) => self.soft_bond = true,
             ("management-bond", None) => self.management_bond = true,

@@ -13,7 +13,7 @@ mod state;
 mod store;
 mod world;
 
-pub use firmware::{Fault, Model, Scenario};
+pub use firmware::{Fault, Model, Quirk, Scenario};
 pub use host::Host;
 pub use layout::Layout;
 pub use lldp::lldp_frame;

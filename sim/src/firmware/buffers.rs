@@ -5,7 +5,7 @@ use mlxreg_sys::reg::{pbmc, pmtu, pptb};
 use serde::{Deserialize, Serialize};
 
 use super::card::{Reply, require};
-use super::{Card, MAX_MTU};
+use super::{Card, MAX_MTU, Model, Quirk};
 
 /// The unit of buffer sizes.
 pub const CELL_BYTES: u32 = 128;
@@ -47,6 +47,11 @@ pub(crate) fn headroom(metres: u32, mbps: u32, mtu: u32) -> u32 {
 }
 
 impl Card {
+    /// Whether PFCC reports who owns the buffers, and can take them back.
+    pub(super) fn has_buffer_ownership(&self) -> bool {
+        self.model != Model::Cx4 && !self.has(Quirk::NoBufferOwner)
+    }
+
     /// The buffers in force: software's, or else firmware's choice for the flow control and MTU.
     pub fn buffers(&self, port: usize) -> Buffers {
         let settings = &self.ports[port].settings;

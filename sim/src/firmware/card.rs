@@ -1,5 +1,7 @@
 //! A card: its identity, its ports, and the door through which every access passes.
 
+use std::collections::BTreeSet;
+
 use mlxreg_sys::reg::{
     dcbx_param, mgir, pbmc, pcam, pfcc, pmtu, ppcc, ppcnt, pptb, qcam, qetcr, qpdp, qpdpm, qpts,
     qtct, roce_accl,
@@ -8,7 +10,7 @@ use mlxreg_sys::{Access, Layout, Method};
 use serde::{Deserialize, Serialize};
 
 use super::ppcc::Slots;
-use super::{Counters, Fault, Model, Port, Settings, Traffic};
+use super::{Counters, Fault, Model, Port, Quirk, Settings, Traffic};
 use super::{accl, buffers, counters, flow, identity, paos, qos};
 
 /// Why firmware refused.
@@ -71,6 +73,9 @@ pub struct Card {
     /// Major, minor and sub-minor version.
     pub firmware: [u16; 3],
     pub rights: Rights,
+    /// A change to these is whole after a [`Card::reset`].
+    #[serde(default)]
+    pub quirks: BTreeSet<Quirk>,
     /// Whether the non-volatile configuration has firmware run DCBX after a reset.
     pub boots_with_dcbx: bool,
     pub ports: Vec<Port>,
@@ -119,12 +124,17 @@ impl Card {
             base_mac,
             firmware: model.firmware(),
             rights: Rights::Full,
+            quirks: BTreeSet::new(),
             boots_with_dcbx: false,
             ports: vec![Port::default(); ports],
             slots: Slots::default(),
             faults: Vec::new(),
             reset_at_ms: crate::now_ms(),
         }
+    }
+
+    pub(crate) fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
     }
 
     /// A port's permanent MAC address.

@@ -65,7 +65,7 @@ pub(super) fn get(card: &Card, port: usize, request: &[u8], reply: &mut [u8]) ->
     let settings = &card.ports[port].settings;
     let flow = settings.flow;
     let owner = match settings.buffers {
-        _ if !card.model.has_buffer_ownership() => 0,
+        _ if !card.has_buffer_ownership() => 0,
         None => 1,
         Some(_) => 2,
     };
@@ -89,10 +89,11 @@ pub(super) fn get(card: &Card, port: usize, request: &[u8], reply: &mut [u8]) ->
 
 pub(super) fn set(card: &mut Card, port: usize, request: &[u8]) -> Reply {
     require(DCBX_OPERATION_TYPE.get(request) == 0)?;
+    let takes_buffers = card.has_buffer_ownership();
     let port = &mut card.ports[port];
     let new_owner = SET_BUF_OWNERSHIP.get(request);
     if new_owner != 0 {
-        require(new_owner == 1 && card.model.has_buffer_ownership())?;
+        require(new_owner == 1 && takes_buffers)?;
         port.settings.buffers = None;
         return Ok(());
     }

@@ -15,6 +15,7 @@ pub mod paos;
 mod port;
 pub mod ppcc;
 mod qos;
+mod quirk;
 mod traffic;
 
 pub use buffers::{Buffer, Buffers, CELL_BYTES};
@@ -27,4 +28,5 @@ pub use gateway::Gateway;
 pub use model::Model;
 pub use port::{Link, MAX_MTU, Port, Settings, Statistics};
 pub use qos::{Dcbx, TrafficClass};
+pub use quirk::Quirk;
 pub use traffic::{Scenario, Traffic};

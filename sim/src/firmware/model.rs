@@ -104,11 +104,6 @@ impl Model {
     pub(super) fn has_ppcc(self) -> bool {
         !matches!(self, Self::Cx4 | Self::Cx5)
     }
-
-    /// Whether PFCC reports who owns the buffers, and can take them back.
-    pub(super) fn has_buffer_ownership(self) -> bool {
-        self != Self::Cx4
-    }
 }
 
 impl FromStr for Model {

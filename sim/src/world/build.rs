@@ -184,6 +184,7 @@ impl World {
         let system = self.system_mut();
         system.cards_made = system.cards_made.wrapping_add(1);
         let mut card = Card::new(model, ports, self.mac(self.system.cards_made.into()));
+        card.quirks = self.system.layout.quirks.clone();
         card.boots_with_dcbx = self.system.layout.firmware_dcbx;
         for port in &mut card.ports {
             port.link.peer_pfc = card.boots_with_dcbx.then_some(1 << 4);
