@@ -24,10 +24,7 @@ pub(super) fn get_qcam(card: &Card, _: usize, _: &[u8], reply: &mut [u8]) -> Rep
 pub(super) fn get_pcam(card: &Card, _: usize, _: &[u8], reply: &mut [u8]) -> Reply {
     let registers = card.register_ids().map(|id| id.wrapping_sub(0x5000));
     set_mask(pcam::PORT_ACCESS_REG_CAP_MASK, reply, registers);
-    let ownership = card
-        .model
-        .has_buffer_ownership()
-        .then_some(BUFFER_OWNERSHIP);
+    let ownership = card.has_buffer_ownership().then_some(BUFFER_OWNERSHIP);
     set_mask(
         pcam::FEATURE_CAP_MASK,
         reply,
