@@ -16,6 +16,7 @@ pub struct Guest {
 
 impl Guest {
     pub fn boot(options: Options, route: &'static str) -> Self {
+        let nics = options.nics;
         let lab = Lab::boot(options).unwrap();
         lab.copy(BINARY, "/usr/local/bin/roce-host").unwrap();
         let port = |n: u8| {
@@ -32,7 +33,7 @@ impl Guest {
             }
         };
         let guest = Self {
-            ports: (0..options.nics).map(port).collect(),
+            ports: (0..nics).map(port).collect(),
             lab,
             route,
         };

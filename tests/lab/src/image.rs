@@ -28,6 +28,7 @@ impl Image {
         let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/image"))
             .args(["qemu", "root"])
             .args(pieces.map(|piece| format!("{piece}:{kernel}")))
+            .env("LAB_MODULES", options.modules.clone().unwrap_or_default())
             .stderr(Stdio::inherit())
             .output()?;
         if !output.status.success() {

@@ -65,9 +65,9 @@ impl Lab {
         let image = Image::build(&options)?;
         let disk = Scratch::new()?;
         image.overlay(&disk.path())?;
-        let card = |n: u64| Card::new(options.model, options.ports(), FIRST_MAC + 0x100 * n);
-        let cards = (0..options.nics.into()).map(card);
-        let nics: Vec<_> = cards.map(SharedNic::new).collect();
+        let cards = (0..options.nics).map(|n| options.card(FIRST_MAC + 0x100 * u64::from(n)));
+        let nic = |card| SharedNic::new(card, options.vfs.into());
+        let nics: Vec<_> = cards.map(nic).collect();
         let lab = Self {
             machine: Mutex::new(Machine::start(&image, &options, "", &disk.path(), &nics)?),
             nics,
@@ -79,7 +79,7 @@ impl Lab {
             swaps: Vec::new(),
         };
         lab.load_drivers()?;
-        let ports = lab.nics.len() * options.ports();
+        let ports = lab.nics.len() * lab.options.ports();
         lab.require(
             &format!("[ $(ls /sys/class/infiniband | wc -l) = {ports} ]"),
             &[],
@@ -91,7 +91,11 @@ impl Lab {
         if let Some(folder) = &self.image.fwctl {
             self.copy(folder, "/run/lab")?;
         }
-        self.require("/run/lab/drivers load", &[])
+        self.require("/run/lab/drivers load", &[])?;
+        if self.options.locks_down_late() {
+            self.require("echo integrity >/sys/kernel/security/lockdown", &[])?;
+        }
+        Ok(())
     }
 
     /// Runs a line of `sh` as root, for at most five minutes. Its background jobs live on, but
@@ -258,10 +262,7 @@ impl Lab {
         self.nics.iter().for_each(|nic| nic.lock().power_cycle());
         for slot in self.swaps.drain(..) {
             let card = &mut self.nics[slot].lock().card;
-            let old = std::mem::replace(
-                card,
-                Card::new(card.model, card.ports.len(), card.base_mac + NEXT_CARD),
-            );
+            let old = std::mem::replace(card, self.options.card(card.base_mac + NEXT_CARD));
             for (port, old) in card.ports.iter_mut().zip(old.ports) {
                 port.statistics = old.statistics;
             }

@@ -12,7 +12,7 @@ use roce_sim::Fault;
 /// As with `env` and `timeout`: the lab failed, not the command.
 const LAB_FAILED: u8 = 125;
 
-/// Runs a command as root in a Debian guest whose stock mlx5 drivers hold emulated ConnectX cards.
+/// Runs a command as root in a Debian guest whose mlx5 drivers hold emulated ConnectX cards.
 #[derive(Parser)]
 #[command(name = "tests/lab/run", bin_name = "tests/lab/run")]
 struct Arguments {
@@ -32,7 +32,7 @@ struct Arguments {
 }
 
 fn run(arguments: Arguments) -> io::Result<u8> {
-    let lab = Lab::boot(arguments.options)?;
+    let lab = Lab::boot(arguments.options.clone())?;
     for path in &arguments.copy {
         let whole = std::path::absolute(path)?;
         let name = whole.file_name().unwrap_or_default();

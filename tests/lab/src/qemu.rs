@@ -18,7 +18,7 @@ const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=5 panic=-1 mitigations=of
 /// `arguments` are the kernel's. Sockets are named relative to the working folder.
 pub fn command_line(image: &Image, options: &Options, arguments: &str, disk: &Path) -> Command {
     let mut append = format!("{KERNEL_ARGUMENTS} {arguments}");
-    if options.lockdown {
+    if options.lockdown && !options.locks_down_late() {
         append += " lockdown=integrity";
     }
     if options.systemd {
@@ -59,11 +59,11 @@ pub fn command_line(image: &Image, options: &Options, arguments: &str, disk: &Pa
             "driver": "pcie-root-port", "id": bus, "chassis": card + 1, "hotplug": false, "io-reserve": 0,
         });
         qemu.args(["-device", &slot.to_string()]);
-        for port in 0..options.ports() {
+        for number in 0..options.functions() {
             let function = json!({
-                "driver": "vfio-user-pci", "bus": bus, "addr": format!("0.{port}"),
-                "multifunction": options.dual_port, "rombar": 0, "x-msg-timeout": 60_000,
-                "socket": { "type": "unix", "path": Slots::socket(card, port) },
+                "driver": "vfio-user-pci", "bus": bus, "addr": format!("0.{number}"),
+                "multifunction": options.functions() > 1, "rombar": 0, "x-msg-timeout": 60_000,
+                "socket": { "type": "unix", "path": Slots::socket(card, number) },
             });
             qemu.args(["-device", &function.to_string()]);
         }

@@ -1,14 +1,17 @@
-//! What the card says it can do: enough for Ethernet, DCB, RoCE and fwctl.
+//! What the card says it can do: enough for Ethernet, DCB, RoCE, bonds and fwctl.
 
 use super::bits;
+use super::seat::Seat;
 
 /// Name in `mlx5_ifc.h`, offset, width and value.
 type Capability = (&'static str, usize, usize, u32);
 
 /// Fills a page of capabilities. Current and maximum values are the same.
-pub fn fill(page: u32, output: &mut [u8]) {
+pub fn fill(seat: Seat, page: u32, output: &mut [u8]) {
     let tables: &[&[Capability]] = match page {
-        0x0 => &[ETHERNET, DCB, RDMA],
+        0x0 if seat.is_virtual() => &[ETHERNET, RDMA],
+        0x0 if seat.ports == 2 => &[ETHERNET, DCB, RDMA, CONGESTION, BOND],
+        0x0 => &[ETHERNET, DCB, RDMA, CONGESTION],
         0x1 => &[OFFLOADS],
         0x4 => &[ROCE],
         0x7 => &[FLOW_TABLES],
@@ -71,7 +74,7 @@ const DCB: &[Capability] = &[
     ("debug", 0x183, 1, 1),
 ];
 
-/// For `mlx5_ib`, its `cc_params` and `hw_counters`, and for fwctl.
+/// For `mlx5_ib`, its `hw_counters`, and for fwctl.
 const RDMA: &[Capability] = &[
     ("roce", 0x21d, 1, 1),
     ("rc", 0x23f, 1, 1),
@@ -87,8 +90,6 @@ const RDMA: &[Capability] = &[
     ("log_max_klm_list_size", 0x11a, 6, 16),
     ("log_max_ra_req_qp", 0x14a, 6, 4),
     ("log_max_ra_res_qp", 0x15a, 6, 4),
-    ("cc_query_allowed", 0x161, 1, 1),
-    ("cc_modify_allowed", 0x162, 1, 1),
     ("roce_accl", 0x149, 1, 1),
     ("out_of_seq_cnt", 0x180, 1, 1),
     ("retransmission_q_counters", 0x182, 1, 1),
@@ -97,6 +98,15 @@ const RDMA: &[Capability] = &[
     ("umr_modify_entity_size_disabled", 0x207, 1, 1),
     ("uctx_cap", 0x6a0, 32, 4),
 ];
+
+/// For `cc_params`.
+const CONGESTION: &[Capability] = &[
+    ("cc_query_allowed", 0x161, 1, 1),
+    ("cc_modify_allowed", 0x162, 1, 1),
+];
+
+/// The driver then makes one RDMA device of two ports that are alone in a bond.
+const BOND: &[Capability] = &[("lag_master", 0x27b, 1, 1), ("num_lag_ports", 0x27c, 4, 2)];
 
 /// Ethernet offloads.
 const OFFLOADS: &[Capability] = &[

@@ -58,9 +58,16 @@ impl Function {
         let mut output = vec![0; length.max(ROOM)];
         let given = input.len();
         input.resize(given.max(ROOM), 0);
-        match self.answer(card, &input, &mut output) {
+        let answer = self.answer(card, &input, &mut output);
+        let (model, port) = if self.seat.is_virtual() {
+            let fresh = || Card::new(card.model, 1, 0);
+            (self.own.get_or_insert_with(fresh), 0)
+        } else {
+            (card, self.port)
+        };
+        match answer {
             Ok(()) => {}
-            Err(BAD_OPCODE) if card.execute(self.port, &input[..given], &mut output[..length]) => {}
+            Err(BAD_OPCODE) if model.execute(port, &input[..given], &mut output[..length]) => {}
             Err(status) => output[0] = status,
         }
         output.truncate(length);
@@ -71,7 +78,7 @@ impl Function {
         let (objects, queues) = (&mut self.objects, &mut self.queues);
         match OPCODE.get(input) {
             // QUERY_HCA_CAP
-            0x100 => capabilities::fill(OP_MOD.get(input) >> 1, &mut output[16..]),
+            0x100 => capabilities::fill(self.seat, OP_MOD.get(input) >> 1, &mut output[16..]),
             // QUERY_ADAPTER
             0x101 => {
                 bits(0x148, 24).set(output, (card.base_mac >> 24) as u32 & 0xff_ffff);
@@ -80,6 +87,8 @@ impl Function {
             }
             // QUERY_ISSI
             0x10a => bits(0x360, 32).set(output, 1 << 1),
+            // QUERY_SPECIAL_CONTEXTS: the reserved memory key
+            0x203 => bits(0x60, 32).set(output, 0x100),
             // CREATE_EQ, DESTROY_EQ
             0x301 => {
                 let number = take(&mut queues.event.keys().copied().collect(), 1..256)?;
@@ -127,8 +136,11 @@ impl Function {
                 VPORT_ROCE.set(context, objects.roce);
                 VPORT_MTU.set(context, objects.mtu);
                 put(context, 0x28, &guid(card.mac(0)));
-                put(context, 0x38, &guid(card.mac(self.port)));
-                put(context, 0xf6, &card.mac(self.port));
+                // A VF has no address until one is given to it, so its driver makes one up.
+                if !self.seat.is_virtual() {
+                    put(context, 0x38, &guid(card.mac(self.port)));
+                    put(context, 0xf6, &card.mac(self.port));
+                }
             }
             // MODIFY_NIC_VPORT_CONTEXT
             0x755 => {
@@ -157,6 +169,8 @@ impl Function {
             0x202 | 0x403 | 0x706 | 0x801 | 0x80f | 0x817 => {}
             0x901 | 0x902 | 0x905 | 0x909 | 0x90a | 0x90e | 0x913 | 0x914 | 0x917 | 0x918 => {}
             0x92f | 0x931 | 0x934 | 0x936 | 0x938 | 0x93c | 0xa06 => {}
+            // A hardware bond, which only decides the port that a packet leaves by.
+            0x840..=0x845 => {}
             // Bring-up, which asks for no pages; GIDs; the L2 table.
             0x102..=0x105 | 0x107..=0x109 | 0x10b | 0x761 | 0x829 | 0x82b => {}
             _ => return Err(BAD_OPCODE),

@@ -5,9 +5,12 @@ use std::ops::Range;
 use roce_sim::firmware::{Gateway, Model};
 
 use super::put;
+use super::seat::Seat;
+use super::sriov::{self, Sriov};
 
 pub const BYTES: usize = 4096;
 pub const VECTORS: u32 = 16;
+pub const BAR: Range<usize> = 0x10..0x18;
 pub const GATEWAY: Range<usize> = 0xc0..0xc0 + Gateway::LEN;
 
 /// Command, power state, device control and MSI-X control. QEMU keeps the BARs itself.
@@ -15,11 +18,16 @@ const WRITABLE: [usize; 8] = [0x04, 0x05, 0x44, 0x68, 0x69, 0x88, 0x89, 0x9f];
 
 /// The bytes that the guest has written, over the fixed ones.
 #[derive(Default)]
-pub struct Config([Option<u8>; WRITABLE.len()]);
+pub struct Config {
+    written: [Option<u8>; WRITABLE.len()],
+    sriov: Sriov,
+    /// Whether the BIOS has found it.
+    placed: bool,
+}
 
 impl Config {
-    pub fn read(&self, model: Model, offset: usize, data: &mut [u8]) {
-        let mut space = [0; 0x100];
+    pub fn read(&self, model: Model, seat: Seat, offset: usize, data: &mut [u8]) {
+        let mut space = [0; 0x200];
         for (at, dword) in [
             (0x00, u32::from(model.device_id()) << 16 | 0x15b3),
             (0x04, 0x0010_0000), // has capabilities
@@ -43,7 +51,18 @@ impl Config {
         ] {
             put(&mut space, at, &u32::to_le_bytes(dword));
         }
-        for (at, written) in WRITABLE.into_iter().zip(self.0) {
+        if seat.is_virtual() {
+            space[0x9d] = 0; // no gateway
+            // To QEMU a VF is a function like any other, so the BIOS has to give it a BAR. Linux
+            // must then not find it by a scan of the bus.
+            if self.placed {
+                put(&mut space, 0x00, &[0xff; 4]);
+            }
+        } else if seat.vfs > 0 && data.len() <= 4 {
+            // QEMU reads the whole space once, and would leave SR-IOV out of the guest's view.
+            put(&mut space, sriov::START, &self.sriov.bytes(model, seat));
+        }
+        for (at, written) in WRITABLE.into_iter().zip(self.written) {
             space[at] = written.unwrap_or(space[at]);
         }
         for (at, byte) in (offset..).zip(data) {
@@ -52,7 +71,12 @@ impl Config {
     }
 
     pub fn write(&mut self, offset: usize, data: &[u8]) {
-        for (at, written) in WRITABLE.into_iter().zip(&mut self.0) {
+        // QEMU itself clears the BAR at reset.
+        self.placed |= BAR.contains(&offset) && data.iter().any(|&byte| byte != 0);
+        if let Some(offset) = offset.checked_sub(sriov::START) {
+            self.sriov.write(offset, data);
+        }
+        for (at, written) in WRITABLE.into_iter().zip(&mut self.written) {
             if let Some(&byte) = at.checked_sub(offset).and_then(|index| data.get(index)) {
                 *written = Some(byte);
             }

@@ -10,6 +10,7 @@ use super::config::{Config, GATEWAY};
 use super::memory::Memory;
 use super::queues::{COMMAND_DONE, PORT_CHANGE, Queues};
 use super::registers::Registers;
+use super::seat::Seat;
 use super::{bits, get_u64, put};
 
 pub const BAR_BYTES: u64 = 32 << 20;
@@ -24,6 +25,9 @@ const NEXT_MAILBOX: usize = 560;
 #[derive(Default)]
 pub struct Function {
     pub port: usize,
+    pub(super) seat: Seat,
+    /// A VF's own MTU, state and counters, which must not reach its port.
+    pub(super) own: Option<Card>,
     pub commands: u64,
     pub config_accesses: u64,
     pub gateway: Gateway,
@@ -39,9 +43,10 @@ pub struct Function {
 }
 
 impl Function {
-    pub fn new(port: usize) -> Self {
+    pub fn new(seat: Seat) -> Self {
         Self {
-            port,
+            port: seat.port(),
+            seat,
             ..Self::default()
         }
     }
@@ -50,13 +55,13 @@ impl Function {
         *self = Self {
             commands: self.commands,
             config_accesses: self.config_accesses,
-            ..Self::new(self.port)
+            ..Self::new(self.seat)
         };
     }
 
     pub fn read_config(&mut self, card: &Card, offset: usize, data: &mut [u8]) {
         self.config_accesses += 1;
-        self.config.read(card.model, offset, data);
+        self.config.read(card.model, self.seat, offset, data);
         let end = offset + data.len();
         for at in (offset.max(GATEWAY.start) & !3..end.min(GATEWAY.end)).step_by(4) {
             let dword = self.gateway.read(at - GATEWAY.start).to_le_bytes();

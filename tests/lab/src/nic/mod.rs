@@ -9,7 +9,9 @@ mod function;
 mod memory;
 mod queues;
 mod registers;
+mod seat;
 mod server;
+mod sriov;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -17,6 +19,7 @@ use mlxreg_sys::{Access, Field};
 use roce_sim::firmware::Card;
 
 use function::Function;
+use seat::Seat;
 pub use server::Slots;
 
 /// What has been asked of one port. The counts only grow, across reboots too.
@@ -45,7 +48,7 @@ impl std::ops::Sub for Statistics {
     }
 }
 
-/// A card's firmware and its PCI functions, one for each port.
+/// A card's firmware and its PCI functions, of which the first are its ports.
 pub struct Nic {
     pub card: Card,
     pub functions: Vec<Function>,
@@ -69,6 +72,17 @@ impl Nic {
         }
     }
 
+    /// The BIOS lays a card's BARs end to end, so a port learns from its first VF where all are.
+    fn write_config(&mut self, number: usize, offset: usize, data: &[u8]) {
+        let Self { card, functions } = self;
+        functions[number].write_config(card, offset, data);
+        let seat = functions[number].seat;
+        if number == seat.first_vf() && config::BAR.contains(&offset) {
+            let offset = sriov::VF_BAR + offset - config::BAR.start;
+            functions[seat.port()].write_config(card, offset, data);
+        }
+    }
+
     /// Tells the driver of links that have changed.
     pub fn watch_links(&mut self) {
         for function in &mut self.functions {
@@ -81,8 +95,10 @@ impl Nic {
 pub struct SharedNic(Arc<Mutex<Nic>>);
 
 impl SharedNic {
-    pub fn new(card: Card) -> Self {
-        let functions = (0..card.ports.len()).map(Function::new).collect();
+    pub fn new(card: Card, vfs: usize) -> Self {
+        let functions = Seat::all(card.ports.len(), vfs)
+            .map(Function::new)
+            .collect();
         Self(Arc::new(Mutex::new(Nic { card, functions })))
     }
 

@@ -29,8 +29,8 @@ pub struct Slots {
 }
 
 impl Slots {
-    pub fn socket(card: usize, port: usize) -> String {
-        format!("nic{card}.{port}")
+    pub fn socket(card: usize, function: usize) -> String {
+        format!("nic{card}.{function}")
     }
 
     pub fn serve(folder: &Path, nics: &[SharedNic]) -> io::Result<Self> {
@@ -46,13 +46,13 @@ impl Slots {
             _watching: watching,
         };
         for (card, nic) in nics.iter().enumerate() {
-            let ports = nic.lock().functions.len();
-            for port in 0..ports {
-                let path = folder.join(Self::socket(card, port));
+            let functions = nic.lock().functions.len();
+            for number in 0..functions {
+                let path = folder.join(Self::socket(card, number));
                 let server = listen(&path).map_err(io::Error::other)?;
                 let nic = nic.clone();
                 // A killed QEMU resets the connection, which is no news.
-                let thread = thread::spawn(move || drop(server.run(&mut Backend { nic, port })));
+                let thread = thread::spawn(move || drop(server.run(&mut Backend { nic, number })));
                 slots.servers.push((path, thread));
             }
         }
@@ -100,13 +100,13 @@ fn listen(path: &Path) -> Result<Server, vfio_user::Error> {
 
 struct Backend {
     nic: SharedNic,
-    port: usize,
+    number: usize,
 }
 
 impl Backend {
     fn with(&self, action: impl FnOnce(&mut Function, &mut Card)) -> io::Result<()> {
         let Nic { card, functions } = &mut *self.nic.lock();
-        action(&mut functions[self.port], card);
+        action(&mut functions[self.number], card);
         Ok(())
     }
 }
@@ -120,10 +120,12 @@ impl ServerBackend for Backend {
     }
 
     fn region_write(&mut self, region: u32, offset: u64, data: &[u8]) -> io::Result<()> {
+        if region == CONFIG {
+            (self.nic.lock()).write_config(self.number, offset as usize, data);
+            return Ok(());
+        }
         self.with(|function, card| {
-            if region == CONFIG {
-                function.write_config(card, offset as usize, data);
-            } else if let Err(error) = function.write_bar(card, offset as usize, data) {
+            if let Err(error) = function.write_bar(card, offset as usize, data) {
                 // QEMU expects no reply to this write, not even an error.
                 eprintln!("lab: {error}");
             }
