@@ -1,4 +1,4 @@
-//! What the card says it can do: enough for Ethernet, DCB, RoCE, bonds and fwctl.
+//! What the card says it can do: enough for Ethernet, DCB, RoCE, bonds, VFs and fwctl.
 
 use super::bits;
 use super::seat::Seat;
@@ -8,18 +8,43 @@ type Capability = (&'static str, usize, usize, u32);
 
 /// Fills a page of capabilities. Current and maximum values are the same.
 pub fn fill(seat: Seat, page: u32, output: &mut [u8]) {
-    let tables: &[&[Capability]] = match page {
-        0x0 if seat.is_virtual() => &[ETHERNET, RDMA],
-        0x0 if seat.ports == 2 => &[ETHERNET, DCB, RDMA, CONGESTION, BOND],
-        0x0 => &[ETHERNET, DCB, RDMA, CONGESTION],
-        0x1 => &[OFFLOADS],
-        0x4 => &[ROCE],
-        0x7 => &[FLOW_TABLES],
-        0xd => &[DEBUG],
-        _ => &[],
+    let mut add = |start: usize, table: &[Capability]| {
+        for &(_name, offset, width, value) in table {
+            bits(start + offset, width).set(output, value);
+        }
     };
-    for (_name, offset, width, value) in tables.concat() {
-        bits(offset, width).set(output, value);
+    let is_port = !seat.is_virtual();
+    let has_switch = is_port && seat.vfs > 0;
+    match page {
+        0x0 => {
+            let tables = [
+                (true, ETHERNET),
+                (true, RDMA),
+                (is_port, DCB),
+                (is_port, CONGESTION),
+                (is_port && seat.ports == 2, BOND),
+                (has_switch, SWITCH),
+            ];
+            for (_, table) in tables.into_iter().filter(|(offered, _)| *offered) {
+                add(0, table);
+            }
+            add(0, &[("vhca_id", 0x30, 16, seat.number as u32)]);
+        }
+        0x1 => add(0, OFFLOADS),
+        0x4 => add(0, ROCE),
+        // Receive steering, and that of RDMA, which switchdev needs.
+        0x7 => {
+            add(0x200, FLOW_TABLE);
+            if has_switch {
+                add(0x400, FLOW_TABLE);
+            }
+        }
+        // The switch's forwarding table, and its filters for each direction.
+        0x8 => [0x200, 0x400, 0x600]
+            .into_iter()
+            .for_each(|start| add(start, FLOW_TABLE)),
+        0xd => add(0, DEBUG),
+        _ => {}
     }
 }
 
@@ -108,6 +133,9 @@ const CONGESTION: &[Capability] = &[
 /// The driver then makes one RDMA device of two ports that are alone in a bond.
 const BOND: &[Capability] = &[("lag_master", 0x27b, 1, 1), ("num_lag_ports", 0x27c, 4, 2)];
 
+/// The switch between a port and its VFs.
+const SWITCH: &[Capability] = &[("eswitch_manager", 0x1a7, 1, 1)];
+
 /// Ethernet offloads.
 const OFFLOADS: &[Capability] = &[
     ("csum_cap", 0x0, 1, 1),
@@ -129,19 +157,20 @@ const ROCE: &[Capability] = &[
     ("roce_address_table_size", 0xf0, 16, 256),
 ];
 
-/// Receive steering.
-const FLOW_TABLES: &[Capability] = &[
-    ("ft_support", 0x200, 1, 1),
-    ("flow_modify_en", 0x203, 1, 1),
-    ("modify_root", 0x204, 1, 1),
-    ("identified_miss_table_mode", 0x205, 1, 1),
-    ("flow_table_modify", 0x206, 1, 1),
-    ("log_max_ft_size", 0x222, 6, 20),
-    ("max_ft_level", 0x238, 8, 255),
-    ("log_max_ft_num", 0x278, 8, 16),
-    ("log_max_destination", 0x298, 8, 8),
-    ("log_max_flow", 0x2b8, 8, 20),
-    ("outer_ip_version", 0x303, 1, 1),
+/// One kind of steering table.
+const FLOW_TABLE: &[Capability] = &[
+    ("ft_support", 0x0, 1, 1),
+    ("flow_modify_en", 0x3, 1, 1),
+    ("modify_root", 0x4, 1, 1),
+    ("identified_miss_table_mode", 0x5, 1, 1),
+    ("flow_table_modify", 0x6, 1, 1),
+    ("table_miss_action_domain", 0x17, 1, 1),
+    ("log_max_ft_size", 0x22, 6, 20),
+    ("max_ft_level", 0x38, 8, 255),
+    ("log_max_ft_num", 0x78, 8, 16),
+    ("log_max_destination", 0x98, 8, 8),
+    ("log_max_flow", 0xb8, 8, 20),
+    ("outer_ip_version", 0x103, 1, 1),
 ];
 
 /// For the PFC stall tunable.

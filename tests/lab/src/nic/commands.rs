@@ -19,6 +19,8 @@ const OP_MOD: Field = bits(0x30, 16);
 /// Where most commands name an object, in the input or the output.
 const NUMBER: Field = bits(0x48, 24);
 const SHORT_NUMBER: Field = bits(0x58, 8);
+const OTHER_VPORT: Field = bits(0x40, 1);
+const VPORT: Field = bits(0x50, 16);
 const VPORT_ROCE: Field = bits(0x1f, 1);
 const VPORT_MTU: Field = bits(0x130, 16);
 
@@ -76,9 +78,14 @@ impl Function {
 
     fn answer(&mut self, card: &Card, input: &[u8], output: &mut [u8]) -> Result<(), u8> {
         let (objects, queues) = (&mut self.objects, &mut self.queues);
+        // Of the commands that a port may send on behalf of a VF. Its vports count from 1.
+        let other_vf = (OTHER_VPORT.get(input) * VPORT.get(input)).checked_sub(1);
         match OPCODE.get(input) {
             // QUERY_HCA_CAP
-            0x100 => capabilities::fill(self.seat, OP_MOD.get(input) >> 1, &mut output[16..]),
+            0x100 => {
+                let seat = other_vf.map_or(self.seat, |vf| self.seat.vf(vf));
+                capabilities::fill(seat, OP_MOD.get(input) >> 1, &mut output[16..]);
+            }
             // QUERY_ADAPTER
             0x101 => {
                 bits(0x148, 24).set(output, (card.base_mac >> 24) as u32 & 0xff_ffff);
@@ -128,6 +135,9 @@ impl Function {
             // ALLOC_UAR, DEALLOC_UAR: pages of BAR0, past those of MSI-X
             0x802 => NUMBER.set(output, take(&mut objects.pages, 16..8192)?),
             0x803 => objects.pages.retain(|&n| n != NUMBER.get(input)),
+            // The switch's view of a VF, which holds nothing.
+            0x754 | 0x755 if other_vf.is_some() => {}
+            0x751..=0x753 => {}
             // QUERY_VPORT_STATE
             0x750 => bits(0x7c, 4).set(output, self.report_carrier().into()),
             // QUERY_NIC_VPORT_CONTEXT

@@ -28,6 +28,12 @@ impl Seat {
         }
     }
 
+    /// One of its port's VFs.
+    pub fn vf(self, index: u32) -> Self {
+        let number = self.first_vf() + index as usize;
+        Self { number, ..self }
+    }
+
     /// The number of its port's first VF.
     pub fn first_vf(self) -> usize {
         self.ports + self.port() * self.vfs
