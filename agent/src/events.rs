@@ -78,7 +78,10 @@ fn subscribe(
         loop {
             match socket.recv_from_full() {
                 Ok((message, _)) => decode(&message).into_iter().for_each(&send),
-                Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => send(Event::Devices),
+                Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => {
+                    // Anything may have been lost, and the devices themselves tell what.
+                    [Event::Devices, Event::Dcb].into_iter().for_each(&send);
+                }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return tracing::warn!("only polling from now on: netlink: {error}"),
             }

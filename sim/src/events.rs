@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use libc::{EEXIST, EINVAL, ENODEV, ENOSPC};
 
-use crate::driver::Driver;
+use crate::driver::{Driver, Mqprio};
 use crate::firmware::{Card, Fault, Model, Scenario};
 use crate::fs::GID_SLOTS;
 use crate::layout::{MAX_FUNCTIONS, is_name};
@@ -105,6 +105,31 @@ impl Host {
     /// Unloads and loads `mlx5_ib` alone. The RDMA devices lose their marking, and the netdevs stay.
     pub fn reload_rdma_driver(&self) -> io::Result<()> {
         self.on_host(World::register_rdma_devices)
+    }
+
+    /// Resets a card's firmware under the running driver, as its recovery or `mlxfwreset` does. The
+    /// netdevs stay, with their indexes and MTUs.
+    pub fn reset_firmware(&self, pci: &str) -> io::Result<()> {
+        self.on_port(pci, |world, at| {
+            world.reshape(at.nic).card.reset();
+            for at in world.functions_of(at.nic) {
+                world.register_rdma_device(at);
+                let dev = Dev::Mlx5(at);
+                if world.ethernet_port(dev).is_some() {
+                    let mtu = world.netdev(dev).mtu;
+                    Driver::new(world, at).attach(mtu);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Puts an mqprio qdisc on a port's netdev, or takes it off.
+    pub fn set_mqprio(&self, pci: &str, qdisc: Option<Mqprio>) -> io::Result<()> {
+        self.on_port(pci, |world, at| {
+            world.nic_mut(at.nic).dcb[at.function].mqprio = qdisc;
+            Ok(())
+        })
     }
 
     /// Loads or unloads `rdma_cm`, whose defaults and configfs folder go with it.

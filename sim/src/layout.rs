@@ -12,6 +12,7 @@ use crate::firmware::{Model, Quirk, Rights};
 const HELP: &str = "\
 inbox                 the upstream driver (default)
 ofed                  NVIDIA's driver, with traffic_class and ecn/ in sysfs
+linux-7               the upstream driver of Linux 7.0, with rate limits above 255 Gb/s
 cards=N               0 to 64 cards (default 2; 3 with management-bond)
 dual-port             two ports on each card
 model=M               cx4, cx5, cx6dx (default), cx7, cx8, bf2 or bf3
@@ -53,6 +54,8 @@ pub(crate) enum User {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub(crate) ofed: bool,
+    #[serde(default)]
+    pub(crate) linux_7: bool,
     cards: Option<usize>,
     dual_port: bool,
     pub(crate) model: Model,
@@ -111,6 +114,7 @@ impl Layout {
         match (word.to_ascii_lowercase().as_str(), value) {
             ("inbox", None) => self.ofed = false,
             ("ofed", None) => self.ofed = true,
+            ("linux-7", None) => self.linux_7 = true,
             ("cards", Some(n)) => self.cards = Some(count(word, n, 0..=MAX_CARDS)?),
             ("dual-port", None) => self.dual_port = true,
             ("model", Some(model)) => self.model = model.parse()?,

@@ -13,6 +13,7 @@ mod state;
 mod store;
 mod world;
 
+pub use driver::Mqprio;
 pub use firmware::{Fault, Model, Quirk, Scenario};
 pub use host::Host;
 pub use layout::Layout;

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::firmware::CardSettings;
 use crate::world::{At, World};
-use crate::{Host, Marking};
+use crate::{Host, Marking, Mqprio};
 
 /// All settings of firmware and driver, without counters, link state or anything that a boot
 /// numbers anew.
@@ -43,6 +43,7 @@ pub struct DriverSettings {
     pub apps: BTreeMap<u8, u8>,
     pub tsa: [u8; 8],
     pub cable_length: u16,
+    pub mqprio: Option<Mqprio>,
 }
 
 /// What the driver remembers of a port and shows to no one.
@@ -70,6 +71,8 @@ pub struct PortStats {
     /// Register writes and congestion changes, granted or not.
     pub writes: u64,
     pub link_drops: u64,
+    /// The times that only the carrier went, while the driver replaced its queues.
+    pub interruptions: u64,
 }
 
 impl Stats {
@@ -87,12 +90,17 @@ impl State {
             self.settings.cards.insert(pci.clone(), card.settings());
         }
         let classes = card.ports[at.function].settings.classes;
+        let (groups, weights) = (classes.map(|c| c.group), classes.map(|c| c.weight));
         let settings = DriverSettings {
             dcbx: dcb.dcbx,
             apps: dcb.apps.iter().copied().collect(),
-            tsa: dcb
-                .interpret(classes.map(|c| c.group), classes.map(|c| c.weight))
-                .1,
+            tsa: (dcb.interpret(
+                &groups[..card.classes()],
+                &weights,
+                world.system.layout.ofed,
+            ))
+            .1,
+            mqprio: dcb.mqprio,
             cable_length: dcb.cable_length,
         };
         let memory = DriverMemory {
@@ -138,6 +146,7 @@ impl Host {
                     PortStats {
                         writes: counted.writes,
                         link_drops: counted.link_drops,
+                        interruptions: counted.interruptions,
                     },
                 )
             };

@@ -26,6 +26,7 @@ pub(super) struct Executor<'a, 'g> {
 impl Executor<'_, '_> {
     pub fn run(&mut self, work: &mut Work) -> Done {
         for stage in work.tasks.clone().chunk_by(|a, b| a.stage == b.stage) {
+            let interrupted = self.links.owe_interrupted(stage, work);
             for wave in self.links.waves(stage, work) {
                 let drops = wave.iter().filter(|task| task.drops_link);
                 let ports: Vec<_> = drops.map(|task| work.device(task).clone()).collect();
@@ -40,7 +41,7 @@ impl Executor<'_, '_> {
                     }
                     self.tolerate(written.or_else(|why| work.give_up(task.part, why)))?;
                 }
-                self.wait_for(ports.clone())?;
+                self.wait_for([&ports[..], &interrupted].concat())?;
                 // Firmware, or a hook of the operator's, may have written as the link returned.
                 (ports.iter()).for_each(|port| self.session.io(port).forget(Area::Port));
             }

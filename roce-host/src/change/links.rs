@@ -110,22 +110,38 @@ impl<'a> LinkGuard<'a> {
             let drops = plan
                 .steps
                 .iter_mut()
-                .filter(|step| step.drops_link && step.device == port.name);
+                .filter(|step| step.drops_link && !step.is_brief && step.device == port.name);
             drops.for_each(|step| step.queue_pairs = queue_pairs);
             if let Err(why) = self.allows(port) {
                 (plan.notes).push(Note::about(NoteKind::Refused, &port.name, None, &*why));
-            } else if let Some(bond) = &port.bond
-                && !self.is_below(port, Readiness::Ready)
-                && self
-                    .partners(port)
-                    .all(|partner| self.is_below(partner, Readiness::Ready))
-            {
-                let warning = format!("no other member of {bond} is up, so the bond drops with it");
-                plan.notes
-                    .push(Note::about(NoteKind::Advice, &port.name, None, warning));
+            } else {
+                plan.notes.extend(self.warn_if_last(port));
             }
         }
+        // The driver itself brings the carrier back, so a lost partner is no reason to refuse these.
+        (plan.notes).extend(
+            work.interrupted()
+                .filter_map(|port| self.warn_if_last(port)),
+        );
         plan
+    }
+
+    fn warn_if_last(&self, port: &Device) -> Option<Note> {
+        let bond = port.bond.as_ref()?;
+        let is_down = |port| self.is_below(port, Readiness::Ready);
+        (!is_down(port) && self.partners(port).all(is_down)).then(|| {
+            let warning = format!("no other member of {bond} is up, so the bond drops with it");
+            Note::about(NoteKind::Advice, &port.name, None, warning)
+        })
+    }
+
+    /// Owes the links that a stage interrupts, and returns them. One that an earlier bounce has
+    /// left down is not among them, since it may need a later stage to come back.
+    pub fn owe_interrupted(&mut self, stage: &[Task], work: &Work) -> Vec<Device> {
+        let tasks = stage.iter().filter(|task| task.interrupts);
+        let mut ports: Vec<_> = tasks.map(|task| work.device(task).clone()).collect();
+        ports.retain(|port| !self.is_returning(port) && self.owe(port).is_ok());
+        ports
     }
 
     /// Notes that a port's link has to be as ready after the change as it is now.
@@ -140,7 +156,8 @@ impl<'a> LinkGuard<'a> {
     /// Splits a stage so that no two members of a bond are down together.
     pub fn waves(&self, stage: &[Task], work: &Work) -> Vec<Vec<Task>> {
         let member = |task: &Task| {
-            Some(work.device(task)).filter(|port| task.drops_link && port.bond.is_some())
+            Some(work.device(task))
+                .filter(|port| (task.drops_link || task.interrupts) && port.bond.is_some())
         };
         let mut stage = stage.to_vec();
         // A member that is down goes first: the one that still works is bounced only once it is back.

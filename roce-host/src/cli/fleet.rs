@@ -185,6 +185,7 @@ fn add_rows(table: &mut Table, finding: &Finding, names: &[String]) {
         old: difference.found.clone(),
         new: difference.expected.clone(),
         drops_link: false,
+        is_brief: false,
         queue_pairs: None,
     };
     for (key, (found, expected, _)) in

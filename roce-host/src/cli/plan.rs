@@ -158,8 +158,10 @@ fn link_warning(step: &Step) -> Option<String> {
     let users = step
         .queue_pairs
         .map(|count| format!(" ({})", plural(count as usize, "live queue pair")));
-    step.drops_link
-        .then(|| format!("drops the link{}", users.unwrap_or_default()))
+    step.drops_link.then(|| match step.is_brief {
+        true => "interrupts the interface".into(),
+        false => format!("drops the link{}", users.unwrap_or_default()),
+    })
 }
 
 fn by_device(steps: &[Step]) -> impl Iterator<Item = &[Step]> {
@@ -221,6 +223,7 @@ mod tests {
                 old: old.into(),
                 new: new.into(),
                 drops_link: false,
+                is_brief: false,
                 queue_pairs: None,
             };
             let lines = shown(&steps.iter().map(step).collect::<Vec<_>>());

@@ -35,6 +35,32 @@ impl Link<'_> {
         )
     }
 
+    /// Whether its driver is OFED's, which alone has this folder.
+    pub fn is_ofed(&self) -> Attempt<bool> {
+        Ok(!self.machine.names(&self.path("ecn"))?.is_empty())
+    }
+
+    /// The kind of the qdisc at its root, unless that is the kernel's placeholder.
+    pub fn root_qdisc(&self) -> Attempt<Option<String>> {
+        const ROOT: [u8; 4] = [0xff; 4];
+        let index: u32 = self.machine.number(&self.path("ifindex"))?;
+        let request = [[0; 4], index.to_ne_bytes(), [0; 4], ROOT, [0; 4]];
+        let (request, echo) = (request.as_flattened(), libc::NLM_F_ECHO as u16);
+        let replies =
+            netlink::exchange(self.machine, libc::RTM_GETQDISC, echo, request).map_err(|error| {
+                Failure::io(format_args!("reading the qdisc of {}", self.netdev), &error)
+            });
+        let kind = |reply: &Vec<u8>| {
+            let kind = netlink::value(reply.get(request.len()..)?, libc::TCA_KIND)?;
+            Some(
+                String::from_utf8_lossy(kind)
+                    .trim_end_matches('\0')
+                    .to_owned(),
+            )
+        };
+        Ok(if_present(replies)?.iter().flatten().find_map(kind))
+    }
+
     /// Mbit/s, while the link is up.
     pub fn speed(&self) -> Option<u32> {
         self.machine.number(&self.path("speed")).ok()

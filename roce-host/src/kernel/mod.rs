@@ -1,6 +1,7 @@
 //! The kernel's wire formats and files, encoded and decoded over a [`crate::machine::Machine`].
 
 pub mod cmdline;
+pub mod configfs;
 pub mod dcb;
 pub mod ethtool;
 pub mod gid;

@@ -58,6 +58,13 @@ impl dyn Machine + '_ {
         self.text("/proc/sys/kernel/random/boot_id")
     }
 
+    /// The first number of the kernel's release.
+    pub(crate) fn linux_major(&self) -> Attempt<u32> {
+        let release = self.text("/proc/sys/kernel/osrelease")?;
+        let major = release.split('.').next().and_then(|it| it.parse().ok());
+        major.ok_or_else(|| Failure::fault(format!("the kernel's release is {release:?}")))
+    }
+
     pub(crate) fn uptime_ms(&self) -> Attempt<u64> {
         let uptime = self.text("/proc/uptime")?;
         let seconds = uptime.split(' ').next().and_then(|s| s.parse::<f64>().ok());

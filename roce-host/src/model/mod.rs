@@ -13,5 +13,6 @@ pub(crate) use error::{Attempt, Failure, if_present};
 pub use error::{Detail, Error, Leftover, Result};
 pub use key::{Entry, Family, Key, Priorities, Typed, TypedKey};
 pub use note::{Note, NoteKind};
+pub(crate) use record::Effect;
 pub use record::{Algorithm, Parameter, Reading, Record};
 pub use value::{Kind, Value, Values};

@@ -75,6 +75,18 @@ pub struct Record {
     /// The keys whose read should have worked and did not.
     #[serde(skip)]
     pub(crate) faults: BTreeMap<String, Detail>,
+    /// What else this device's driver does when a key is written. Only a read for a plan tells.
+    #[serde(skip)]
+    pub(crate) effects: BTreeMap<String, Effect>,
+}
+
+/// What a write does on some drivers, and not on others.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Effect {
+    /// The carrier goes for a moment.
+    Interrupts,
+    /// It does harm that could not be undone, for this reason.
+    Harms(String),
 }
 
 impl Record {
@@ -117,6 +129,7 @@ impl Record {
     pub(crate) fn forget(&mut self, is_outdated: impl Fn(&str) -> bool) {
         self.settings.retain(|key, _| !is_outdated(key));
         self.faults.retain(|key, _| !is_outdated(key));
+        self.effects.retain(|key, _| !is_outdated(key));
         for reasons in [
             &mut self.unsupported,
             &mut self.unreadable,

@@ -121,7 +121,11 @@ pub struct Step {
     pub new: Value,
     /// Whether writing it takes the link down for a moment.
     pub drops_link: bool,
-    /// For a write that drops the link, how many queue pairs the kernel lists as live on it.
+    /// Whether that is only the interface's carrier, which the driver turns off while it replaces
+    /// its queues. The physical link stays up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_brief: bool,
+    /// For a write that drops the physical link, how many queue pairs the kernel lists as live on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue_pairs: Option<u32>,
 }
@@ -134,6 +138,7 @@ impl Step {
             old,
             new,
             drops_link: settings::drops_link(key),
+            is_brief: false,
             queue_pairs: None,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Step;
 use crate::access::{Area, Io};
-use crate::settings::{self, Edit, Group, Need, is_compared};
+use crate::settings::{self, Edit, GROUPS, Group, Need, is_compared};
 use crate::{Detail, Leftover, Record, Scope, Values};
 
 #[derive(Default)]
@@ -46,7 +46,22 @@ impl Part {
             let (old, new) = (&self.current.settings[key], &self.wanted[key]);
             Step::new(&self.current.device.name, key, old.clone(), new.clone())
         };
-        keys.into_iter().map(step).collect()
+        let mut steps: Vec<_> = keys.into_iter().map(step).collect();
+        if steps.is_empty() {
+            return steps;
+        }
+        // A group is one write, so its first step stands for the interruption.
+        self.with_edit(|edit| {
+            for group in GROUPS
+                .iter()
+                .filter(|group| (group.interrupts)(&self.current, edit))
+            {
+                if let Some(first) = steps.iter_mut().find(|step| group.has(&step.key)) {
+                    (first.drops_link, first.is_brief) = (true, true);
+                }
+            }
+        });
+        steps
     }
 
     /// All that the device is asked to have, which ends what earlier requests said of those keys.

@@ -19,6 +19,8 @@ fn as_booted(
     let merged = stacks.merged(&mut io, false).wanted;
     let mut wanted = merged.only(|key| settings::is_tied(key) && is_related(key));
     let mut card = io.read_for(&wanted.values);
+    // What stands in the way now, such as a qdisc, does not outlast a reboot.
+    card.effects.clear();
     let at_boot = booted.values(port).into_iter().flatten();
     for (key, value) in at_boot.filter(|(key, _)| settings::is_compared(key)) {
         card.settings

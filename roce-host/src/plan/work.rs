@@ -1,6 +1,6 @@
 //! Reads the devices that a goal is about, and decides what to write in which order.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::qpts;
@@ -47,6 +47,8 @@ pub(crate) struct Task {
     pub group: &'static Group,
     pub stage: Stage,
     pub drops_link: bool,
+    /// Whether it takes a port's carrier away while the driver replaces its queues.
+    pub interrupts: bool,
 }
 
 /// A plan, with all that it takes to carry it out.
@@ -224,6 +226,7 @@ impl Work {
         let mut draft = Draft::new(&current, wanted.values.clone());
         (draft.required, draft.quiet) = (wanted.required.clone(), wanted.quiet.clone());
         (draft.will_write, draft.undoing) = (will_write, undoing);
+        draft.is_restore = mode == Mode::Restore;
         if will_write {
             yield_to_rivals(&mut draft, has_lldpad, mode)?;
         }
@@ -273,6 +276,8 @@ impl Work {
                     group,
                     stage: (group.stage)(edit),
                     drops_link: keys.iter().any(|key| settings::drops_link(key)),
+                    interrupts: group.scope == Scope::Port
+                        && (group.interrupts)(&part.current, edit),
                 })
             })?;
             self.tasks.push(task);
@@ -334,6 +339,16 @@ impl Work {
     pub fn bounced(&self) -> impl Iterator<Item = &Device> {
         let tasks = self.tasks.iter().filter(|task| task.drops_link);
         tasks.map(|task| self.device(task))
+    }
+
+    /// The ports that it only interrupts.
+    pub fn interrupted(&self) -> impl Iterator<Item = &Device> {
+        let tasks = self.tasks.iter().filter(|task| task.interrupts);
+        let parts: BTreeSet<_> = tasks.map(|task| task.part).collect();
+        let ports = parts
+            .into_iter()
+            .map(|part| &self.parts[part].current.device);
+        ports.filter(|port| self.bounced().all(|other| other != *port))
     }
 
     pub fn summary(&self) -> Plan {

@@ -17,15 +17,24 @@ pub struct Life {
     pub registration: Option<u64>,
     /// The same for rdma_cm, which holds an RDMA device's ToS.
     pub rdma_cm: Option<u64>,
+    /// The same for a port's oldest interrupt, or 0 while it has none. A firmware reset keeps the
+    /// netdev, but has the driver start the function again. Older records lack it.
+    pub start: Option<u64>,
 }
 
 impl Life {
-    /// Nothing can be put back while rdma_cm is gone, so only its return counts.
+    /// Nothing can be put back while rdma_cm or the function is gone, so only a return counts.
     pub fn continues(&self, earlier: &Self) -> bool {
         let rdma_cm = self.rdma_cm.and(earlier.rdma_cm);
+        let start = if self.start == Some(0) {
+            self.start
+        } else {
+            earlier.start
+        };
         *self
             == Self {
                 rdma_cm,
+                start,
                 ..earlier.clone()
             }
     }
@@ -51,6 +60,18 @@ fn index(host: &Host, netdev: &str) -> Option<u32> {
     .ok()
 }
 
+/// Interrupts for queues come and go, but the first is there for as long as the function runs.
+fn start(host: &Host, port: &Device) -> u64 {
+    let folder = format!("/sys/bus/pci/devices/{}/msi_irqs", port.pci);
+    let inode = |name| {
+        host.machine()
+            .inode(format!("{folder}/{name}").as_ref())
+            .ok()
+    };
+    let names = host.machine().names(&folder).unwrap_or_default();
+    names.into_iter().filter_map(inode).min().unwrap_or(0)
+}
+
 impl Present {
     pub fn find(host: &Host) -> Result<Self> {
         let (machine, topology, rdma_cm) = (host.machine(), host.topology()?, rdma_cm(host));
@@ -66,6 +87,7 @@ impl Present {
                 port.id.clone(),
                 Life {
                     netdevs,
+                    start: Some(start(host, port)),
                     ..boot.clone()
                 },
             );

@@ -26,7 +26,10 @@ pub fn load(host: &Host, present: &Present) -> Lives {
     let bytes = host.machine().read(PATH.as_ref()).unwrap_or_default();
     let entries: BTreeMap<String, Entry> = serde_json::from_slice(&bytes).unwrap_or_default();
     let life = |(id, entry)| match entry {
-        Entry::Life(life) => Some((id, life)),
+        Entry::Life(life) => {
+            let start = life.start.or_else(|| present.lives.get(&id)?.start);
+            Some((id, Life { start, ..life }))
+        }
         Entry::Text(text) => {
             let now: &Life = present.lives.get(&id)?;
             let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');

@@ -4,10 +4,12 @@ use super::declare::declare;
 use super::{Draft, Edit, Group, Need};
 use crate::access::Io;
 use crate::model::{Attempt, Failure};
-use crate::{Detail, Kind, Priorities, Record, Scope, Value};
+use crate::{Detail, Kind, Note, NoteKind, Priorities, Record, Scope, Value};
 
 const ANY: Kind = Kind::Int(0, u32::MAX);
 const DSCP: Kind = Kind::Int(0, 63);
+const DEBUGFS: &str = "/sys/kernel/debug/mlx5";
+const MOST_IN_DEBUGFS: u32 = i32::MAX.cast_unsigned();
 
 /// The keys that turn ECN on for each priority, and their folders in OFED's sysfs.
 const POINTS: [(&str, &str); 2] = [(ECN_RP, "roce_rp"), (ECN_NP, "roce_np")];
@@ -39,7 +41,7 @@ macro_rules! parameters {
 
 parameters! {
     CNP_DSCP: u8 = "cnp.dscp", DSCP, "roce_np/cnp_dscp", "np_cnp_dscp", "The DSCP of the CNPs that the port sends.";
-    CNP_PRIORITY: u8 = "cnp.priority", Kind::Int(0, 7), "roce_np/cnp_802p_prio", "np_cnp_prio", "Their priority.";
+    CNP_PRIORITY: u8 = "cnp.priority", Kind::Int(0, 7), "roce_np/cnp_802p_prio", "np_cnp_prio", "Their priority. It changes only where `cnp.copy_priority` can be read, since the driver clears that.";
     CNP_COPY_PRIORITY: bool = "cnp.copy_priority", Kind::Bool, "", "np_cnp_prio_mode", "Whether a CNP takes the marked packet's priority instead.";
     CNP_MIN_INTERVAL_US: u32 = "cnp.min_interval_us", ANY, "roce_np/min_time_between_cnps", "np_min_time_between_cnps", "The least time between two CNPs for a flow.";
     RTT_RESPONSE_DSCP: u8 = "rtt_response.dscp", DSCP, "", "rtt_resp_dscp", "The DSCP of replies to round-trip probes.";
@@ -89,10 +91,7 @@ fn ofed_folder(io: &Io) -> Attempt<Option<String>> {
 fn path(io: &Io, ofed_folder: Option<&str>, (_, ofed, debugfs): (&str, &str, &str)) -> String {
     match ofed_folder {
         Some(folder) if !ofed.is_empty() => format!("{folder}/{ofed}"),
-        _ => format!(
-            "/sys/kernel/debug/mlx5/{}/cc_params/{debugfs}",
-            io.device.pci
-        ),
+        _ => format!("{DEBUGFS}/{}/cc_params/{debugfs}", io.device.pci),
     }
 }
 
@@ -134,8 +133,8 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
             })
         {
             let path = path(io, ofed.as_deref(), file);
-            let value = machine
-                .number::<u32>(&path)
+            let in_debugfs = path.starts_with(DEBUGFS);
+            let value = (machine.text(&path))
                 .map_err(|failure| match failure {
                     Failure::Unsupported(_) => {
                         Failure::Unsupported("neither OFED's sysfs nor debugfs has it".into())
@@ -144,7 +143,8 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
                         Failure::Denied("debugfs needs root, and no kernel lockdown".into())
                     }
                     fault => fault,
-                });
+                })
+                .and_then(|text| parse(&path, &text));
             record.put(
                 key,
                 value.map(|number| {
@@ -155,10 +155,38 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
                     }
                 }),
             );
-            if matches!(need, Need::For(_)) {
+            if let Some(wanted) = need.wanted() {
+                if in_debugfs && wanted.get(key).and_then(Value::int) > Some(MOST_IN_DEBUGFS) {
+                    record.bar(key, too_large());
+                }
                 record.bar_unless_writable(machine, key, &path);
             }
         }
+    }
+    for (number, flag, _) in COUPLED.into_iter().filter(|_| need.wanted().is_some()) {
+        if record.settings.contains_key(number) && !record.settings.contains_key(flag) {
+            let why = format!(
+                "the driver overwrites {flag} with it, which cannot be read and so not put back: it is {}",
+                record.get(flag)
+            );
+            record.bar(number, why);
+        }
+    }
+}
+
+fn too_large() -> String {
+    format!("debugfs cannot show a value above {MOST_IN_DEBUGFS}")
+}
+
+/// Both drivers print the 32 bits with a sign. debugfs has room for ten characters, and ends them
+/// with a NUL, so that there a negative number may have lost a digit.
+fn parse(path: &str, text: &str) -> Attempt<u32> {
+    let digits = text.split('\0').next().unwrap_or_default();
+    match digits.parse::<i32>() {
+        Ok(..0) if path.starts_with(DEBUGFS) => Err(Failure::Denied(too_large().into())),
+        Ok(number) => Ok(number.cast_unsigned()),
+        Err(_) => (digits.parse())
+            .map_err(|_| Failure::fault(format!("{path}: {text:?} is not a number"))),
     }
 }
 
@@ -175,7 +203,13 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
             Some(value) if *value == usual.into() => draft.pin(number),
             Some(_) if draft.changes(flag) => draft.imply(number, 0u32),
             None if draft.wanted.contains_key(number) && draft.old(number).is_some() => {
-                draft.imply(flag, usual)
+                draft.imply(flag, usual);
+                if draft.old(flag).is_none() && !draft.changes(number) && draft.undoing.is_none() {
+                    let why =
+                        format!("it counts only while {flag} is {usual}, which cannot be read");
+                    let name = &current.device.name;
+                    (draft.notes).push(Note::about(NoteKind::Advice, name, Some(number), why));
+                }
             }
             _ => {}
         }

@@ -27,6 +27,8 @@ pub(crate) struct Draft<'a> {
     /// False when the plan only compares, so that privilege does not matter.
     pub will_write: bool,
     pub undoing: Option<Undoing<'a>>,
+    /// Whether the values are a snapshot's, and so are ones that the device has had.
+    pub is_restore: bool,
     /// What is no longer in `wanted`, because the device does the same without it.
     pub met: Values,
     /// What an undo has had to give up on.
@@ -88,6 +90,7 @@ impl<'a> Draft<'a> {
             notes: Vec::new(),
             will_write: false,
             undoing: None,
+            is_restore: false,
             met: Values::new(),
             skipped: Vec::new(),
             kept: BTreeSet::new(),

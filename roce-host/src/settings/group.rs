@@ -52,6 +52,8 @@ pub(crate) struct Group {
     /// Refuses an edit that cannot work, or could not be undone.
     pub check: fn(&Edit) -> Result<(), Detail>,
     pub stage: fn(&Edit) -> Stage,
+    /// Whether the driver replaces the netdev's queues for this edit, with the carrier off.
+    pub interrupts: fn(&Record, &Edit) -> bool,
     /// Makes room for the edit before its port's flow control changes.
     pub prepare: fn(&mut Io, &Edit) -> Attempt,
     pub write: fn(&mut Io, &Edit) -> Attempt,
@@ -79,6 +81,7 @@ impl Group {
             complete: |_| Ok(()),
             check: |_| Ok(()),
             stage: |_| Stage::Transport,
+            interrupts: |_, _| false,
             prepare: |_, _| Ok(()),
             write,
         }
@@ -116,6 +119,14 @@ pub(crate) enum Need<'a> {
 impl Need<'_> {
     pub fn is_glance(&self) -> bool {
         matches!(self, Self::Glance)
+    }
+
+    /// What is wanted, if the read is for a plan.
+    pub fn wanted(&self) -> Option<&Values> {
+        match self {
+            Self::For(wanted) => Some(wanted),
+            _ => None,
+        }
     }
 
     /// Whether a key, or any key that starts with it, is needed.

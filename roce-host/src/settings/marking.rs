@@ -1,18 +1,18 @@
 //! How an RDMA device marks what it sends: rdma_cm's defaults, and OFED's forced traffic class.
 
-use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv6Addr};
-use std::path::Path;
 
 use super::declare::{declare, words};
 use super::{Draft, Edit, Group, Need, Role, Stage};
 use crate::access::Io;
+use crate::kernel::configfs;
 use crate::model::{Attempt, Failure};
-use crate::{Detail, Kind, Record, Scope, Value};
+use crate::{Detail, Kind, NoteKind, Record, Scope, Value};
 
-const CONFIGFS: &str = "/sys/kernel/config/rdma_cm";
 const MODES: [&str; 2] = ["IB/RoCE v1", "RoCE v2"];
 const MOST_RULES: usize = 40;
+/// The driver adds no rule to its listing from this length on, where a page has 4 KiB.
+const FULL_LISTING: usize = 3996;
 
 words! {
     /// What a port is for.
@@ -46,7 +46,7 @@ declare! {
             "OFED only: the ToS forced on every queue pair, running ones too. 0 forces 0; `\"unset\"` forces nothing.",
             uncovered("a verbs program that uses neither rdma_cm, NCCL nor UCX must set its own class");
         TRAFFIC_CLASS_RULES: Key<Vec<String>> = "traffic_class_rules", Kind::Lines,
-            "OFED only: all the rules by address, such as `\"tclass=40,dst_ip=10.1.0.0/16\"`. They apply while `traffic_class` is unset.",
+            "OFED only: all the rules by address, such as `\"tclass=40,dst_ip=10.1.0.0/16\"`. They apply while `traffic_class` is unset. A prefix has 8, 16, 24 or 32 bits, and 37 rules with two IPv6 addresses fit.",
             rule(|rules| canonical_rules(rules.items().iter().filter_map(Value::text)).map(drop));
     ];
 }
@@ -62,46 +62,9 @@ pub static VERBS: Group = Group {
     ..Group::new(Scope::Rdma, VERBS_SETTINGS, read_verbs, write_verbs)
 };
 
-/// Runs `action` on the port's configfs folder. The values outlive the folder, and a folder left
-/// behind would pin the module, so one that is made here is removed.
 fn in_configfs<T>(io: &Io, action: impl Fn(&str) -> Attempt<T>) -> Attempt<T> {
-    let folder = format!("{CONFIGFS}/{}", io.device.name);
-    let port = format!("{folder}/ports/{}", io.device.rdma_port.unwrap_or(1));
-    let mut tries_left = 5;
-    loop {
-        let made = match io.machine.make_dir(Path::new(&folder)) {
-            Ok(()) => true,
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => false,
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(Failure::Denied(
-                    format!("there is no {CONFIGFS}: mount configfs and run `modprobe rdma_cm`")
-                        .into(),
-                ));
-            }
-            Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {
-                return Err(Failure::Unsupported(
-                    "rdma_cm does not use this device, as when RoCE is off or in switchdev mode"
-                        .into(),
-                ));
-            }
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                return Err(Failure::Denied("rdma_cm's configfs needs root".into()));
-            }
-            Err(error) => return Err(Failure::io(format_args!("making {folder}"), &error)),
-        };
-        let outcome = action(&port);
-        if made {
-            // Another tool may have removed it already.
-            let _ = io.machine.remove_dir(Path::new(&folder));
-        }
-        tries_left -= 1;
-        match outcome {
-            // The folder can vanish under us, since other tools also remove it after use.
-            Err(Failure::Unsupported(why)) if tries_left == 0 => return Err(Failure::Fault(why)),
-            Err(Failure::Unsupported(_)) => {}
-            outcome => return outcome,
-        }
-    }
+    let port = io.device.rdma_port.unwrap_or(1);
+    configfs::with_port(io.machine, &io.device.name, port, action)
 }
 
 fn read_rdma_cm(io: &mut Io, _: &Need, record: &mut Record) {
@@ -115,7 +78,7 @@ fn read_rdma_cm(io: &mut Io, _: &Need, record: &mut Record) {
     record.put(ROCE_VERSION, values.map(|(_, version)| version));
     [TOS, ROCE_VERSION]
         .iter()
-        .for_each(|key| record.bar_unless_writable(machine, key, CONFIGFS));
+        .for_each(|key| record.bar_unless_writable(machine, key, configfs::ROOT));
 }
 
 fn write_rdma_cm(io: &mut Io, edit: &Edit) -> Attempt {
@@ -149,7 +112,13 @@ fn read_verbs(io: &mut Io, _: &Need, record: &mut Record) {
     let global = |line: &str| line.strip_prefix("Global tclass=")?.parse::<u32>().ok();
     let rules = |text: String| {
         let lines = text.lines().filter(|line| global(line).is_none());
-        canonical_rules(lines).map_err(|why| Failure::fault(format!("{path}: {why}")))
+        let (count, rules) = (lines.clone().count(), canonical_rules(lines));
+        // The text has lost its last newline.
+        if text.len() + 1 >= FULL_LISTING && (count < MOST_RULES || rules.is_err()) {
+            let why = "the driver lists only one page of rules, and there may be more";
+            return Err(Failure::Denied(why.into()));
+        }
+        rules.map_err(|why| Failure::fault(format!("{path}: {why}")))
     };
     record.put(
         TRAFFIC_CLASS,
@@ -175,7 +144,41 @@ fn complete_rules(draft: &mut Draft) -> Result<(), Detail> {
             .map_err(|why| Detail::about(TRAFFIC_CLASS_RULES, why))?
             .into();
     }
-    Ok(())
+    // What the device has had can come back, whatever it does.
+    let is_new = draft.will_write && !draft.is_restore;
+    let rules = draft.wanted.get(TRAFFIC_CLASS_RULES).filter(|_| is_new);
+    match rules.and_then(|rules| flaw(rules.items().iter().filter_map(Value::text))) {
+        Some(why) => draft.skip(TRAFFIC_CLASS_RULES, NoteKind::Skipped, &why),
+        None => Ok(()),
+    }
+}
+
+/// Why the driver would not do what these rules say, or could not show them all.
+fn flaw<'a>(mut rules: impl Iterator<Item = &'a str> + Clone) -> Option<String> {
+    let listing = "Global tclass=255\n".len() + rules.clone().map(listed_length).sum::<usize>();
+    if listing >= FULL_LISTING {
+        return Some(
+            "the driver could not list so many rules with IPv6 addresses in its one page".into(),
+        );
+    }
+    rules.find_map(|rule| match rule.split_once('/')?.1.parse::<u8>().ok()? {
+        0 => Some(format!("`{rule}`: the driver takes /0 for /32; {TRAFFIC_CLASS} is for all addresses")),
+        // It builds the mask in the host's byte order, and lays it over an address in the network's.
+        length if length % 8 != 0 && cfg!(target_endian = "little") => Some(format!(
+            "`{rule}`: the driver matches the wrong addresses unless the prefix length is a multiple of 8"
+        )),
+        _ => None,
+    })
+}
+
+/// The driver spells IPv6 addresses in full, and gives every IPv4 destination a prefix length.
+fn listed_length(rule: &str) -> usize {
+    let field = |field: &str| match field.split_once('=') {
+        Some(("src_ip6" | "dst_ip6", _)) => "src_ip6=,".len() + 39,
+        Some(("dst_ip", address)) if !address.contains('/') => field.len() + "/32,".len(),
+        _ => field.len() + 1,
+    };
+    rule.split(',').map(field).sum()
 }
 
 fn write_verbs(io: &mut Io, edit: &Edit) -> Attempt {
@@ -192,12 +195,13 @@ fn write_verbs(io: &mut Io, edit: &Edit) -> Attempt {
         let addresses = surplus
             .split_once(',')
             .map_or("", |(_, addresses)| addresses);
-        io.machine
-            .set(&path, format_args!("tclass=-1,{addresses}"))?;
+        io.machine.set(&path, format_args!("-1,{addresses}"))?;
     }
+    // A write holds 100 bytes, which is enough for any rule whose class goes without its name.
     new.iter()
         .filter(|rule| !old.contains(rule))
-        .try_for_each(|rule| io.machine.set(&path, rule))?;
+        .filter_map(Value::text)
+        .try_for_each(|rule| io.machine.set(&path, rule.trim_start_matches("tclass=")))?;
     if !edit.changes(TRAFFIC_CLASS) {
         return Ok(());
     }
@@ -205,7 +209,7 @@ fn write_verbs(io: &mut Io, edit: &Edit) -> Attempt {
         .set(&path, edit.after(TRAFFIC_CLASS).int().map_or(-1, i64::from))
 }
 
-/// Rules in one spelling and order, which is also the shortest, since a write holds 100 bytes.
+/// Rules in one spelling and order, which is also the shortest.
 fn canonical_rules<'a>(lines: impl Iterator<Item = &'a str>) -> Result<Vec<String>, String> {
     let mut rules = Vec::new();
     let mut identities = Vec::new();
@@ -245,10 +249,8 @@ fn canonical_rule(line: &str) -> Option<String> {
                 class = Some(value.parse::<u8>().ok()?);
                 continue;
             }
-            ("src_ip" | "dst_ip", 32) | ("dst_ip", 0) => {
-                address.parse().ok().filter(IpAddr::is_ipv4)?.to_string()
-            }
-            ("dst_ip", length @ 1..32) => {
+            ("src_ip" | "dst_ip", 32) => address.parse().ok().filter(IpAddr::is_ipv4)?.to_string(),
+            ("dst_ip", length @ 0..32) => {
                 format!("{}/{length}", address.parse().ok().filter(IpAddr::is_ipv4)?)
             }
             ("src_ip6" | "dst_ip6", _) => value.parse::<Ipv6Addr>().ok()?.to_string(),

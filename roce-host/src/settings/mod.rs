@@ -14,6 +14,7 @@ mod flow;
 mod group;
 mod headroom;
 mod host;
+mod ini;
 mod libraries;
 mod marking;
 mod mtu;
@@ -94,7 +95,7 @@ pub struct Setting {
     pub entries: Option<Entries>,
     /// Who writes it.
     pub role: Role,
-    /// Whether changing it takes the link down for a moment.
+    /// Whether changing it takes the physical link down. A [`crate::Step`] tells of briefer drops too.
     pub drops_link: bool,
     /// How long a value lasts.
     pub lifetime: Lifetime,

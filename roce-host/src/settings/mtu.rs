@@ -19,7 +19,7 @@ const LOSES_IPV6: &str = "crossing 1280 removes its IPv6 addresses, which could 
 declare! {
     SETTINGS = [
         MTU: Key<u32> = "mtu", Kind::Int(IPV6_MINIMUM, 9978),
-            "The port's MTU, set through its bond if it has one. 4200 is enough for the largest RoCE MTU.",
+            "The port's MTU, set through its bond if it has one. 4200 is enough for the largest RoCE MTU. A change interrupts the interface.",
             in_network_config();
         MTU_ABOVE: Family<u32> = "mtu_above", Kind::Int(0, u32::MAX),
             "The MTU of each VLAN or bridge above the port, which the kernel lowers with the port's.",
@@ -33,6 +33,10 @@ pub static GROUP: Group = Group {
     complete,
     check,
     stage: |_| Stage::Mtu,
+    interrupts: |port, edit| {
+        let mut bond = port.device.bond.iter();
+        edit.changes(MTU) || bond.any(|bond| edit.changes(&format!("{MTU_ABOVE}.{bond}")))
+    },
     ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 

@@ -11,7 +11,7 @@ use super::declare::{declare, words};
 use super::{Draft, Edit, Entries, Group, Need, Rivals, Stage, Undoing};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::DscpTable;
-use crate::model::{Attempt, Failure};
+use crate::model::{Attempt, Effect, Failure};
 use crate::{Detail, Kind, Note, NoteKind, Record, Scope, Value, Values, text};
 
 words! {
@@ -32,7 +32,7 @@ const STATES: &[&str] = Trust::WORDS;
 declare! {
     SETTINGS = [
         TRUST: Key<Trust> = "trust", Kind::Choice(&[Trust::Pcp.word(), Trust::Dscp.word()]),
-            "Which field of a packet decides its priority.",
+            "Which field of a packet decides its priority. On OFED, and on a ConnectX-4, a change interrupts the interface.",
             rivals(Rivals::Lldpad);
         DSCP_MAP: Family<u8> = "dscp_map", Kind::Int(0, 7),
             "The priority of DSCP N.",
@@ -54,6 +54,10 @@ pub static GROUP: Group = Group {
     complete,
     check,
     stage: |_| Stage::Trust,
+    interrupts: |port, edit| {
+        let tables = [edit.old(DRIVER_DSCP_TABLE), edit.after(DRIVER_DSCP_TABLE)];
+        port.effects.contains_key(TRUST) && switches_trust(tables)
+    },
     ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
@@ -67,6 +71,15 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
         }
     };
     record.set(DRIVER_DSCP_TABLE, format_table(&table));
+    if need.wanted().is_some() {
+        let unknown = |failure| {
+            Some(Effect::Harms(format!(
+                "{TRUST} is not changed blindly: {failure}"
+            )))
+        };
+        let effect = effect_of_switching(io).unwrap_or_else(unknown);
+        record.effects.extend(effect.map(|it| (TRUST.into(), it)));
+    }
     if !table.is_empty() {
         io.fetch([trust_request(), map_request()]);
     }
@@ -91,6 +104,29 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
             );
         }
     }
+}
+
+/// OFED sets the netdev's queues and traffic classes up anew whenever it switches trust. The stock
+/// driver replaces the queues only where it has to inline more of each header.
+fn effect_of_switching(io: &Io) -> Attempt<Option<Effect>> {
+    if !io.link().is_ofed()? {
+        let inlines = io.device.model.starts_with("ConnectX-4");
+        return Ok(inlines.then_some(Effect::Interrupts));
+    }
+    Ok(Some(match io.link().root_qdisc()?.as_deref() {
+        Some(kind @ ("mqprio" | "taprio")) => Effect::Harms(format!(
+            "OFED cannot change {TRUST} and keep the classes of the {kind} qdisc; \
+             remove that with `tc qdisc del dev {} root`, and add it again afterwards",
+            io.device.name
+        )),
+        _ => Effect::Interrupts,
+    }))
+}
+
+/// Whether the driver switches trust on its way from one table to the other.
+fn switches_trust(tables: [&Value; 2]) -> bool {
+    let [old, new] = tables.map(|table| parse_table(table).map(|table| driver_trust(&table)));
+    old != new
 }
 
 fn trust_request() -> Register {
@@ -176,6 +212,23 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
         map
     };
     draft.imply(DRIVER_DSCP_TABLE, format_table(&table));
+    let current = draft.current;
+    let tables = [
+        &current.settings[DRIVER_DSCP_TABLE],
+        draft.after(DRIVER_DSCP_TABLE),
+    ];
+    if let Some(Effect::Harms(why)) = current.effects.get(TRUST)
+        && switches_trust(tables)
+    {
+        let mut keys: Vec<_> = draft
+            .wanted
+            .keys()
+            .filter(|key| GROUP.has(key))
+            .cloned()
+            .collect();
+        keys.sort_by_key(|key| key != TRUST);
+        return draft.hold(&Vec::from_iter(keys.iter().map(String::as_str)), why);
+    }
     Ok(())
 }
 

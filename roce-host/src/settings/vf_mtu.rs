@@ -19,6 +19,7 @@ pub static GROUP: Group = Group {
     is_for_vfs: true,
     complete,
     stage: |_| Stage::Mtu,
+    interrupts: |_, edit| edit.changes(VF_MTU),
     ..Group::new(Scope::Rdma, SETTINGS, read, write)
 };
 

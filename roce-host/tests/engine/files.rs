@@ -50,8 +50,51 @@ fn only_the_assignment_in_force_is_edited() {
     );
     assert_eq!(
         bench.file(UCX).unwrap(),
-        "UCX_IB_TRAFFIC_CLASS=1\nUCX_IB_TRAFFIC_CLASS=160\n[Grace]\nUCX_IB_TRAFFIC_CLASS=3\n"
+        "UCX_IB_TRAFFIC_CLASS=1\nUCX_IB_TRAFFIC_CLASS = 2\n[Grace]\nUCX_IB_TRAFFIC_CLASS=160\n"
     );
+}
+
+#[test]
+fn ucx_s_file_is_read_and_edited_as_ucx_reads_it() {
+    // `T` stands for the variable: the file, its value, and the file once 160 is set.
+    for (before, value, after) in [
+        ("[site]\nT=40\n", "40", "[site]\nT=160\n"),
+        ("T: 40 ; why\n", "40", "T=160\n"),
+        ("T=8\n  40\n", "40", "T=8\nT=160\n"),
+        ("A=1\n  T=40\n", "unset", "T=160\nA=1\n  T=40\n"),
+        ("# top\n  A=1\n[s]\n", "unset", "# top\n  A=1\nT=160\n[s]\n"),
+        ("\u{feff}T=40\n", "40", "\u{feff}T=160\n"),
+        ("\u{feff}A=1\n", "unset", "\u{feff}A=1\nT=160\n"),
+        (
+            "[a]\nT=40\nCPU model=X\n",
+            "40",
+            "[a]\nT=160\nCPU model=X\n",
+        ),
+        (
+            "[a]\nCPU model=X\nT=8\n[b]\nT=40\n",
+            "40",
+            "[a]\nCPU model=X\nT=8\n[b]\nT=160\n",
+        ),
+        (
+            "[a]\nCPU vendor=AMD\nT=40\n",
+            "unset, or 40 where CPU vendor=AMD",
+            "T=160\n[a]\nCPU vendor=AMD\nT=160\n",
+        ),
+    ] {
+        let spelt = |text: &str| text.replace('T', "UCX_IB_TRAFFIC_CLASS");
+        let bench = Bench::new("cards=1");
+        fs::write(bench.path(UCX), spelt(before)).unwrap();
+        let found = bench.everything();
+        let outcome = bench.apply("ucx.tos=160");
+        assert_eq!(outcome.plan.steps[0].old.to_string(), value, "{before}");
+        assert_eq!(bench.file(UCX).unwrap(), spelt(after));
+        bench.rolls_back_to(&found);
+        if value != "unset" {
+            bench.apply("ucx.tos=unset");
+            assert!(!bench.file(UCX).unwrap().contains("40"), "{before}");
+            bench.rolls_back_to(&found);
+        }
+    }
 }
 
 #[test]

@@ -291,7 +291,7 @@ fn any_change_is_reached_and_exactly_undone() {
             .plan
             .steps
             .iter()
-            .filter(|step| step.drops_link)
+            .filter(|step| step.drops_link && !step.is_brief)
             .count() as u64;
         prop_assert_eq!(
             bench.link_drops().iter().sum::<u64>(),

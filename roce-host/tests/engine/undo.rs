@@ -56,7 +56,10 @@ fn another_tool_s_settings_outlive_an_undo_of_their_neighbours() {
         for step in change.put_back.iter().filter(|step| step.is_public()) {
             assert!(keys(&our_steps).contains(&&*step.key), "{ours}: {step:?}");
         }
-        let announced = change.put_back.iter().filter(|step| step.drops_link);
+        let announced = change
+            .put_back
+            .iter()
+            .filter(|step| step.drops_link && !step.is_brief);
         assert_eq!(bench.link_drops()[0], drops + announced.count() as u64);
         let diff = |words| bench.host.diff(&profile(words), &Selection::all()).unwrap();
         assert_eq!(diff(theirs).steps, [], "{ours}, then {theirs}");

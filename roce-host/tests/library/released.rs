@@ -24,7 +24,7 @@ fn the_first_examples_still_work() -> Result<(), Box<dyn std::error::Error>> {
         ));
     }
     plan.notes.iter().for_each(|note| println!("note: {note}"));
-    assert!(lines.contains(&"ens1np0: mtu 1500 -> 9000".into()));
+    assert!(lines.contains(&"ens1np0: mtu 1500 -> 9000 (drops the link)".into()));
     assert!(lines.contains(&"ens1np0: pfc none -> 3 (drops the link)".into()));
 
     host.apply(&profile, &ports, &Options::default())?;

@@ -6,7 +6,8 @@ use roce_host::Progress;
 
 use super::*;
 
-const RESETS: [fn(&roce_sim::Host) -> std::io::Result<()>; 4] = [
+const RESETS: [fn(&roce_sim::Host) -> std::io::Result<()>; 5] = [
+    |sim| sim.reset_firmware(FIRST),
     roce_sim::Host::reload_driver,
     roce_sim::Host::reload_rdma_driver,
     |sim| sim.set_rdma_cm(false).and(sim.set_rdma_cm(true)),
@@ -29,6 +30,15 @@ fn every_kind_of_reset_is_made_good_also_if_it_was_missed() {
         rig.assert_holds();
         rig.run(10_000);
     }
+}
+
+#[test]
+fn a_firmware_reset_needs_no_event_and_touches_no_other_card() {
+    let mut rig = Rig::new("inbox", false);
+    rig.tamper(SECOND);
+    rig.sim().reset_firmware(FIRST).unwrap();
+    rig.run(61_000);
+    assert_eq!(rig.drifted(), ["ens2np0"]);
 }
 
 #[test]

@@ -106,6 +106,9 @@ impl Machine for Sabotaged<Simulated> {
     fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
         self.1.read(|| self.0.read_link(path))
     }
+    fn inode(&self, path: &Path) -> io::Result<u64> {
+        self.0.inode(path)
+    }
     fn make_dir(&self, path: &Path) -> io::Result<()> {
         self.1.write(|| self.0.make_dir(path))
     }

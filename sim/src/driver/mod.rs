@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use buffer::BufferRequest;
 pub use ets::Ets;
+pub use trust::Mqprio;
 
 use crate::Kernel;
 use crate::firmware::{Card, MAX_MTU, Status, paos};
@@ -45,6 +46,11 @@ pub struct Dcb {
     pub headroom: u32,
     /// OFED's note that buffers were set by hand.
     pub manual_buffer: bool,
+    #[serde(default)]
+    pub mqprio: Option<Mqprio>,
+    /// How often the driver has started the function, each time with new interrupts.
+    #[serde(default)]
+    pub starts: u64,
 }
 
 /// The driver of one physical function.
@@ -112,16 +118,23 @@ impl<'a> Driver<'a> {
             dcbx: host | DCBX_CEE | DCBX_IEEE,
             dscp_priority: vec![0; 64],
             cable_length: 7,
+            starts: self.dcb().starts + 1,
             ..Dcb::default()
         };
         let _ = self.load_trust();
-        let _ = self.write_ets(&Ets::DEFAULT);
+        let _ = self.reset_ets();
         let _ = self.set_admin_status(paos::DOWN);
         let _ = self.set_port_mtu(mtu);
         let _ = self.set_admin_status(paos::UP);
         if self.world.live.lldpad {
             self.set_dcbx(DCBX_HOST | DCBX_IEEE);
         }
+    }
+
+    /// Replaces all queues. The carrier is off meanwhile, but the PHY stays up.
+    pub fn replace_queues(&mut self) {
+        let port = &mut self.world.nic_mut(self.at.nic).card.ports[self.at.function];
+        port.statistics.interruptions += u64::from(port.link.is_up());
     }
 
     pub fn set_port_mtu(&mut self, mtu: u32) -> Kernel {

@@ -1,11 +1,21 @@
 //! The APP table, from which the driver derives trust and the DSCP map.
 
-use libc::ENOENT;
+use libc::{EINVAL, ENOENT};
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::{qpdpm, qpts};
+use serde::{Deserialize, Serialize};
 
 use super::{Dcb, Driver};
-use crate::{Kernel, ensure};
+use crate::{Kernel, Model, ensure};
+
+/// An mqprio qdisc at the root of a netdev.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mqprio {
+    /// The class of each priority.
+    pub map: [u8; 8],
+    /// `mode channel`, in place of `mode dcb`.
+    pub by_channel: bool,
+}
 
 impl Dcb {
     /// Fills the APP table, as on finding a port that trusts DSCP.
@@ -37,7 +47,20 @@ impl Driver<'_> {
     }
 
     fn set_trust(&mut self, trust: u32) -> Kernel {
-        self.write(Register::new(&qpts::LAYOUT).with(qpts::TRUST_STATE, trust))
+        let by_channel = self.dcb().mqprio.is_some_and(|qdisc| qdisc.by_channel);
+        ensure(!(self.is_ofed() && by_channel), EINVAL)?;
+        // It needs more of each header inlined under DSCP trust, and no later card does.
+        let inlines_anew = self.world.card(self.at).model == Model::Cx4;
+        self.write(Register::new(&qpts::LAYOUT).with(qpts::TRUST_STATE, trust))?;
+        if inlines_anew {
+            self.replace_queues();
+        }
+        if self.is_ofed() {
+            // It sets the netdev's traffic classes up anew, which clears their map.
+            self.replace_queues();
+            (self.dcb_mut().mqprio.iter_mut()).for_each(|qdisc| qdisc.map = [0; 8]);
+        }
+        Ok(())
     }
 
     /// After a failure the driver falls back to PCP, whatever its table says.

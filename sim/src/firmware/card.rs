@@ -165,6 +165,8 @@ impl Card {
             port.link.ready_at_ms = 0;
             flow::negotiate(port);
         }
+        self.fit_classes();
+        self.preset_cnp_mode();
     }
 
     /// Adds a fault on all ports.

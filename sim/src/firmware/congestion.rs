@@ -4,7 +4,7 @@ use mlxreg_sys::{Access, Field, Method};
 use serde::{Deserialize, Serialize};
 
 use super::card::require;
-use super::{Card, Status};
+use super::{Card, Quirk, Status};
 
 /// The opcode that queries whether a priority takes part. The next one modifies it.
 pub const STATUS: u16 = 0x822;
@@ -97,6 +97,18 @@ pub const PARAMETERS: [Parameter; 22] = [
 ];
 
 impl Card {
+    /// The factory's choice of a CNP's priority, beside which `np_cnp_prio` keeps its value.
+    pub(super) fn preset_cnp_mode(&mut self) {
+        let copies = self.has(Quirk::CnpPriorityMode);
+        for port in &mut self.ports {
+            let all = PARAMETERS
+                .iter()
+                .zip(&mut port.settings.congestion.parameters);
+            all.filter(|(parameter, _)| parameter.field.name == "np_cnp_prio_mode")
+                .for_each(|(_, mode)| *mode = copies.into());
+        }
+    }
+
     fn enabled_priorities(&mut self, port: usize, protocol: u32) -> Result<&mut u8, Status> {
         let congestion = &mut self.ports[port].settings.congestion;
         match protocol {

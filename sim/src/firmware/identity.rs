@@ -18,6 +18,8 @@ fn set_mask(mask: Field, reply: &mut [u8], bits: impl Iterator<Item = u16>) {
 pub(super) fn get_qcam(card: &Card, _: usize, _: &[u8], reply: &mut [u8]) -> Reply {
     let registers = card.register_ids().map(|id| id.wrapping_sub(0x4000));
     set_mask(qcam::QOS_ACCESS_REG_CAP_MASK, reply, registers);
+    let wide_rates = card.has(super::Quirk::WideRates).then_some(4);
+    set_mask(qcam::QOS_FEATURE_CAP_MASK, reply, wide_rates.into_iter());
     Ok(())
 }
 

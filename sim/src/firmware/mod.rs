@@ -27,6 +27,7 @@ pub use flow::Flow;
 pub use gateway::Gateway;
 pub use model::Model;
 pub use port::{Link, MAX_MTU, Port, Settings, Statistics};
+pub(crate) use qos::wide_rate;
 pub use qos::{Dcbx, TrafficClass};
 pub use quirk::Quirk;
 pub use traffic::{Scenario, Traffic};

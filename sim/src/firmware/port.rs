@@ -92,4 +92,7 @@ pub struct Statistics {
     pub writes: u64,
     /// How often an enabled port was taken down.
     pub link_drops: u64,
+    /// How often the driver turned the carrier off to replace its queues.
+    #[serde(default)]
+    pub interruptions: u64,
 }

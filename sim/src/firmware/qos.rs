@@ -1,10 +1,11 @@
 //! Classification and scheduling: QPTS, QPDP, QPDPM, QTCT, QETCR and DCBX_PARAM.
 
 use mlxreg_sys::reg::{dcbx_param, qetcr, qpdp, qpdpm, qpts, qtct};
+use mlxreg_sys::{Access, Field};
 use serde::{Deserialize, Serialize};
 
 use super::card::{Reply, require};
-use super::{Card, flow};
+use super::{Card, Quirk, flow};
 
 /// How one traffic class is scheduled, in QETCR's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +24,37 @@ impl Default for TrafficClass {
             weight: 100,
             rate: 0,
             unit: 0,
+        }
+    }
+}
+
+/// A class's rate in QETCR with its upper byte, which only newer firmware has.
+pub(crate) fn wide_rate(class: usize) -> Field {
+    Field::new("max_bw_value", 0x0c + 8 * class, 15, 0, Access::ReadWrite)
+}
+
+impl Card {
+    /// How many traffic classes each port has.
+    pub fn classes(&self) -> usize {
+        if self.has(Quirk::FourClasses) { 4 } else { 8 }
+    }
+
+    /// Puts the priorities whose class the card lacks into class 0.
+    pub(super) fn fit_classes(&mut self) {
+        let count = self.classes() as u32;
+        let classes = self
+            .ports
+            .iter_mut()
+            .flat_map(|port| &mut port.settings.priority_class);
+        classes
+            .filter(|class| **class >= count)
+            .for_each(|class| *class = 0);
+    }
+
+    fn rate_field(&self, class: usize) -> Field {
+        match self.has(Quirk::WideRates) {
+            true => wide_rate(class),
+            false => qetcr::MAX_BW_VALUE.at(class),
         }
     }
 }
@@ -95,17 +127,19 @@ pub(super) fn get_qtct(card: &Card, port: usize, request: &[u8], reply: &mut [u8
 pub(super) fn set_qtct(card: &mut Card, port: usize, request: &[u8]) -> Reply {
     let priority = qtct::SWITCH_PRIO.get(request) as usize;
     let class = qtct::TCLASS.get(request);
-    require(priority < 8 && class < 8 && qtct::OPERATION_TYPE.get(request) == 0)?;
+    require(priority < 8 && qtct::OPERATION_TYPE.get(request) == 0)?;
+    require(class < card.classes() as u32)?;
     card.ports[port].settings.priority_class[priority] = class;
     Ok(())
 }
 
 pub(super) fn get_qetcr(card: &Card, port: usize, request: &[u8], reply: &mut [u8]) -> Reply {
     require(qetcr::OPERATION_TYPE.get(request) == 0)?;
-    for (i, class) in card.ports[port].settings.classes.iter().enumerate() {
+    let classes = &card.ports[port].settings.classes[..card.classes()];
+    for (i, class) in classes.iter().enumerate() {
         qetcr::GROUP.at(i).set(reply, class.group);
         qetcr::BW_ALLOCATION.at(i).set(reply, class.weight);
-        qetcr::MAX_BW_VALUE.at(i).set(reply, class.rate);
+        card.rate_field(i).set(reply, class.rate);
         qetcr::MAX_BW_UNITS.at(i).set(reply, class.unit);
     }
     Ok(())
@@ -114,7 +148,7 @@ pub(super) fn get_qetcr(card: &Card, port: usize, request: &[u8], reply: &mut [u
 pub(super) fn set_qetcr(card: &mut Card, port: usize, request: &[u8]) -> Reply {
     require(qetcr::OPERATION_TYPE.get(request) == 0)?;
     let mut classes = card.ports[port].settings.classes;
-    for (i, class) in classes.iter_mut().enumerate() {
+    for (i, class) in classes.iter_mut().enumerate().take(card.classes()) {
         if qetcr::G.at(i).get(request) == 1 {
             class.group = qetcr::GROUP.at(i).get(request);
         }
@@ -122,7 +156,7 @@ pub(super) fn set_qetcr(card: &mut Card, port: usize, request: &[u8]) -> Reply {
             class.weight = qetcr::BW_ALLOCATION.at(i).get(request);
         }
         if qetcr::R.at(i).get(request) == 1 {
-            class.rate = qetcr::MAX_BW_VALUE.at(i).get(request);
+            class.rate = card.rate_field(i).get(request);
             class.unit = qetcr::MAX_BW_UNITS.at(i).get(request);
         }
         require(class.group < 8 && class.weight <= 100 && matches!(class.unit, 0 | 3 | 4))?;

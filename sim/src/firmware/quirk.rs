@@ -38,6 +38,7 @@ quirks! {
     CnpPriorityMode, "cnp-priority-mode", "From the factory, CNPs take the priority of their flow.";
     DcbxAuto, "dcbx-auto", "From the factory, DCBX's version is set, though no switch answers.";
     FourClasses, "four-classes", "A port has four traffic classes.";
+    WideRates, "wide-rates", "A rate limit has 16 bits, and not 8.";
     NoBufferOwner, "no-buffer-owner", "PFCC does not say who owns the buffers, or take them back.";
     PartBufferOwner, "part-buffer-owner", "Buffers with only sizes or only a map set are partly owned.";
     AllInBufferOne, "all-in-buffer-one", "From the factory, every priority is in buffer 1.";

@@ -1,16 +1,32 @@
 //! DCQCN's files: `cc_params` in debugfs, and OFED's `ecn` directory.
 
+use std::sync::Arc;
+
 use libc::EINVAL;
 
 use super::c_number;
-use super::node::{Entries, File, Guard, Node, dir, file, holding, root_only_dir};
+use super::node::{Entries, File, Guard, Node, dir, file, holding, root_only_dir, text};
 use crate::driver::Driver;
-use crate::ensure;
 use crate::firmware::congestion::{NOTIFICATION_POINT, PARAMETERS, Parameter, REACTION_POINT};
-use crate::world::At;
+use crate::world::{At, World};
+use crate::{Kernel, ensure};
 
-fn parameter_file(at: At, parameter: &'static Parameter) -> File {
-    file(move |world| Driver::new(world, at).congestion_parameter(parameter))
+/// Both drivers print it as a signed number.
+fn signed(world: &mut World, at: At, parameter: &Parameter) -> Kernel<i32> {
+    (Driver::new(world, at).congestion_parameter(parameter)).map(u32::cast_signed)
+}
+
+/// The driver's buffer holds ten characters and a NUL, but it sends as many bytes as it wanted.
+fn debugfs_file(at: At, parameter: &'static Parameter) -> File {
+    let read = move |world: &mut World| {
+        let whole = format!("{}\n", signed(world, at, parameter)?);
+        let cut = |(place, c)| if place < 10 { c } else { '\0' };
+        Ok(whole.char_indices().map(cut).collect())
+    };
+    File {
+        read: Arc::new(read),
+        ..text("")
+    }
 }
 
 /// `mlx5_ib` makes the files, so the second port of a hardware bond has none.
@@ -30,7 +46,7 @@ pub fn debugfs() -> Node {
 
 fn cc_params(at: At) -> Entries {
     let entry = |parameter: &'static Parameter| {
-        let file = parameter_file(at, parameter).on_write(move |world, text| {
+        let file = debugfs_file(at, parameter).on_write(move |world, text| {
             ensure(text.len() <= 11, EINVAL)?;
             let value = c_number(text).map_err(|_| EINVAL)?;
             Driver::new(world, at).set_congestion_parameter(parameter, value)
@@ -53,12 +69,15 @@ pub fn ofed_ecn(at: At) -> Node {
 
 fn ofed_protocol(at: At, protocol: u32) -> Entries {
     let entry = |parameter: &'static Parameter| {
-        let file =
-            parameter_file(at, parameter).on_write(move |world, text| match text.trim().parse() {
-                Ok(value) => Driver::new(world, at).set_congestion_parameter(parameter, value),
+        let file = file(move |world| signed(world, at, parameter)).on_write(move |world, text| {
+            match text.trim().parse::<i64>() {
+                Ok(value) => {
+                    Driver::new(world, at).set_congestion_parameter(parameter, value as u32)
+                }
                 // OFED does not report text that it cannot parse.
                 Err(_) => Ok(()),
-            });
+            }
+        });
         (parameter.ofed_name, file)
     };
     let parameters = PARAMETERS

@@ -125,10 +125,17 @@ impl Tree {
         Ok(self.entries(world, &trail?)?.0.keys().cloned().collect())
     }
 
-    /// Only the folders of RDMA devices and of rdma_cm have one.
+    /// Only the folders of RDMA devices and of rdma_cm have one, and the files of interrupts.
     pub fn inode(&self, world: &World, path: &Path) -> Kernel<u64> {
         match &self.resolve(world, path)?[..] {
             trail if path_of(trail) == Path::new(configfs::PATH) => Ok(world.live.rdma_cm_reloads),
+            [.., (parent, _), (name, _)] if parent == "rdma_cm" => {
+                world.live.configfs_made.get(name).copied().ok_or(ENOENT)
+            }
+            [.., (pci, _), (parent, _), _] if parent == "msi_irqs" => {
+                let at = world.pci_function(pci)?;
+                Ok(world.nics[at.nic].dcb[at.function].starts)
+            }
             [.., (class, _), (name, _)] if class == "infiniband" => {
                 let dev = *world.index().rdma.get(name).ok_or(ENOENT)?;
                 let reloads = world.rdma(dev).ok_or(ENOENT)?.reloads;
@@ -173,6 +180,7 @@ impl Tree {
         ensure(self.walk(world, path).is_err(), EEXIST)?;
         let name = self.configfs_name(world, path)?;
         configfs::device(world, &name)?;
+        *world.live.configfs_made.entry(name.clone()).or_default() += 1;
         world.live_mut().configfs.insert(name);
         Ok(())
     }

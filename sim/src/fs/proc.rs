@@ -72,7 +72,16 @@ fn caller(world: &World) -> Entries {
 fn kernel(world: &World) -> Entries {
     Entries::default()
         .with("hostname", text(world.system.layout.hostname()))
-        .with("osrelease", text("6.12.0-sim"))
+        .with(
+            "osrelease",
+            file(|world| {
+                Ok(if world.system.layout.linux_7 {
+                    "7.0.0-sim"
+                } else {
+                    "6.12.0-sim"
+                })
+            }),
+        )
         .with(
             "random",
             holding("boot_id", text(&world.system.boot_id).into()),

@@ -27,14 +27,8 @@ pub fn device(world: &World, dev: Dev) -> Entries {
     };
 
     if world.system.layout.ofed && !world.is_infiniband(dev) {
-        let lines = move |world: &mut World| {
-            Ok(world
-                .rdma(dev)
-                .ok_or(ENODEV)?
-                .marking
-                .class_lines()
-                .join("\n"))
-        };
+        let lines =
+            move |world: &mut World| Ok(world.rdma(dev).ok_or(ENODEV)?.marking.class_listing());
         let class =
             file(lines).on_write(move |world, text| world.rdma_mut(dev)?.marking.write_class(text));
         entries.add("tc", holding("1/traffic_class", class.into()));
@@ -150,7 +144,9 @@ fn hw_counters(at: At) -> Entries {
     let names = named(&Counters::default()).into_iter().enumerate();
     let counters =
         names.map(|(index, (name, _))| (name, file(move |world| hw_counter(world, at, index))));
-    counters.collect::<Entries>().with("lifespan", text(10))
+    (counters.collect::<Entries>())
+        .with("rx_icrc_encapsulated", text(0))
+        .with("lifespan", text(10))
 }
 
 /// A hardware bond's device counts for both ports. VFs and SFs carry no traffic here.

@@ -172,6 +172,7 @@ fn pci_device(world: &World, dev: Dev) -> Entries {
 
 fn physical_function(world: &World, pf: At) -> Entries {
     let mut entries = class_devices(world, Dev::Mlx5(pf), net::representors(world, pf));
+    entries.add("msi_irqs", holding("64", text("msix").into()));
     for at in world
         .functions_of(pf.nic)
         .filter(|&at| world.physical(at) == pf)

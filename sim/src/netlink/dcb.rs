@@ -99,7 +99,7 @@ fn describe(driver: &mut Driver) -> Vec<u8> {
     let mut objects = Vec::new();
     if let Ok(ets) = driver.ets() {
         let mut bytes = [0; ETS_BYTES];
-        bytes[1] = 8;
+        bytes[1] = driver.classes() as u8;
         bytes[3..11].copy_from_slice(&ets.shares);
         bytes[19..27].copy_from_slice(&ets.tsa);
         bytes[27..35].copy_from_slice(&ets.priority_class);
@@ -114,7 +114,7 @@ fn describe(driver: &mut Driver) -> Vec<u8> {
     }
     if let Ok(mask) = driver.pfc() {
         let mut bytes = [0; PFC_BYTES];
-        bytes[..2].copy_from_slice(&[8, mask]);
+        bytes[..2].copy_from_slice(&[driver.classes() as u8, mask]);
         bytes[4..6].copy_from_slice(&driver.dcb().cable_length.to_ne_bytes());
         put(&mut objects, PFC, &bytes);
     }

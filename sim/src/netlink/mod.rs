@@ -18,12 +18,15 @@ const NLMSG_DONE: u16 = 3;
 const RTM_SETLINK: u16 = 19;
 const RTM_NEWROUTE: u16 = 24;
 const RTM_GETROUTE: u16 = 26;
+const RTM_NEWQDISC: u16 = 36;
+const RTM_GETQDISC: u16 = 38;
 const RTM_GETDCB: u16 = 78;
 const RTM_SETDCB: u16 = 79;
 
 const NLM_F_REQUEST: u16 = 0x001;
 const NLM_F_MULTI: u16 = 0x002;
 const NLM_F_ACK: u16 = 0x004;
+const NLM_F_ECHO: u16 = 0x008;
 const NLM_F_CAPPED: u16 = 0x100;
 const NLM_F_DUMP: u16 = 0x300;
 
@@ -49,6 +52,13 @@ pub fn exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
                 return Ok(End::Done);
             }
             RTM_GETROUTE => reply(RTM_NEWROUTE, 0, &route::look_up(world, body)?),
+            RTM_GETQDISC if flags & NLM_F_DUMP == 0 => {
+                let qdisc = root_qdisc(world, body)?;
+                // The answer is a notification, which the sender hears only if it asks to.
+                if flags & NLM_F_ECHO != 0 {
+                    reply(RTM_NEWQDISC, 0, &qdisc);
+                }
+            }
             RTM_GETDCB | RTM_SETDCB => {
                 let (kind, bodies) = dcb::answer(world, body)?;
                 bodies.iter().for_each(|body| reply(kind, flags, body));
@@ -107,6 +117,21 @@ fn frame(
         Ok(End::Ack) => {}
     }
     Ok(replies)
+}
+
+fn root_qdisc(world: &World, body: &[u8]) -> Kernel<Vec<u8>> {
+    const TCMSG: usize = 20;
+    const TCA_KIND: u16 = 1;
+
+    let mut reply = body.get(..TCMSG).ok_or(EINVAL)?.to_vec();
+    let ifindex = u32_at(body, 4).ok_or(EINVAL)?;
+    let dev = *world.index().ifindexes.get(&ifindex).ok_or(ENODEV)?;
+    ensure(u32_at(body, 12) == Some(u32::MAX), libc::ENOENT)?;
+    let mqprio =
+        (world.ethernet_port(dev)).and_then(|at| world.nics[at.nic].dcb[at.function].mqprio);
+    let kind = mqprio.map_or(c"mq", |_| c"mqprio");
+    wire::put(&mut reply, TCA_KIND, kind.to_bytes_with_nul());
+    Ok(reply)
 }
 
 fn set_link(world: &mut World, body: &[u8]) -> Kernel {

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use super::{Dev, LinkKind, Live, Marking, Rdma, World};
+use super::{At, Dev, LinkKind, Live, Marking, Rdma, World};
 use crate::driver::Driver;
 
 pub const DEFAULT_MTU: u32 = 1500;
@@ -42,12 +42,16 @@ impl World {
     /// Registers mlx5's RDMA devices anew, and leaves the netdevs alone.
     pub fn register_rdma_devices(&mut self) {
         for at in self.functions().collect::<Vec<_>>() {
-            let function = &mut self.reshape(at.nic).functions[at.function];
-            function.rdma = function.rdma.take().map(|old| Rdma {
-                reloads: old.reloads + 1,
-                ..rdma(old.name)
-            });
+            self.register_rdma_device(at);
         }
+    }
+
+    pub fn register_rdma_device(&mut self, at: At) {
+        let function = &mut self.reshape(at.nic).functions[at.function];
+        function.rdma = function.rdma.take().map(|old| Rdma {
+            reloads: old.reloads + 1,
+            ..rdma(old.name)
+        });
     }
 
     /// Binds the driver to a card, and brings its netdevs up as the network manager would.

@@ -11,6 +11,7 @@ use crate::{Kernel, ensure};
 
 const MAX_RULES: usize = 40;
 const MAX_COMMAND: usize = 100;
+const PAGE: usize = 4096;
 
 /// What the kernel remembers for one RDMA device, and loses with it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,13 +61,17 @@ fn address(text: &str, v6: bool) -> Kernel<Option<IpAddr>> {
 }
 
 impl Marking {
-    /// The lines of `traffic_class`.
-    pub(crate) fn class_lines(&self) -> Vec<String> {
-        let global = self.class.map(|class| format!("Global tclass={class}"));
-        global
-            .into_iter()
-            .chain(self.rules.iter().map(ClassRule::to_string))
-            .collect()
+    /// The text of `traffic_class`, without its last newline. It ends once a page is nearly full.
+    pub(crate) fn class_listing(&self) -> String {
+        let global = self.class.map(|class| format!("Global tclass={class}\n"));
+        let mut listing = global.unwrap_or_default();
+        for rule in &self.rules {
+            if listing.len() < PAGE - MAX_COMMAND {
+                listing += &format!("{rule}\n");
+            }
+        }
+        listing.truncate(listing.len().min(PAGE).saturating_sub(1));
+        listing
     }
 
     /// One write to `traffic_class`. A negative class deletes.

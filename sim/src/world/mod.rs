@@ -52,6 +52,9 @@ pub enum Planted {
 pub struct Live {
     /// The directories made in rdma_cm's configfs.
     pub configfs: BTreeSet<String>,
+    /// How often each has been made, which stands for its inode.
+    #[serde(default)]
+    pub configfs_made: BTreeMap<String, u64>,
     /// The faults on all cards. They count writes together.
     pub faults: Vec<Fault>,
     pub lldpad: bool,

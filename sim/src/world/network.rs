@@ -68,6 +68,7 @@ impl World {
             _ => ensure(mtu <= MAX_NETDEV_MTU, EINVAL)?,
         }
         if let Some(at) = self.ethernet_port(dev) {
+            Driver::new(self, at).replace_queues();
             Driver::new(self, at).set_port_mtu(mtu)?;
         }
         self.devices_mut(dev).0.mtu = mtu;

@@ -25,6 +25,8 @@ pub struct State {
     pub mode: Option<DcbxMode>,
     pub pfc: Option<Pfc>,
     pub ets: Option<Ets>,
+    /// How many traffic classes the port has.
+    pub class_count: usize,
     pub maxrate_kbps: Option<[u64; 8]>,
     pub buffers: Option<Buffers>,
     pub dscp: DscpTable,
@@ -69,6 +71,9 @@ impl State {
                 algorithms: field(ets, 19),
                 classes: field(ets, 27),
             }),
+            class_count: (part(ETS, ETS_SIZE).map(|ets| usize::from(ets[1])))
+                .filter(|count| (1..8).contains(count))
+                .unwrap_or(8),
             maxrate_kbps: part(MAXRATE, 64)
                 .map(|rates| std::array::from_fn(|i| u64::from_ne_bytes(field(rates, 8 * i)))),
             buffers: part(BUFFER, 44).map(|buffers| Buffers {
