@@ -17,6 +17,7 @@ cards=N               0 to 64 cards (default 2; 3 with management-bond)
 dual-port             two ports on each card
 model=M               cx4, cx5, cx6dx (default), cx7, cx8, bf2 or bf3
 quirk=Q               firmware departs from the model's guess; a wrong Q lists them
+link-ms=N             a link takes up to 60000 ms to come up, and has no speed meanwhile
 bond                  each card's two ports in a hardware bond, with one RDMA device
 soft-bond             a bond across the first two cards
 management-bond       the default route on a VLAN over a bond of the first two ports
@@ -61,6 +62,8 @@ pub struct Layout {
     pub(crate) model: Model,
     #[serde(default)]
     pub(crate) quirks: BTreeSet<Quirk>,
+    #[serde(default)]
+    pub(crate) link_ms: u64,
     pub(crate) bond: bool,
     pub(crate) soft_bond: bool,
     pub(crate) management_bond: bool,
@@ -119,6 +122,7 @@ impl Layout {
             ("dual-port", None) => self.dual_port = true,
             ("model", Some(model)) => self.model = model.parse()?,
             ("quirk", Some(quirk)) => self.quirks.extend([quirk.parse::<Quirk>()?]),
+            ("link-ms", Some(n)) => self.link_ms = count(word, n, 0..=60_000)? as u64,
             ("bond", None) => self.bond = true,
             ("soft-bond", None) => self.soft_bond = true,
             ("management-bond", None) => self.management_bond = true,

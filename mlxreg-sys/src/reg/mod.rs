@@ -45,6 +45,7 @@ pub mod pmtu;
 pub mod ppcc;
 pub mod ppcnt;
 pub mod pptb;
+pub mod ptys;
 pub mod qcam;
 pub mod qetcr;
 pub mod qpdp;
@@ -53,6 +54,8 @@ pub mod qpts;
 pub mod qtct;
 pub mod roce_accl;
 pub mod sbcam;
+pub mod sbcm;
+pub mod sbpr;
 
 /// Every register known here, by id.
 pub const ALL: &[&Layout] = &[
@@ -65,6 +68,7 @@ pub const ALL: &[&Layout] = &[
     &dcbx_param::LAYOUT,
     &roce_accl::LAYOUT,
     &pmtu::LAYOUT,
+    &ptys::LAYOUT,
     &pfcc::LAYOUT,
     &ppcnt::LAYOUT,
     &pptb::LAYOUT,
@@ -72,5 +76,7 @@ pub const ALL: &[&Layout] = &[
     &ppcc::LAYOUT,
     &pcam::LAYOUT,
     &mgir::LAYOUT,
+    &sbpr::LAYOUT,
+    &sbcm::LAYOUT,
     &sbcam::LAYOUT,
 ];

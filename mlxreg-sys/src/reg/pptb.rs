@@ -20,3 +20,8 @@ register! {
     CTRL_BUFF: ReadWrite 0x08[7:4],
     PM_MSB: WriteOnly 0x08[31:24],
 }
+
+/// The buffer field of each priority.
+pub const BUFFERS: [crate::Field; 8] = [
+    PRIO0BUFF, PRIO1BUFF, PRIO2BUFF, PRIO3BUFF, PRIO4BUFF, PRIO5BUFF, PRIO6BUFF, PRIO7BUFF,
+];

@@ -44,6 +44,12 @@ impl Executor<'_, '_> {
                 self.wait_for([&ports[..], &interrupted].concat())?;
                 // Firmware, or a hook of the operator's, may have written as the link returned.
                 (ports.iter()).for_each(|port| self.session.io(port).forget(Area::Port));
+                for task in &wave {
+                    let (part, group) = (&work.parts[task.part], task.group);
+                    let mut io = self.session.io(&part.current.device);
+                    let done = part.with_edit(|edit| (group.follow_up)(&mut io, edit));
+                    self.tolerate(done.or_else(|why| work.give_up(task.part, why.into())))?;
+                }
             }
         }
         Ok(())
@@ -107,7 +113,9 @@ impl Executor<'_, '_> {
         part.current.check_faults(group)?;
         tracing::debug!(device = device.name, key, "writing");
         let is_later = |other: &&Task| {
-            task.stage == Stage::Flow && other.part == task.part && other.stage > task.stage
+            matches!(task.stage, Stage::Mtu | Stage::Flow)
+                && other.part == task.part
+                && other.stage > Stage::Flow
         };
         let mut later = work.tasks.iter().filter(is_later);
         let mut write = || {

@@ -17,6 +17,8 @@ pub(crate) struct Part {
     pub skipped: Vec<Leftover>,
     /// The wanted keys that nobody asked for, and that are only to keep their values.
     pub kept: BTreeSet<String>,
+    /// The wanted keys that only follow from others.
+    pub derived: BTreeSet<String>,
 }
 
 impl Part {
@@ -28,6 +30,16 @@ impl Part {
             new: &new,
             wanted: &self.wanted,
         })
+    }
+
+    /// Also wants what follows in `group` from the wanted values.
+    pub fn derive(&mut self, group: &Group) {
+        for (key, value) in self.with_edit(group.derive) {
+            if !self.wanted.contains_key(&key) || self.derived.contains(&key) {
+                self.derived.insert(key.clone());
+                self.wanted.insert(key, value);
+            }
+        }
     }
 
     /// The wanted keys that do not have their values.
@@ -66,11 +78,9 @@ impl Part {
 
     /// All that the device is asked to have, which ends what earlier requests said of those keys.
     pub fn asked(&self) -> Values {
-        self.wanted
-            .clone()
-            .into_iter()
-            .chain(self.met.clone())
-            .collect()
+        let mut asked = self.wanted.clone();
+        asked.retain(|key, _| !self.derived.contains(key));
+        asked.into_iter().chain(self.met.clone()).collect()
     }
 
     pub fn to_write(&self) -> Values {
@@ -125,6 +135,11 @@ impl Part {
             Scope::Host | Scope::Port => {}
         }
         self.refresh(io, group);
+        // The link can have come back at another speed, and a reapply have given up a key.
+        if self.derived.iter().any(|key| group.has(key)) && self.current.check_faults(group).is_ok()
+        {
+            self.derive(group);
+        }
     }
 
     /// Reads one group again.

@@ -188,6 +188,7 @@ impl Work {
         match why.key().and_then(settings::group_of) {
             Some(group) if self.mode == Mode::Reapply => {
                 self.parts[part].wanted.retain(|key, _| !group.has(key));
+                self.parts[part].derived.retain(|key| !group.has(key));
                 self.note_refusal(&device, &why);
                 Ok(())
             }
@@ -240,13 +241,22 @@ impl Work {
         }
         draft.skip_unavailable(|_| true)?;
         let notes = draft.notes;
-        let part = Part {
+        let mut part = Part {
+            derived: Default::default(),
             kept: draft.kept,
             wanted: draft.wanted,
             met: draft.met,
             skipped: draft.skipped,
             current,
         };
+        for group in GROUPS {
+            if part.with_edit(group.is_outdated) {
+                if will_write {
+                    part.with_edit(group.check)?;
+                }
+                part.derive(group);
+            }
+        }
 
         let changed: Vec<_> = part
             .differences()

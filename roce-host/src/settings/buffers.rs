@@ -2,12 +2,14 @@
 //! them, and only PFCC can give them back.
 
 use mlxreg_sys::Register;
-use mlxreg_sys::reg::{pbmc, pfcc, pmtu, sbcam};
+use mlxreg_sys::reg::{pbmc, pfcc, pmtu, ptys, sbcam};
 
 use self::BufferOwner::{Firmware, Shared, Software};
 use super::declare::{declare, words};
-use super::{Draft, Edit, Group, Need, Role, Stage, Undoing, flow, headroom, mtu, scheduling};
-use crate::access::{Area, Io};
+use super::{
+    Draft, Group, Need, Role, Stage, Undoing, buffer_writes, flow, headroom, mtu, pools, scheduling,
+};
+use crate::access::Io;
 use crate::kernel::dcb::Buffers;
 use crate::model::{Attempt, Failure, if_present};
 use crate::{Detail, Kind, NoteKind, Record, Scope, Typed};
@@ -19,7 +21,7 @@ words! {
         Firmware = "firmware",
         /// The host.
         Software = "software",
-        /// Both. A card can report this, but it cannot be set.
+        /// Both, as some snapshots have it. It counts as the host.
         Shared = "shared",
     }
 }
@@ -35,27 +37,51 @@ declare! {
         BUFFER_MAP: Key<[u8; 8]> = "buffer.map", Kind::Eight(&Kind::Int(0, 7)),
             "The receive buffer of each priority.";
         BUFFER_THRESHOLDS: Key<[u32; 8]> = "buffer.thresholds", Kind::Eight(&NUMBER),
-            "For each lossless buffer, xoff times 65536 plus xon, in cells; 0 for a lossy one. The driver works them out only now and then.",
-            serving(BUFFER_OWNER, "the thresholds differ");
+            "For each lossless buffer, xoff times 65536 plus xon, in cells; 0 for a lossy one.",
+            serving(BUFFER_OWNER, "the pause thresholds differ");
+        BUFFER_QUOTAS: Key<[u32; 8]> = "buffer.quotas", Kind::Eight(&NUMBER),
+            "Each buffer's share of a pool: SBCM's max_buff, with its pool from bit 24 and infi_max in bit 28.",
+            serving(BUFFER_OWNER, "the shared buffer differs");
+        BUFFER_LOSSLESS_POOL: Key<u32> = "buffer.lossless_pool", NUMBER,
+            "Ingress pool 1: SBPR's size, with its mode from bit 24 and infi_size in bit 28.",
+            serving(BUFFER_OWNER, "the shared buffer differs");
+        BUFFER_LOSSY_POOL: Key<u32> = "buffer.lossy_pool", NUMBER, "Egress pool 0, in the same form.",
+            serving(BUFFER_OWNER, "the shared buffer differs");
         BUFFER_TOTAL: Key<u32> = "buffer.total", NUMBER, "The bytes that the buffers share.", role(Role::Hint);
         BUFFER_CELL: Key<u32> = "buffer.cell", NUMBER, "The unit of buffer sizes.", role(Role::Hint);
-        BUFFER_SPEED: Key<u32> = "buffer.speed", NUMBER, "The link's speed, an input to headroom.", role(Role::Hint);
+        BUFFER_SPEED: Key<u32> = "buffer.speed", NUMBER, "The link's speed, an input to headroom; 0 while it is down.", role(Role::Hint);
+        BUFFER_TOP_SPEED: Key<u32> = "buffer.top_speed", NUMBER, "The highest speed that a link which is down may come up with.", role(Role::Hint);
         BUFFER_MAX_MTU: Key<u32> = "buffer.max_mtu", NUMBER, "The port's largest MTU, an input to headroom.", role(Role::Hint);
     ];
 }
 
+/// What follows from the layout, and is recorded so that it comes back exactly.
+const DETAILS: [&str; 4] = [
+    BUFFER_THRESHOLDS,
+    BUFFER_QUOTAS,
+    BUFFER_LOSSLESS_POOL,
+    BUFFER_LOSSY_POOL,
+];
+
 pub static GROUP: Group = Group {
     inputs: &[flow::PFC, mtu::MTU],
-    disturbs: &[BUFFER_OWNER, BUFFER_SIZES, BUFFER_MAP, BUFFER_THRESHOLDS],
+    disturbs: &[
+        BUFFER_OWNER,
+        BUFFER_SIZES,
+        BUFFER_MAP,
+        BUFFER_THRESHOLDS,
+        BUFFER_QUOTAS,
+        BUFFER_LOSSLESS_POOL,
+        BUFFER_LOSSY_POOL,
+    ],
     restorable: |values| {
-        if !headroom::is_manual(values) {
-            values.retain(|key, _| {
-                ![BUFFER_SIZES, BUFFER_MAP, BUFFER_THRESHOLDS].contains(&key.as_str())
-            });
-        }
+        let is_manual = headroom::is_manual(values);
         values.retain(|key, _| {
-            ![BUFFER_TOTAL, BUFFER_CELL, BUFFER_SPEED, BUFFER_MAX_MTU].contains(&key.as_str())
+            !GROUP.has(key) || key == BUFFER_OWNER || (is_manual && super::is_compared(key))
         });
+        if is_manual {
+            values.insert(BUFFER_OWNER.into(), Software.into());
+        }
     },
     overrule: |values| {
         if values.get(BUFFER_OWNER) == Some(&Firmware.into()) {
@@ -65,11 +91,13 @@ pub static GROUP: Group = Group {
     complete,
     check: headroom::check,
     stage: |_| Stage::Buffers,
-    prepare,
-    ..Group::new(Scope::Port, SETTINGS, read, write)
+    is_outdated: headroom::is_outdated,
+    derive: headroom::derive,
+    prepare: buffer_writes::prepare,
+    ..Group::new(Scope::Port, SETTINGS, read, buffer_writes::write)
 };
 
-fn live(io: &mut Io) -> Attempt<Buffers> {
+pub(super) fn live(io: &mut Io) -> Attempt<Buffers> {
     let state = io.dcb().state()?;
     state.buffers.ok_or_else(|| match state.pfc {
         Some(pfc) if pfc.cable_length == 0 => {
@@ -79,7 +107,7 @@ fn live(io: &mut Io) -> Attempt<Buffers> {
     })
 }
 
-fn owner(io: &mut Io) -> Attempt<BufferOwner> {
+pub(super) fn owner(io: &mut Io) -> Attempt<BufferOwner> {
     match flow::registers(io)?.get(pfcc::BUF_OWNERSHIP) {
         0 => Err(Failure::Unsupported(
             "this firmware cannot take its buffers back".into(),
@@ -105,40 +133,63 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     if need.is_glance() {
         return;
     }
-    let owner = owner(io);
-    if let Err(failure) = &owner {
+    // Whichever part software has taken, handing the buffers back would discard it.
+    let owner = owner(io).map(|owner| if owner == Shared { Software } else { owner });
+    let bar = |record: &mut Record, failure: &Failure| {
         [BUFFER_SIZES, BUFFER_MAP]
             .iter()
             .for_each(|key| record.bar(key, format!("a change could not be undone: {failure}")));
+    };
+    if let Err(failure) = &owner {
+        bar(record, failure);
     }
     record.put(BUFFER_OWNER, owner);
-    let is_manual = headroom::is_manual(&record.settings);
-    let plans_sizes = |wanted| {
-        is_manual
-            || headroom::is_manual(wanted)
+    let takes_them = |wanted| {
+        headroom::is_manual(wanted)
             || wanted.contains_key(BUFFER_SIZES)
             || wanted.contains_key(BUFFER_MAP)
     };
-    let is_planned = matches!(need, Need::For(wanted) if plans_sizes(wanted));
-    if is_manual || is_planned {
-        record.put(BUFFER_THRESHOLDS, thresholds(io));
+    if headroom::is_manual(&record.settings)
+        || matches!(need, Need::For(wanted) if takes_them(wanted))
+    {
+        let thresholds = thresholds(io);
+        if let Err(failure) = &thresholds {
+            bar(record, failure);
+        }
+        record.put(BUFFER_THRESHOLDS, thresholds);
+        read_surroundings(io, record);
     }
-    if is_planned {
-        record.set(BUFFER_SPEED, io.link().speed().unwrap_or(0));
-        let cell = if_present(io.get(Register::new(&sbcam::LAYOUT)));
+}
+
+/// The shared buffer, and the inputs to headroom that are no settings.
+fn read_surroundings(io: &mut Io, record: &mut Record) {
+    /// The driver's, on a card without SBCAM.
+    const USUAL_CELL: u32 = 128;
+    let shared = if_present(io.get(Register::new(&sbcam::LAYOUT)));
+    if matches!(shared, Ok(Some(_))) {
+        pools::read(io, record);
+    }
+    let cell = |reply: Register| reply.get(sbcam::CAP_CELL_SIZE);
+    record.put(
+        BUFFER_CELL,
+        shared.map(|reply| reply.map_or(USUAL_CELL, cell)),
+    );
+    let largest = |reply: Register| reply.get(pmtu::MAX_MTU).saturating_sub(mtu::FRAMING);
+    record.put(
+        BUFFER_MAX_MTU,
+        io.get(Register::new(&pmtu::LAYOUT)).map(largest),
+    );
+    if let Some(speed) = io.link().speed() {
+        return record.set(BUFFER_SPEED, speed);
+    }
+    // An interface that is down shows no speed, though its link may be up.
+    let modes = io.get(Register::new(&ptys::LAYOUT).with(ptys::PROTO_MASK, ptys::ETHERNET));
+    let speed = modes.as_ref().ok().and_then(ptys::speed);
+    record.set(BUFFER_SPEED, speed.unwrap_or(0));
+    if speed.is_none() {
         record.put(
-            BUFFER_CELL,
-            cell.map(|reply| {
-                reply
-                    .map(|reply| reply.get(sbcam::CAP_CELL_SIZE))
-                    .filter(|&cell| cell != 0)
-                    .unwrap_or(128)
-            }),
-        );
-        record.put(
-            BUFFER_MAX_MTU,
-            io.get(Register::new(&pmtu::LAYOUT))
-                .map(|reply| reply.get(pmtu::MAX_MTU).saturating_sub(mtu::FRAMING)),
+            BUFFER_TOP_SPEED,
+            modes.map(|modes| ptys::top_speed(&modes).unwrap_or(0)),
         );
     }
 }
@@ -177,21 +228,15 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
         _ => {}
     }
     // Thresholds are right only for the buffers and the link that they were worked out for.
-    let sources = [
-        BUFFER_SIZES,
-        BUFFER_MAP,
-        BUFFER_THRESHOLDS,
-        flow::PFC,
-        flow::CABLE_LENGTH,
-        mtu::MTU,
-    ];
     if let Some(Undoing { before, .. }) = draft.undoing
         && (!before.contains_key(BUFFER_THRESHOLDS)
-            || sources
-                .iter()
+            || (headroom::SOURCES.iter().chain(&[BUFFER_THRESHOLDS]))
+                .filter(|&&key| key != BUFFER_OWNER)
                 .any(|&key| before.get(key).is_some_and(|old| old != draft.after(key))))
     {
-        draft.wanted.remove(BUFFER_THRESHOLDS);
+        draft
+            .wanted
+            .retain(|key, _| !DETAILS.contains(&key.as_str()));
     }
     let cell = headroom::cell(&draft.current.settings);
     if draft.changes(BUFFER_SIZES) && super::is_writable(BUFFER_SIZES, draft.after(BUFFER_SIZES)) {
@@ -204,65 +249,7 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
     Ok(())
 }
 
-/// Leaves the buffers large enough for the flow control before and after the change.
-fn prepare(io: &mut Io, edit: &Edit) -> Attempt {
-    if !headroom::is_manual(edit.new) {
-        return hand_back(io);
-    }
-    let now = live(io)?;
-    let roomy = Buffers {
-        sizes: headroom::interim_sizes(edit, now),
-        ..now
-    };
-    set(io, roomy)?;
-    if owner(io)? == Firmware {
-        // The driver skips a write that changes nothing, and it takes a write to change the owner.
-        let cell = headroom::cell(edit.old);
-        let mut nudged = roomy;
-        let has_room = roomy.sizes.iter().sum::<u32>() + cell <= roomy.total;
-        match nudged.sizes.iter_mut().max() {
-            Some(largest) if !has_room => *largest -= cell,
-            _ => nudged.sizes[7] += cell,
-        }
-        set(io, nudged)?;
-        set(io, roomy)?;
-    }
-    set(
-        io,
-        Buffers {
-            map: headroom::buffers(edit.new).map,
-            ..roomy
-        },
-    )
-}
-
-fn write(io: &mut Io, edit: &Edit) -> Attempt {
-    if !headroom::is_manual(edit.new) {
-        return hand_back(io);
-    }
-    let target = headroom::buffers(edit.new);
-    if live(io)?.map != target.map || owner(io)? == Firmware {
-        prepare(io, edit)?;
-    }
-    // The driver refuses to shrink a buffer that an earlier global pause left marked as lossless,
-    // or to give one a recorded size that is too small by now.
-    let (now, lossless) = (
-        thresholds(io)?,
-        headroom::lossless(edit.new) & !headroom::too_small(edit.new),
-    );
-    if live(io)?.sizes != target.sizes {
-        set_thresholds(
-            io,
-            std::array::from_fn(|i| if lossless & (1 << i) == 0 { 0 } else { now[i] }),
-        )?;
-    }
-    set(io, target)?;
-    edit.wanted
-        .get(BUFFER_THRESHOLDS)
-        .map_or(Ok(()), |earlier| set_thresholds(io, earlier.eight()))
-}
-
-fn thresholds(io: &mut Io) -> Attempt<[u32; 8]> {
+pub(super) fn thresholds(io: &mut Io) -> Attempt<[u32; 8]> {
     let reply = io.get(Register::new(&pbmc::LAYOUT))?;
     let both =
         |i| reply.get(pbmc::XOFF_THRESHOLD.at(i)) << 16 | reply.get(pbmc::XON_THRESHOLD.at(i));
@@ -273,52 +260,4 @@ fn thresholds(io: &mut Io) -> Attempt<[u32; 8]> {
             both(i)
         }
     }))
-}
-
-fn set_thresholds(io: &mut Io, wanted: [u32; 8]) -> Attempt {
-    let now = thresholds(io)?;
-    let mut request = io
-        .get(Register::new(&pbmc::LAYOUT))?
-        .with(pbmc::PORT_BUFFER_SIZE, 0);
-    for (i, both) in wanted
-        .into_iter()
-        .enumerate()
-        .filter(|&(i, both)| both != now[i])
-    {
-        request = (request
-            .with(pbmc::LOSSY.at(i), (both == 0).into())
-            .with(pbmc::XON_XOFF_THRESHOLD_MASK_N.at(i), 0))
-        .with(pbmc::XOFF_THRESHOLD.at(i), both >> 16)
-        .with(pbmc::XON_THRESHOLD.at(i), both & 0xffff);
-    }
-    if wanted == now {
-        Ok(())
-    } else {
-        io.set(request)
-    }
-}
-
-fn set(io: &mut Io, buffers: Buffers) -> Attempt {
-    let now = live(io)?;
-    if (now.sizes, now.map) == (buffers.sizes, buffers.map) {
-        Ok(())
-    } else {
-        io.change_dcb(Area::Port).set_buffers(buffers)
-    }
-}
-
-/// Older drivers take the buffers with every PFC write, once they have ever been set by hand.
-pub(super) fn leave_to_firmware(io: &mut Io, edit: &Edit) -> Attempt {
-    match BufferOwner::from_value(edit.after(BUFFER_OWNER)) {
-        Some(Firmware) => hand_back(io),
-        _ => Ok(()),
-    }
-}
-
-fn hand_back(io: &mut Io) -> Attempt {
-    if owner(io)? == Firmware {
-        Ok(())
-    } else {
-        io.set(pfcc::unchanged().with(pfcc::SET_BUF_OWNERSHIP, 1))
-    }
 }

@@ -21,9 +21,11 @@ pub(crate) fn is_untouched(values: &Values, key: &str) -> bool {
         return value == Some(0) && !varies.contains(&key);
     }
     if [BUFFER_OWNER.name(), BUFFER_SIZES.name(), BUFFER_MAP.name()].contains(&key) {
-        // A glance does not ask for the owner. A port starts with everything in its first buffer.
-        let is_single = BUFFER_MAP.among(values) == Some([0; 8])
-            && (BUFFER_SIZES.among(values)).is_some_and(|sizes| sizes[1..] == [0; 7]);
+        // A glance does not ask for the owner. A port starts with everything in one buffer.
+        let layout = BUFFER_MAP.among(values).zip(BUFFER_SIZES.among(values));
+        let is_single = layout.is_some_and(|(map, sizes)| {
+            map == [map[0]; 8] && sizes.iter().filter(|&&size| size > 0).count() == 1
+        });
         return (BUFFER_OWNER.among(values)).map_or(is_single, |it| it == BufferOwner::Firmware);
     }
     [

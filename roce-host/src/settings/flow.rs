@@ -4,11 +4,14 @@
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::pfcc;
 
-use super::buffers::{self, BUFFER_MAP, BUFFER_OWNER, BUFFER_SIZES, BUFFER_THRESHOLDS};
+use super::buffers::{
+    BUFFER_LOSSLESS_POOL, BUFFER_LOSSY_POOL, BUFFER_MAP, BUFFER_OWNER, BUFFER_QUOTAS, BUFFER_SIZES,
+    BUFFER_THRESHOLDS,
+};
 use super::dcbx::DCBX;
 use super::declare::{declare, words};
 use super::mtu::MTU;
-use super::{Draft, Edit, Group, Need, Rivals, Stage, headroom};
+use super::{Draft, Edit, Group, Need, Rivals, Stage, buffer_writes};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::Pfc;
 use crate::model::{Attempt, Failure};
@@ -76,6 +79,9 @@ pub static GROUP: Group = Group {
         BUFFER_SIZES,
         BUFFER_MAP,
         BUFFER_THRESHOLDS,
+        BUFFER_QUOTAS,
+        BUFFER_LOSSLESS_POOL,
+        BUFFER_LOSSY_POOL,
     ],
     can_disturb: |edit, key| match GROUP.has(key) {
         true => edit.changes(PFC) || edit.changes(PFC_RX),
@@ -83,8 +89,8 @@ pub static GROUP: Group = Group {
     },
     registers: |need| Vec::from_iter((!need.is_glance()).then(request)),
     complete,
-    check: headroom::check,
     stage: |_| Stage::Flow,
+    follow_up: buffer_writes::remind_driver,
     ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
@@ -203,7 +209,7 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
             enabled: edit.after(PFC).mask(),
             cable_length,
         })?;
-        buffers::leave_to_firmware(io, edit)?;
+        buffer_writes::leave_to_firmware(io, edit)?;
     }
     // DCB can only give both directions the same priorities.
     let rx = edit.after(PFC_RX).mask();

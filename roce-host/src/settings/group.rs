@@ -49,14 +49,20 @@ pub(crate) struct Group {
     pub overrule: fn(&mut Values),
     /// Adds to what is wanted whatever follows from it.
     pub complete: fn(&mut Draft) -> Result<(), Detail>,
+    /// Whether an edit, of any group, leaves values wrong that follow from others.
+    pub is_outdated: fn(&Edit) -> bool,
+    /// Those values. Nobody asked for them, so they are written and checked, but never saved.
+    pub derive: fn(&Edit) -> Values,
     /// Refuses an edit that cannot work, or could not be undone.
     pub check: fn(&Edit) -> Result<(), Detail>,
     pub stage: fn(&Edit) -> Stage,
     /// Whether the driver replaces the netdev's queues for this edit, with the carrier off.
     pub interrupts: fn(&Record, &Edit) -> bool,
-    /// Makes room for the edit before its port's flow control changes.
+    /// Makes room for the edit before its port's MTU or flow control changes.
     pub prepare: fn(&mut Io, &Edit) -> Attempt,
     pub write: fn(&mut Io, &Edit) -> Attempt,
+    /// What is left to do once the link is back.
+    pub follow_up: fn(&mut Io, &Edit) -> Attempt,
 }
 
 impl Group {
@@ -79,11 +85,14 @@ impl Group {
             restorable: |_| {},
             overrule: |_| {},
             complete: |_| Ok(()),
+            is_outdated: |_| false,
+            derive: |_| Values::new(),
             check: |_| Ok(()),
             stage: |_| Stage::Transport,
             interrupts: |_, _| false,
             prepare: |_, _| Ok(()),
             write,
+            follow_up: |_, _| Ok(()),
         }
     }
 

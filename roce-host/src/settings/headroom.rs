@@ -1,8 +1,11 @@
 //! The driver's rules for receive buffers that software owns (`en/port_buffer.c`).
+//!
+//! The driver applies them only at some writes, and at a change of PFC it does so while the link
+//! has no speed. So the thresholds are worked out here, and checked like any other value.
 
 use super::buffers::{
     BUFFER_CELL, BUFFER_MAP, BUFFER_MAX_MTU, BUFFER_OWNER, BUFFER_SIZES, BUFFER_SPEED,
-    BUFFER_THRESHOLDS, BUFFER_TOTAL,
+    BUFFER_THRESHOLDS, BUFFER_TOP_SPEED, BUFFER_TOTAL,
 };
 use super::flow::{CABLE_LENGTH, PAUSE, PFC};
 use super::mtu::MTU;
@@ -10,10 +13,24 @@ use super::{BufferOwner, Edit, Pause};
 use crate::kernel::dcb::Buffers;
 use crate::{Detail, Typed, Value, Values};
 
+/// The driver takes a slower or an unknown speed for this one.
+const SLOWEST_MBPS: u32 = 40_000;
+
+/// The keys that the thresholds follow from, those that are the buffers' own first.
+pub(super) const SOURCES: [&str; 7] = [
+    BUFFER_SIZES,
+    BUFFER_MAP,
+    BUFFER_OWNER,
+    CABLE_LENGTH,
+    MTU,
+    PFC,
+    PAUSE,
+];
+
 /// The bytes that can still arrive after a pause frame is sent.
 pub fn headroom(speed_mbps: u32, cable_metres: u32, mtu: u32) -> u32 {
-    let in_flight =
-        (301 + 216 * u64::from(cable_metres) / 100) * u64::from(speed_mbps.max(40_000)) / 1000;
+    let speed = u64::from(speed_mbps.max(SLOWEST_MBPS));
+    let in_flight = (301 + 216 * u64::from(cable_metres) / 100) * speed / 1000;
     u32::try_from(in_flight + 272 * u64::from(mtu) / 100).unwrap_or(u32::MAX)
 }
 
@@ -21,40 +38,121 @@ fn value<'a>(values: &'a Values, key: &str) -> &'a Value {
     values.get(key).unwrap_or(&Value::Unset)
 }
 
+fn number(values: &Values, key: &str) -> u32 {
+    value(values, key).int().unwrap_or(0)
+}
+
 pub(super) fn is_manual(values: &Values) -> bool {
-    *value(values, BUFFER_OWNER) == BufferOwner::Software.into()
+    BufferOwner::from_value(value(values, BUFFER_OWNER))
+        .is_some_and(|it| it != BufferOwner::Firmware)
 }
 
 pub(super) fn buffers(values: &Values) -> Buffers {
     Buffers {
         map: value(values, BUFFER_MAP).eight().map(|buffer| buffer as u8),
         sizes: value(values, BUFFER_SIZES).eight(),
-        total: value(values, BUFFER_TOTAL).int().unwrap_or(0),
+        total: number(values, BUFFER_TOTAL),
     }
 }
 
+/// Where the cell could not be read, it is the largest that fits every size. One that is larger
+/// than the card's rounds a wanted size that is in force to the same value.
 pub(super) fn cell(values: &Values) -> u32 {
-    value(values, BUFFER_CELL).int().unwrap_or(128).max(1)
+    let Buffers { sizes, total, .. } = buffers(values);
+    let fits = |cell: &u32| sizes.iter().chain([&total]).all(|size| size % cell == 0);
+    let read = value(values, BUFFER_CELL).int().filter(|&cell| cell > 0);
+    read.or_else(|| (1..=256).rev().find(fits)).unwrap_or(1)
 }
 
-/// The smallest lossless buffer that the driver accepts.
-fn smallest_lossless(values: &Values) -> u32 {
-    let number = |key| value(values, key).int().unwrap_or(0);
-    let headroom = headroom(number(BUFFER_SPEED), number(CABLE_LENGTH), number(MTU));
-    headroom
-        .saturating_add(number(BUFFER_MAX_MTU).max(9216) + cell(values))
-        .next_multiple_of(cell(values))
+/// What a lossless buffer has to hold, in bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Demand {
+    headroom: u32,
+    /// Between the threshold that pauses and the one that resumes.
+    gap: u32,
+    cell: u32,
+}
+
+impl Demand {
+    fn at(speed: u32, values: &Values) -> Self {
+        Self {
+            headroom: headroom(speed, number(values, CABLE_LENGTH), number(values, MTU)),
+            gap: number(values, BUFFER_MAX_MTU).max(9216),
+            cell: cell(values),
+        }
+    }
+
+    /// As the driver would find it now.
+    fn of(values: &Values) -> Self {
+        Self::at(number(values, BUFFER_SPEED), values)
+    }
+
+    /// Enough for any mix of an edit's old and new cable and MTU.
+    pub fn during(edit: &Edit) -> Self {
+        let larger = |key| number(edit.old, key).max(number(edit.new, key));
+        let speed = number(edit.new, BUFFER_SPEED);
+        Self {
+            headroom: headroom(speed, larger(CABLE_LENGTH), larger(MTU)),
+            ..Self::of(edit.new)
+        }
+    }
+
+    /// A link that is down gets the headroom of the highest speed that it may come up with and that
+    /// its buffers can serve.
+    fn foreseen(values: &Values) -> Self {
+        let top = Some(number(values, BUFFER_TOP_SPEED));
+        let speeds = std::iter::successors(top, |speed| Some(speed / 2));
+        let sizes = buffers(values).sizes;
+        (speeds.take_while(|&speed| speed > SLOWEST_MBPS))
+            .map(|speed| Self::at(speed, values))
+            .find(|demand| lossless(values) & demand.unmet(sizes) == 0)
+            .unwrap_or_else(|| Self::of(values))
+    }
+
+    /// The smallest lossless buffer that the driver accepts.
+    pub fn smallest(self) -> u32 {
+        let bytes = self.headroom.saturating_add(self.gap + self.cell);
+        bytes.checked_next_multiple_of(self.cell).unwrap_or(bytes)
+    }
+
+    /// The buffers that the driver would refuse as lossless, as a mask.
+    pub fn unmet(self, sizes: [u32; 8]) -> u8 {
+        mask(sizes.map(|size| size < self.smallest()))
+    }
+
+    /// For these lossless buffers. One that is too small pauses as early as it can.
+    pub fn thresholds(self, sizes: [u32; 8], lossless: u8) -> [u32; 8] {
+        std::array::from_fn(|i| {
+            let earliest = (self.gap + self.cell).min(sizes[i]);
+            let xoff = sizes[i].saturating_sub(self.headroom).max(earliest);
+            let xon = xoff.saturating_sub(self.gap);
+            u32::from(has(lossless, i)) * (((xoff / self.cell) << 16) | (xon / self.cell))
+        })
+    }
+}
+
+fn mask(flags: [bool; 8]) -> u8 {
+    (flags.into_iter().zip(0..)).fold(0, |mask, (flag, i)| mask | u8::from(flag) << i)
+}
+
+pub(super) fn has(mask: u8, index: usize) -> bool {
+    mask >> index & 1 == 1
+}
+
+/// The buffers that thresholds make lossless, as a mask.
+pub(super) fn marked(thresholds: [u32; 8]) -> u8 {
+    mask(thresholds.map(|both| both != 0))
 }
 
 /// The buffers that these priorities are mapped to, as a mask.
-fn carrying(priorities: u8, map: [u8; 8]) -> u8 {
+pub(super) fn carrying(priorities: u8, map: [u8; 8]) -> u8 {
     (0..8)
-        .filter(|priority| priorities & (1 << priority) != 0)
+        .filter(|&priority| has(priorities, priority))
         .fold(0, |mask, priority| mask | 1 << (map[priority] & 7))
 }
 
-/// The priorities that the driver counts as lossless when it changes the mapping.
-fn paused(values: &Values) -> u8 {
+/// The priorities that are not to be dropped. Under global pause that is all of them.
+pub(super) fn paused(values: &Values) -> u8 {
     if Pause::from_value(value(values, PAUSE)).is_some_and(|pause| pause != Pause::Off) {
         0xff
     } else {
@@ -63,112 +161,74 @@ fn paused(values: &Values) -> u8 {
 }
 
 /// The buffers that have to be lossless, as a mask.
-pub(super) fn lossless(values: &Values) -> u8 {
+fn lossless(values: &Values) -> u8 {
     carrying(paused(values), buffers(values).map)
 }
 
-/// The buffers that the driver would refuse as lossless, as a mask.
-pub(super) fn too_small(values: &Values) -> u8 {
-    let smallest = smallest_lossless(values);
-    (buffers(values).sizes.into_iter().zip(0..))
-        .fold(0, |mask, (size, i)| mask | u8::from(size < smallest) << i)
-}
-
-/// The buffers that the card has as lossless, which can be more.
-fn marked_lossless(values: &Values) -> u8 {
-    (value(values, BUFFER_THRESHOLDS).ints().zip(0..8)).fold(0, |mask, (thresholds, i)| {
-        mask | u8::from(thresholds != 0) << i
-    })
-}
-
-/// Sizes that are valid before, during and after an edit. The driver checks a new mapping or PFC
-/// mask against the sizes that it already has.
-pub(super) fn interim_sizes(edit: &Edit, live: Buffers) -> [u32; 8] {
-    let target = buffers(edit.new);
-    let smallest = smallest_lossless(edit.new).max(smallest_lossless(&with_new_mtu(edit)));
-    let lossless = marked_lossless(edit.old)
-        | carrying(paused(edit.old), live.map)
-        | carrying(paused(edit.old) | paused(edit.new), target.map);
-    let sizes = |lossy: fn(u32, u32) -> u32| -> [u32; 8] {
-        std::array::from_fn(|i| match lossless & (1 << i) {
-            0 => lossy(live.sizes[i], target.sizes[i]),
-            _ => live.sizes[i].max(target.sizes[i]).max(smallest),
-        })
-    };
-    if sum(sizes(u32::max)) <= live.total.into() {
-        sizes(u32::max)
-    } else {
-        sizes(u32::min)
+/// Whether the thresholds have to be worked out anew: what they follow from changes, or they leave
+/// too little headroom. More than enough is left alone, and so are recorded ones that are put back.
+pub(super) fn is_outdated(edit: &Edit) -> bool {
+    let is_known = [BUFFER_THRESHOLDS, BUFFER_MAX_MTU].map(|key| edit.old.contains_key(key));
+    if !is_manual(edit.new) || is_known != [true; 2] || edit.wanted.contains_key(BUFFER_THRESHOLDS)
+    {
+        return false;
     }
+    let (demand, sizes) = (Demand::of(edit.new), buffers(edit.new).sizes);
+    let now = edit.old(BUFFER_THRESHOLDS).eight();
+    let is_short = |i: usize| {
+        let above = sizes[i].saturating_sub((now[i] >> 16).saturating_mul(demand.cell));
+        has(lossless(edit.new), i) && (now[i] == 0 || above < demand.headroom)
+    };
+    let mut asked = SOURCES.iter().filter(|key| edit.wanted.contains_key(**key));
+    asked.any(|key| edit.changes(key) || (0..8).any(is_short))
 }
 
-/// The port as it is once the MTU, which goes first, has changed.
-fn with_new_mtu(edit: &Edit) -> Values {
-    let mut values = edit.old.clone();
-    values.insert(MTU.into(), edit.after(MTU).clone());
-    values
+/// The thresholds, with the buffers that they hold for.
+pub(super) fn derive(edit: &Edit) -> Values {
+    let Buffers { sizes, map, .. } = buffers(edit.new);
+    let thresholds = Demand::foreseen(edit.new).thresholds(sizes, lossless(edit.new));
+    Values::from([
+        (BUFFER_THRESHOLDS.into(), thresholds.into()),
+        (BUFFER_SIZES.into(), sizes.into()),
+        (BUFFER_MAP.into(), map.map(u32::from).into()),
+    ])
 }
 
-fn sum(sizes: [u32; 8]) -> u64 {
+pub(super) fn sum(sizes: [u32; 8]) -> u64 {
     sizes.into_iter().map(u64::from).sum()
 }
 
 /// The driver would find a buffer too small only after it had changed PFC and bounced the link.
-/// Whichever key asks for more room, it is the buffers that cannot give it.
 pub(super) fn check(edit: &Edit) -> Result<(), Detail> {
-    check_room(edit).map_err(|why| match edit.wanted.contains_key(BUFFER_SIZES) {
-        true => why.with_key(BUFFER_SIZES),
-        false => why,
-    })
-}
-
-fn check_room(edit: &Edit) -> Result<(), Detail> {
-    for (edit, which) in [
-        (*edit, ""),
-        (
-            edit.reversed(),
-            "the present buffers could not be put back: ",
-        ),
-    ] {
-        if !is_manual(edit.new) {
-            continue;
-        }
-        let target = buffers(edit.new);
-        let smallest = smallest_lossless(edit.new);
-        // A new cable length is checked against the buffers as they are marked before it.
-        let is_unprepared = edit.changes(CABLE_LENGTH) && !edit.wanted.contains_key(BUFFER_SIZES);
-        let lossless = lossless(edit.new)
-            | if is_unprepared {
-                marked_lossless(edit.old)
-            } else {
-                0
-            };
-        // Recorded buffers are put back as they were, even if they were too small.
-        let is_recorded = edit.wanted.contains_key(BUFFER_THRESHOLDS);
-        if let Some(i) =
-            (0..8).find(|&i| lossless & too_small(edit.new) & (1 << i) != 0 && !is_recorded)
-        {
-            let (cable, mtu) = (edit.after(CABLE_LENGTH), edit.after(MTU));
-            return Err(format!(
-                "{which}buffer {i} is lossless and has {} bytes, but needs {smallest} at this speed with {cable} m of cable and MTU {mtu}; raise it in {BUFFER_SIZES}, or set {BUFFER_OWNER} = \"firmware\"",
-                target.sizes[i]
-            ).into());
-        }
-        if sum(target.sizes) > target.total.into() {
-            return Err(format!(
-                "{which}{BUFFER_SIZES} add up to {} bytes, and the port has {}",
-                sum(target.sizes),
-                target.total
-            )
-            .into());
-        }
-        if buffers(edit.old) != target
-            && sum(interim_sizes(&edit, buffers(edit.old))) > target.total.into()
-        {
-            return Err(format!(
-                "{which}the port has no room for the old and the new lossless buffers at once; change them in two steps"
-            ).into());
-        }
+    if !is_manual(edit.new) {
+        return Ok(());
     }
-    Ok(())
+    let Buffers { sizes, total, .. } = buffers(edit.new);
+    let demand = Demand::of(edit.new);
+    // Recorded buffers are put back as they were, even if they were too small.
+    let is_recorded = edit.wanted.contains_key(BUFFER_THRESHOLDS);
+    let short = lossless(edit.new) & demand.unmet(sizes);
+    let why = if let Some(i) = (0..8).find(|&i| has(short, i) && !is_recorded) {
+        let (cable, mtu) = (edit.after(CABLE_LENGTH), edit.after(MTU));
+        format!(
+            "buffer {i} is lossless and has {} bytes, but needs {} at this speed with {cable} m of cable and MTU {mtu}; raise it in {BUFFER_SIZES}, or set {BUFFER_OWNER} = \"firmware\"",
+            sizes[i],
+            demand.smallest()
+        )
+    } else if sum(sizes) > total.into() {
+        format!(
+            "{BUFFER_SIZES} add up to {} bytes, and the port has {total}",
+            sum(sizes)
+        )
+    } else {
+        return Ok(());
+    };
+    // Whichever key asks for more room, it is the buffers that cannot give it.
+    let asked = || {
+        SOURCES
+            .into_iter()
+            .filter(|key| edit.wanted.contains_key(*key))
+    };
+    let blamed = asked().find(|&key| key == BUFFER_SIZES || edit.changes(key));
+    Err(Detail::from(why).with_key(blamed.or(asked().next()).unwrap_or(BUFFER_SIZES)))
 }

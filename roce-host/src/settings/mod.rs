@@ -3,6 +3,7 @@
 
 mod accl;
 pub(crate) mod bluefield;
+mod buffer_writes;
 mod buffers;
 mod congestion;
 mod dcbx;
@@ -18,6 +19,7 @@ mod ini;
 mod libraries;
 mod marking;
 mod mtu;
+mod pools;
 pub(crate) mod ppcc;
 mod read;
 mod scheduling;

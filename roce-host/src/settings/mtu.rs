@@ -4,7 +4,7 @@ use mlxreg_sys::Register;
 use mlxreg_sys::reg::pmtu;
 
 use super::declare::declare;
-use super::{Draft, Edit, Entries, Group, Need, Role, Stage, buffers, flow, headroom};
+use super::{Draft, Edit, Entries, Group, Need, Role, Stage, buffer_writes, buffers, flow};
 use crate::access::{Area, Io};
 use crate::kernel::link::Link;
 use crate::machine::Machine;
@@ -29,7 +29,7 @@ declare! {
 
 pub static GROUP: Group = Group {
     inputs: &[flow::PFC, buffers::BUFFER_OWNER],
-    disturbs: &[MTU_ABOVE],
+    disturbs: &[MTU_ABOVE, buffers::BUFFER_THRESHOLDS],
     complete,
     check,
     stage: |_| Stage::Mtu,
@@ -37,6 +37,7 @@ pub static GROUP: Group = Group {
         let mut bond = port.device.bond.iter();
         edit.changes(MTU) || bond.any(|bond| edit.changes(&format!("{MTU_ABOVE}.{bond}")))
     },
+    follow_up: buffer_writes::remind_driver,
     ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
@@ -86,7 +87,7 @@ fn check(edit: &Edit) -> Result<(), Detail> {
     if crosses_ipv6_minimum(edit.old.get(MTU), edit.after(MTU)) {
         return Err(Detail::about(MTU, LOSES_IPV6));
     }
-    headroom::check(edit)
+    Ok(())
 }
 
 fn read(io: &mut Io, _: &Need, record: &mut Record) {

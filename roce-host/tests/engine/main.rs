@@ -9,6 +9,7 @@ mod drivers;
 mod files;
 mod following;
 mod interruptions;
+mod headroom;
 mod life;
 mod links;
 mod profiles;

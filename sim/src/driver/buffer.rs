@@ -1,11 +1,11 @@
 //! Receive buffers set by hand, and the checks that follow from then on.
 
 use libc::{EINVAL, ENOMEM};
-use mlxreg_sys::Register;
-use mlxreg_sys::reg::{pbmc, pptb};
+use mlxreg_sys::reg::{pbmc, pptb, ptys, sbcm, sbpr};
+use mlxreg_sys::{Method, Register};
 
 use super::{Driver, MAX_NETDEV_MTU};
-use crate::firmware::{CELL_BYTES, PRIORITY_BUFFER, headroom};
+use crate::firmware::{Buffer, Quota, headroom};
 use crate::world::Dev;
 use crate::{Kernel, ensure};
 
@@ -30,11 +30,12 @@ struct Table {
     lossless: [bool; 8],
     /// The most that the sizes may add up to.
     room: u32,
+    cell: u32,
 }
 
 impl Table {
     fn check(&self, headroom: u32) -> Kernel {
-        let least = headroom + MAX_NETDEV_MTU + CELL_BYTES;
+        let least = headroom + MAX_NETDEV_MTU + self.cell;
         ensure(
             (0..8).all(|i| !self.lossless[i] || self.sizes[i] >= least),
             ENOMEM,
@@ -59,16 +60,18 @@ impl Table {
 impl Driver<'_> {
     fn mapping(&mut self) -> Kernel<[u8; 8]> {
         let reply = self.read(&pptb::LAYOUT)?;
-        Ok(PRIORITY_BUFFER.map(|field| reply.get(field) as u8))
+        Ok(pptb::BUFFERS.map(|field| reply.get(field) as u8))
     }
 
     fn table(&mut self) -> Kernel<Table> {
         let reply = self.read(&pbmc::LAYOUT)?;
-        let size = |i| reply.get(pbmc::SIZE.at(i)) * CELL_BYTES;
+        let cell = self.world.card(self.at).model.cell_bytes();
+        let size = |i| reply.get(pbmc::SIZE.at(i)) * cell;
         Ok(Table {
             sizes: std::array::from_fn(size),
             lossless: std::array::from_fn(|i| reply.get(pbmc::LOSSY.at(i)) == 0),
-            room: reply.get(pbmc::PORT_BUFFER_SIZE) * CELL_BYTES - size(8) - size(9),
+            room: reply.get(pbmc::PORT_BUFFER_SIZE) * cell - size(8) - size(9),
+            cell,
         })
     }
 
@@ -96,11 +99,12 @@ impl Driver<'_> {
     pub(super) fn update_buffers(&mut self, change: &Change) -> Kernel {
         let dev = Dev::Mlx5(self.at);
         // The speed is unknown while the link trains, and the driver then takes 40 Gb/s.
-        let speed = if self.world.carrier(dev) {
-            self.world.card(self.at).model.speed()
-        } else {
-            40_000
-        };
+        let modes = self.read(&ptys::LAYOUT).ok();
+        let speed = modes
+            .as_ref()
+            .and_then(ptys::speed)
+            .unwrap_or(0)
+            .max(40_000);
         let headroom = headroom(
             self.dcb().cable_length.into(),
             speed,
@@ -143,23 +147,57 @@ impl Driver<'_> {
 
     fn write_table(&mut self, table: &Table, headroom: u32) -> Kernel {
         let mut request = self.read(&pbmc::LAYOUT)?.with(pbmc::PORT_BUFFER_SIZE, 0);
+        let used = (0..8).map(|i| request.get(pbmc::SIZE.at(i))).sum();
+        self.write_pools(table, used)?;
         for (i, (size, lossless)) in table.sizes.into_iter().zip(table.lossless).enumerate() {
             let xoff = if lossless { size - headroom } else { 0 };
             request = request
-                .with(pbmc::SIZE.at(i), size / CELL_BYTES)
+                .with(pbmc::SIZE.at(i), size / table.cell)
                 .with(pbmc::LOSSY.at(i), (!lossless).into())
-                .with(pbmc::XOFF_THRESHOLD.at(i), xoff / CELL_BYTES)
+                .with(pbmc::XOFF_THRESHOLD.at(i), xoff / table.cell)
                 .with(
                     pbmc::XON_THRESHOLD.at(i),
-                    xoff.saturating_sub(MAX_NETDEV_MTU) / CELL_BYTES,
+                    xoff.saturating_sub(MAX_NETDEV_MTU) / table.cell,
                 );
         }
         self.write(request)
     }
 
+    /// Gives the pools what the buffers leave of the cells, three to one, and each buffer its share.
+    fn write_pools(&mut self, table: &Table, used: u32) -> Kernel {
+        let buffers = std::array::from_fn(|i| Buffer {
+            size: table.sizes[i] / table.cell,
+            lossless: table.lossless[i],
+            ..Buffer::default()
+        });
+        let pool = |direction, number| {
+            let request = Register::new(&sbpr::LAYOUT).with(sbpr::DIR, direction);
+            request.with(sbpr::POOL, number).with(sbpr::MODE, 1)
+        };
+        let (lossy, lossless) = (pool(1, 0), pool(0, 1));
+        let mut cells = used;
+        for pool in [&lossy, &lossless] {
+            cells += self.access(Method::Get, pool)?.get(sbpr::SIZE);
+        }
+        let left = cells.saturating_sub(buffers.iter().map(|buffer| buffer.size).sum());
+        ensure(left >= 4, EINVAL)?;
+        // The driver ignores a failure of these two.
+        let _ = self.write(lossy.with(sbpr::SIZE, left - left / 4));
+        let _ = self.write(lossless.with(sbpr::SIZE, left / 4));
+        for (quota, buffer) in Quota::of(&buffers).into_iter().zip(0..) {
+            let request = Register::new(&sbcm::LAYOUT).with(sbcm::PG_BUFF, buffer);
+            let request = (self.access(Method::Get, &request)?)
+                .with(sbcm::POOL, quota.pool)
+                .with(sbcm::MAX_BUFF, quota.most)
+                .with(sbcm::INFI_MAX, quota.is_infinite.into());
+            self.write(request)?;
+        }
+        Ok(())
+    }
+
     fn write_mapping(&mut self, mapping: [u8; 8]) -> Kernel {
         let all = self.read(&pptb::LAYOUT)?.with(pptb::PM, 0xff);
         let place = |request: Register, (field, buffer)| request.with(field, u32::from(buffer));
-        self.write(PRIORITY_BUFFER.into_iter().zip(mapping).fold(all, place))
+        self.write(pptb::BUFFERS.into_iter().zip(mapping).fold(all, place))
     }
 }

@@ -1,29 +1,15 @@
 //! Receive buffers (PPTB, PBMC), and the MTU that their sizes follow (PMTU).
 
-use mlxreg_sys::Field;
 use mlxreg_sys::reg::{pbmc, pmtu, pptb};
 use serde::{Deserialize, Serialize};
 
 use super::card::{Reply, require};
-use super::{Card, MAX_MTU, Model, Quirk};
+use super::{Card, MAX_MTU, Model, Pools, Quirk};
 
-/// The unit of buffer sizes.
-pub const CELL_BYTES: u32 = 128;
-const PORT_CELLS: u32 = 8192;
 /// Firmware keeps the last of PBMC's ten buffers for control frames.
 const CONTROL_CELLS: u32 = 80;
-
-/// PPTB's buffer field for each priority.
-pub(crate) const PRIORITY_BUFFER: [Field; 8] = [
-    pptb::PRIO0BUFF,
-    pptb::PRIO1BUFF,
-    pptb::PRIO2BUFF,
-    pptb::PRIO3BUFF,
-    pptb::PRIO4BUFF,
-    pptb::PRIO5BUFF,
-    pptb::PRIO6BUFF,
-    pptb::PRIO7BUFF,
-];
+/// What an unnamed card with cells of 144 bytes has shown in buffer 1.
+const BUFFER_ONE_BYTES: u32 = 156_096;
 
 /// One receive buffer, in cells.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +25,15 @@ pub struct Buffer {
 pub struct Buffers {
     pub priority_buffer: [u32; 8],
     pub buffers: [Buffer; 8],
+    #[serde(default)]
+    pub shared: Pools,
+}
+
+/// The parts that software has not written yet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Kept {
+    table: bool,
+    map: bool,
 }
 
 /// The bytes that can still arrive after a pause frame has been sent.
@@ -52,16 +47,52 @@ impl Card {
         self.model != Model::Cx4 && !self.has(Quirk::NoBufferOwner)
     }
 
-    /// The buffers in force: software's, or else firmware's choice for the flow control and MTU.
-    pub fn buffers(&self, port: usize) -> Buffers {
-        let settings = &self.ports[port].settings;
-        if let Some(buffers) = settings.buffers {
-            return buffers;
+    /// PFCC's word for who owns the buffers.
+    pub(super) fn buffer_owner(&self, port: usize) -> u32 {
+        let port = &self.ports[port];
+        match port.settings.buffers {
+            _ if !self.has_buffer_ownership() => 0,
+            None => 1,
+            Some(_) if port.kept == Kept::default() => 2,
+            Some(_) => 3,
         }
-        let headroom = headroom(7, self.model.speed(), settings.mtu).div_ceil(CELL_BYTES);
+    }
+
+    /// The buffers in force: software's, or else firmware's.
+    pub fn buffers(&self, port: usize) -> Buffers {
+        let (own, port) = (self.own_buffers(port), &self.ports[port]);
+        let Some(mut buffers) = port.settings.buffers else {
+            return own;
+        };
+        if port.kept.table {
+            buffers.buffers = own.buffers;
+        }
+        if port.kept.map {
+            buffers.priority_buffer = own.priority_buffer;
+        }
+        buffers
+    }
+
+    /// The buffers, for software to write.
+    pub(super) fn take_buffers(&mut self, port: usize) -> &mut Buffers {
+        let (now, is_partly) = (self.buffers(port), self.has(Quirk::PartBufferOwner));
+        let port = &mut self.ports[port];
+        if port.settings.buffers.is_none() {
+            port.kept = Kept {
+                table: is_partly,
+                map: is_partly,
+            };
+        }
+        port.settings.buffers.insert(now)
+    }
+
+    /// Firmware's choice for the flow control and MTU.
+    fn own_buffers(&self, port: usize) -> Buffers {
+        let (settings, memory) = (&self.ports[port].settings, self.model.memory());
+        let headroom = headroom(7, self.model.speed(), settings.mtu).div_ceil(memory.cell_bytes);
         let buffer = |size: u32, lossless| {
-            let xoff = if lossless { size - headroom } else { 0 };
-            let xon = xoff.saturating_sub(MAX_MTU / CELL_BYTES);
+            let xoff = u32::from(lossless) * size.saturating_sub(headroom);
+            let xon = xoff.saturating_sub(MAX_MTU / memory.cell_bytes);
             Buffer {
                 size,
                 lossless,
@@ -69,26 +100,28 @@ impl Card {
                 xoff,
             }
         };
-        let pfc = settings.flow.pfc();
-        let mut chosen = Buffers {
-            priority_buffer: std::array::from_fn(|priority| u32::from(pfc >> priority & 1)),
-            ..Buffers::default()
-        };
-        if pfc == 0 {
-            chosen.buffers[0] = buffer(2047, settings.flow.pause());
+        let (pfc, pause) = (settings.flow.pfc(), settings.flow.pause());
+        let mut priority_buffer = std::array::from_fn(|priority| u32::from(pfc >> priority & 1));
+        let mut buffers = [Buffer::default(); 8];
+        if pfc != 0 {
+            buffers[0] = buffer(memory.split[0], false);
+            buffers[1] = buffer(memory.split[1], true);
+        } else if self.has(Quirk::AllInBufferOne) {
+            priority_buffer = [1; 8];
+            buffers[1] = buffer(BUFFER_ONE_BYTES / memory.cell_bytes, pause);
         } else {
-            chosen.buffers[0] = buffer(1023, false);
-            chosen.buffers[1] = buffer(1023 + headroom, true);
+            buffers[0] = buffer(memory.whole, pause);
         }
-        chosen
+        Buffers {
+            priority_buffer,
+            buffers,
+            shared: Pools::firmwares(&buffers),
+        }
     }
 }
 
 pub(super) fn get_pptb(card: &Card, port: usize, _: &[u8], reply: &mut [u8]) -> Reply {
-    for (field, buffer) in PRIORITY_BUFFER
-        .iter()
-        .zip(card.buffers(port).priority_buffer)
-    {
+    for (field, buffer) in pptb::BUFFERS.iter().zip(card.buffers(port).priority_buffer) {
         field.set(reply, buffer);
     }
     Ok(())
@@ -97,15 +130,16 @@ pub(super) fn get_pptb(card: &Card, port: usize, _: &[u8], reply: &mut [u8]) -> 
 pub(super) fn set_pptb(card: &mut Card, port: usize, request: &[u8]) -> Reply {
     let mut new = card.buffers(port);
     for priority in (0..8).filter(|priority| pptb::PM.get(request) >> priority & 1 == 1) {
-        new.priority_buffer[priority] = PRIORITY_BUFFER[priority].get(request);
+        new.priority_buffer[priority] = pptb::BUFFERS[priority].get(request);
         require(new.priority_buffer[priority] < 8)?;
     }
-    card.ports[port].settings.buffers = Some(new);
+    *card.take_buffers(port) = new;
+    card.ports[port].kept.map = false;
     Ok(())
 }
 
 pub(super) fn get_pbmc(card: &Card, port: usize, _: &[u8], reply: &mut [u8]) -> Reply {
-    pbmc::PORT_BUFFER_SIZE.set(reply, PORT_CELLS);
+    pbmc::PORT_BUFFER_SIZE.set(reply, card.model.memory().cells + CONTROL_CELLS);
     pbmc::XOFF_TIMER_VALUE.set(reply, 0xffff);
     pbmc::XOFF_REFRESH.set(reply, 0x7fff);
     pbmc::SIZE.at(9).set(reply, CONTROL_CELLS);
@@ -129,8 +163,9 @@ pub(super) fn set_pbmc(card: &mut Card, port: usize, request: &[u8]) -> Reply {
         }
     }
     let used: u32 = new.buffers.iter().map(|buffer| buffer.size).sum();
-    require(used + CONTROL_CELLS <= PORT_CELLS)?;
-    card.ports[port].settings.buffers = Some(new);
+    require(used <= card.model.memory().cells)?;
+    *card.take_buffers(port) = new;
+    card.ports[port].kept.table = false;
     Ok(())
 }
 

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use mlxreg_sys::reg::{
-    dcbx_param, mgir, pbmc, pcam, pfcc, pmtu, ppcc, ppcnt, pptb, qcam, qetcr, qpdp, qpdpm, qpts,
-    qtct, roce_accl,
+    dcbx_param, mgir, pbmc, pcam, pfcc, pmtu, ppcc, ppcnt, pptb, ptys, qcam, qetcr, qpdp, qpdpm,
+    qpts, qtct, roce_accl, sbcam, sbcm, sbpr,
 };
 use mlxreg_sys::{Access, Layout, Method};
 use serde::{Deserialize, Serialize};
 
 use super::ppcc::Slots;
 use super::{Counters, Fault, Model, Port, Quirk, Settings, Traffic};
-use super::{accl, buffers, counters, flow, identity, paos, qos};
+use super::{accl, buffers, counters, flow, identity, paos, pools, qos};
 
 /// Why firmware refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +106,10 @@ const REGISTERS: &[(&Layout, Get, Option<Set>)] = &[
     (&pptb::LAYOUT, buffers::get_pptb, Some(buffers::set_pptb)),
     (&pbmc::LAYOUT, buffers::get_pbmc, Some(buffers::set_pbmc)),
     (&pmtu::LAYOUT, buffers::get_pmtu, Some(buffers::set_pmtu)),
+    (&sbpr::LAYOUT, pools::get_sbpr, Some(pools::set_sbpr)),
+    (&sbcm::LAYOUT, pools::get_sbcm, Some(pools::set_sbcm)),
+    (&sbcam::LAYOUT, pools::get_sbcam, None),
+    (&ptys::LAYOUT, super::ptys::get, None),
     (&paos::LAYOUT, paos::get, Some(paos::set)),
     (&roce_accl::LAYOUT, accl::get, Some(accl::set)),
     (&ppcc::LAYOUT, super::ppcc::get, Some(super::ppcc::set)),
@@ -145,7 +149,10 @@ impl Card {
 
     /// A copy of all settings, without statistics, counters or link state.
     pub fn settings(&self) -> CardSettings {
-        let ports = self.ports.iter().map(|port| port.settings.clone());
+        let ports = (self.ports.iter().zip(0..)).map(|(port, number)| Settings {
+            buffers: port.settings.buffers.map(|_| self.buffers(number)),
+            ..port.settings.clone()
+        });
         CardSettings {
             ports: ports.collect(),
             slots: self.slots,

@@ -62,15 +62,9 @@ pub(super) fn negotiate(port: &mut Port) {
 
 pub(super) fn get(card: &Card, port: usize, request: &[u8], reply: &mut [u8]) -> Reply {
     require(DCBX_OPERATION_TYPE.get(request) == 0)?;
-    let settings = &card.ports[port].settings;
-    let flow = settings.flow;
-    let owner = match settings.buffers {
-        _ if !card.has_buffer_ownership() => 0,
-        None => 1,
-        Some(_) => 2,
-    };
+    let flow = card.ports[port].settings.flow;
     for (field, value) in [
-        (BUF_OWNERSHIP, owner),
+        (BUF_OWNERSHIP, card.buffer_owner(port)),
         (PPAN, flow.pause_autoneg),
         (PPTX, flow.pause_tx.into()),
         (APTX, flow.pause_tx.into()),
@@ -125,6 +119,10 @@ pub(super) fn set(card: &mut Card, port: usize, request: &[u8]) -> Reply {
         flow.cable_length = CABLE_LENGTH.get(request);
     }
 
+    // A ConnectX-5 has shown that turning global pause on clears PFC.
+    if flow.pause() && PRIO_MASK_TX.get(request) | PRIO_MASK_RX.get(request) == 0 {
+        (flow.pfc_tx, flow.pfc_rx) = (0, 0);
+    }
     require(!flow.pause() || flow.pfc() == 0)?;
     for watermark in [flow.stall_critical_ms, flow.stall_minor_ms] {
         require(matches!(watermark, 0 | 80..=8000))?;

@@ -29,6 +29,17 @@ struct Facts {
     accl_selects: u32,
 }
 
+/// A port's receive memory, and how firmware divides it, in cells.
+pub(super) struct Memory {
+    pub cell_bytes: u32,
+    /// What the eight buffers may add up to.
+    pub cells: u32,
+    /// The one buffer of a port without PFC.
+    pub whole: u32,
+    /// The lossy and the lossless buffer of a port with PFC.
+    pub split: [u32; 2],
+}
+
 impl Model {
     pub const ALL: [Self; 7] = [
         Self::Cx4,
@@ -86,6 +97,26 @@ impl Model {
     /// Link speed in Mb/s.
     pub fn speed(self) -> u32 {
         self.facts().gbps * 1000
+    }
+
+    /// As a ConnectX-5 and a ConnectX-7 have shown it. The ConnectX-6 Dx's is invented.
+    pub(super) fn memory(self) -> Memory {
+        let (cell_bytes, cells, whole, split) = match self {
+            Self::Cx4 | Self::Cx5 => (128, 2047, 2047, [1023, 1023]),
+            Self::Cx6Dx | Self::Bf2 => (128, 8112, 2047, [1023, 1302]),
+            Self::Cx7 | Self::Cx8 | Self::Bf3 => (144, 28830, 1672, [138, 1534]),
+        };
+        Memory {
+            cell_bytes,
+            cells,
+            whole,
+            split,
+        }
+    }
+
+    /// The unit of buffer sizes.
+    pub fn cell_bytes(self) -> u32 {
+        self.memory().cell_bytes
     }
 
     pub(super) fn firmware(self) -> [u16; 3] {

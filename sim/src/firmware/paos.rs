@@ -3,7 +3,7 @@
 use mlxreg_sys::{Access, Field, Layout};
 
 use super::card::{Reply, require};
-use super::{Card, Fault};
+use super::{Card, Fault, Quirk};
 
 pub const LOCAL_PORT: Field = Field::new("local_port", 0, 23, 16, Access::Index);
 pub const ADMIN_STATUS: Field = Field::new("admin_status", 0, 11, 8, Access::ReadWrite);
@@ -37,15 +37,20 @@ pub(super) fn set(card: &mut Card, port: usize, request: &[u8]) -> Reply {
         Fault::LinkDelayMs(ms) => Some(crate::now_ms().saturating_add(ms)),
         _ => None,
     });
-    let ready_at_ms = delays.max().unwrap_or(0);
+    let training_ms = card.ports[port].link.training_ms;
+    let trained = (training_ms > 0).then(|| crate::now_ms() + training_ms);
+    let fault = delays.max();
+    let is_kept_up = card.has(Quirk::LinkKeptUp) && fault.is_none();
+    let ready_at_ms = fault.max(trained).unwrap_or(0);
 
     let port = &mut card.ports[port];
     match (wanted, port.link.disabled) {
         (DOWN, false) => {
             port.statistics.link_drops += 1;
-            port.counters.link_down_events += 1;
+            port.counters.link_down_events += u32::from(!is_kept_up);
+            port.link.is_kept_up = is_kept_up;
         }
-        (UP, true) => port.link.ready_at_ms = ready_at_ms,
+        (UP, true) if !is_kept_up => port.link.ready_at_ms = ready_at_ms,
         _ => {}
     }
     port.link.disabled = wanted == DOWN;

@@ -3,6 +3,7 @@
 use mlxreg_sys::reg::{qpts, roce_accl};
 use serde::{Deserialize, Serialize};
 
+use super::buffers::Kept;
 use super::congestion::Congestion;
 use super::{Buffers, Counters, Dcbx, Flow, Traffic, TrafficClass, accl, ppcc};
 
@@ -14,6 +15,9 @@ pub const MAX_MTU: u32 = 10_000;
 pub struct Port {
     pub settings: Settings,
     pub link: Link,
+    /// What firmware goes on choosing of buffers that software has partly taken.
+    #[serde(default)]
+    pub(super) kept: Kept,
     /// Without what the present traffic has added: see [`Port::counters_now`].
     pub counters: Counters,
     #[serde(default)]
@@ -70,6 +74,15 @@ pub struct Link {
     /// Taken down through PAOS.
     pub disabled: bool,
     pub unplugged: bool,
+    /// Toggled, with the PHY kept up.
+    #[serde(default)]
+    pub is_kept_up: bool,
+    /// The speed in Mb/s, where the switch offers less than the card.
+    #[serde(default)]
+    pub mbps: Option<u32>,
+    /// How long it takes to come up.
+    #[serde(default)]
+    pub training_ms: u64,
     /// When training ends, in milliseconds since the epoch.
     pub ready_at_ms: u64,
     /// The PFC priorities that the switch advertises through DCBX.
@@ -79,7 +92,9 @@ pub struct Link {
 impl Link {
     /// Whether there is carrier now.
     pub fn is_up(&self) -> bool {
-        !self.disabled && !self.unplugged && crate::now_ms() >= self.ready_at_ms
+        (!self.disabled || self.is_kept_up)
+            && !self.unplugged
+            && crate::now_ms() >= self.ready_at_ms
     }
 }
 

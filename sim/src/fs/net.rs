@@ -37,7 +37,7 @@ pub fn directory(devs: Vec<Dev>) -> Node {
 fn speed(world: &World, dev: Dev) -> u32 {
     match (dev, world.link_kind(dev)) {
         _ if !world.carrier(dev) => 0,
-        (Dev::Mlx5(at), _) => world.card(at).model.speed(),
+        (Dev::Mlx5(at), _) => world.card(at).speed(world.function(at).port).unwrap_or(0),
         (_, Some(LinkKind::Foreign { .. })) => 1000,
         _ => world
             .lowers(dev)

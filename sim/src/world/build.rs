@@ -63,6 +63,7 @@ impl World {
         }
         for port in world.nics.iter_mut().flat_map(|nic| &mut nic.card.ports) {
             port.statistics = Statistics::default();
+            port.link.ready_at_ms = 0;
         }
         world.commands = 0;
         world
@@ -187,6 +188,7 @@ impl World {
         card.quirks = self.system.layout.quirks.clone();
         card.boots_with_dcbx = self.system.layout.firmware_dcbx;
         for port in &mut card.ports {
+            port.link.training_ms = self.system.layout.link_ms;
             port.link.peer_pfc = card.boots_with_dcbx.then_some(1 << 4);
         }
         card

@@ -21,11 +21,11 @@ fn ppcc_command(number: u32) -> Register {
     Register::new(&ppcc::LAYOUT).with(ppcc::CMD_TYPE, number)
 }
 
-/// MGIR has a clock in it, and the model has no shared buffer.
+/// MGIR has a clock in it.
 fn steady_registers() -> impl Iterator<Item = Register> {
     let layouts = reg::ALL.iter().copied();
     layouts
-        .filter(|layout| !["MGIR", "SBCAM"].contains(&layout.name))
+        .filter(|layout| layout.name != "MGIR")
         .map(Register::new)
 }
 

@@ -224,12 +224,8 @@ fn scheduling(write: &mut Write) -> Done {
 }
 
 fn buffer_map(write: &mut Write) -> Done {
-    use pptb::*;
-    let buffers = [
-        PRIO0BUFF, PRIO1BUFF, PRIO2BUFF, PRIO3BUFF, PRIO4BUFF, PRIO5BUFF, PRIO6BUFF, PRIO7BUFF,
-    ];
     write.set_items(keys::BUFFER_MAP, |write, i| {
-        write.take_gated(buffers[i], PM, 1 << i)
+        write.take_gated(pptb::BUFFERS[i], pptb::PM, 1 << i)
     })
 }
 

@@ -167,7 +167,7 @@ impl Function {
             0x805 => {
                 let (id, write) = (bits(0x50, 16).get(input), OP_MOD.get(input) == 0);
                 let (request, reply) = (&input[16..], &mut output[16..]);
-                let known = (self.registers).access(card, self.port, id, write, request, reply);
+                let known = super::registers::access(card, id, write, request, reply);
                 known.then_some(()).ok_or(BAD_OPCODE)?;
             }
             // Objects of which only the number matters: memory key, queue pair, shared receive queue,

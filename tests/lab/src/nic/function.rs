@@ -9,7 +9,6 @@ use super::commands::Objects;
 use super::config::{Config, GATEWAY};
 use super::memory::Memory;
 use super::queues::{COMMAND_DONE, PORT_CHANGE, Queues};
-use super::registers::Registers;
 use super::seat::Seat;
 use super::{bits, get_u64, put};
 
@@ -34,7 +33,6 @@ pub struct Function {
     pub(super) memory: Memory,
     pub(super) queues: Queues,
     pub(super) objects: Objects,
-    pub(super) registers: Registers,
     config: Config,
     /// The high and low halves of the command queue's address.
     queue: [u32; 2],
