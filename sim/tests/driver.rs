@@ -77,7 +77,8 @@ fn only_a_changed_pfc_mask_drops_the_link_and_clears_pause() {
     assert_eq!(host.set_pfc(8), 0);
     assert!(!host.port().flow.pause());
     assert_eq!(host.stats().unwrap().ports[PCI].link_drops, 1);
-    assert_eq!(ethtool(&host, &[0x13, 0, 1, 1]), Err(EINVAL));
+    ethtool(&host, &[0x13, 0, 1, 1]).unwrap();
+    assert_eq!(host.port().flow.pfc(), 0);
 }
 
 #[test]

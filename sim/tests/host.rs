@@ -34,6 +34,7 @@ fn every_layout_can_be_read_through_without_a_write() {
         word.replace("=NAME", "=a")
             .replace("=N", "=1")
             .replace("=M", "=cx4")
+            .replace("=Q", "=link-kept-up")
     });
     for layout in filled.chain(["bond,management-bond,switchdev,vfs=1,sfs=1".to_owned()]) {
         let host = host(&layout);

@@ -4,16 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use roce_host::{Error, Goal, Host, Outcome, Selection, Unfinished};
-use roce_sim::Fault;
+use roce_sim::{Fault, Model, Quirk};
 
 use crate::bench::{Bench, Everything, NCCL, options, profile};
 use crate::sabotage::{Fate, Operation, sabotaged};
 
-const LAYOUT: &str = "ofed,cards=2";
 /// Touches every group of settings but the two that take over from a rival.
 const EVERYTHING: &str = "lossless tos=104 mtu=9000 cable_length=30 pfc_stall_ms=100 roce_version=1 tcp_ecn=1 \
     traffic_class_rules=8,src_ip=10.0.0.1 dscp_map.10=3 ets.classes=0,0,0,3,0,0,6,0 rate_limit_mbps=0,0,0,0,0,0,100,0 \
-    buffer.sizes=81920,163840,0,0,0,0,0,0 buffer.map=0,0,0,1,0,0,0,0 ecn.rp=0-6 cnp.dscp=40 cc.slot.15=off cc.param.0.4=36";
+    buffer.sizes=61440,196608,0,0,0,0,0,0 buffer.map=0,0,0,1,0,0,0,0 ecn.rp=0-6 cnp.dscp=40 cc.slot.15=off cc.param.0.4=36";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mishap {
@@ -45,14 +44,50 @@ impl Saboteur {
     }
 }
 
-fn fresh() -> Bench {
-    let bench = Bench::new(LAYOUT);
-    std::fs::write(bench.path(NCCL), "NCCL_DEBUG=INFO\nNCCL_IB_TC=160").unwrap();
-    bench
+/// A kind of host, with all of that change that it can take.
+struct Case {
+    layout: String,
+    words: String,
 }
 
-fn apply(host: &Host) -> Result<Outcome, Error> {
-    host.apply(&profile(EVERYTHING), &Selection::all(), &options())
+impl Case {
+    fn new(layout: &str) -> Self {
+        let layout = format!("{layout},link-ms=5");
+        let bench = Bench::new(&layout);
+        let mut words = String::new();
+        for word in EVERYTHING.split_whitespace() {
+            let more = format!("{words} {word}");
+            if bench
+                .host
+                .preview(&profile(&more), &Selection::all())
+                .is_ok()
+            {
+                words = more;
+            }
+        }
+        assert!(words.split_whitespace().count() >= 11, "{layout}: {words}");
+        Self { layout, words }
+    }
+
+    fn usual() -> Self {
+        let case = Self::new("ofed,cards=2");
+        assert!(
+            case.words
+                .split_whitespace()
+                .eq(EVERYTHING.split_whitespace())
+        );
+        case
+    }
+
+    fn fresh(&self) -> Bench {
+        let bench = Bench::new(&self.layout);
+        std::fs::write(bench.path(NCCL), "NCCL_DEBUG=INFO\nNCCL_IB_TC=160").unwrap();
+        bench
+    }
+
+    fn apply(&self, host: &Host) -> Result<Outcome, Error> {
+        host.apply(&profile(&self.words), &Selection::all(), &options())
+    }
 }
 
 /// The state, but for the empty configfs folder that a read leaves when it is disturbed. It holds no value.
@@ -62,16 +97,27 @@ fn state(bench: &Bench) -> Everything {
     state
 }
 
+/// Without the shared buffer, which the driver alone lays out. It ignores some failures to do so.
+fn chosen(mut state: Everything) -> Everything {
+    let ports = state
+        .settings
+        .cards
+        .values_mut()
+        .flat_map(|card| &mut card.ports);
+    (ports.filter_map(|port| port.buffers.as_mut())).for_each(|it| it.shared = Default::default());
+    state
+}
+
 struct Ends {
     before: Everything,
     after: Everything,
 }
 
 impl Ends {
-    fn new() -> Self {
-        let bench = fresh();
+    fn new(case: &Case) -> Self {
+        let bench = case.fresh();
         let before = state(&bench);
-        apply(&bench.host).unwrap();
+        case.apply(&bench.host).unwrap();
         Self {
             before,
             after: state(&bench),
@@ -84,7 +130,7 @@ impl Ends {
         let saved = bench.host.saved().unwrap();
         match result {
             Ok(_) => {
-                assert_eq!(state(bench), self.after, "{point}");
+                assert_eq!(chosen(state(bench)), chosen(self.after.clone()), "{point}");
                 assert!(
                     !saved.is_empty()
                         && bench
@@ -105,7 +151,11 @@ impl Ends {
 }
 
 /// Runs `check` with the mishap at each point, and returns how many there were.
-fn sweep(mishap: Mishap, prepare: fn() -> Bench, check: impl Fn(&Bench, &Host, &str)) -> usize {
+fn sweep(
+    mishap: Mishap,
+    prepare: impl Fn() -> Bench,
+    check: impl Fn(&Bench, &Host, &str),
+) -> usize {
     for at in 0.. {
         let bench = prepare();
         let saboteur = Arc::new(Saboteur {
@@ -131,15 +181,16 @@ fn assert_swept(what: &str, points: usize, at_least: usize) {
     assert!(points >= at_least, "{what}: only {points} points");
 }
 
-#[test]
-fn any_operation_may_fail() {
-    let ends = Ends::new();
+fn any_operation_may_fail(case: &Case) {
+    let ends = Ends::new(case);
     assert_swept(
         "Each operation fails",
-        sweep(Mishap::Fail, fresh, |bench, host, point| {
-            ends.judge(bench, &apply(host), point)
-        }),
-        50,
+        sweep(
+            Mishap::Fail,
+            || case.fresh(),
+            |bench, host, point| ends.judge(bench, &case.apply(host), point),
+        ),
+        25,
     );
 }
 
@@ -160,53 +211,56 @@ fn forgetting_is_all_or_nothing() {
     });
 }
 
-#[test]
-fn any_write_may_be_dropped() {
-    let ends = Ends::new();
+fn any_write_may_be_dropped(case: &Case) {
+    let ends = Ends::new(case);
     assert_swept(
         "Each write is dropped",
-        sweep(Mishap::Drop, fresh, |bench, host, point| {
-            ends.judge(bench, &apply(host), point)
-        }),
-        50,
+        sweep(
+            Mishap::Drop,
+            || case.fresh(),
+            |bench, host, point| ends.judge(bench, &case.apply(host), point),
+        ),
+        25,
     );
 }
 
-#[test]
-fn the_process_may_die_before_any_write() {
-    let ends = Ends::new();
-    let points = sweep(Mishap::Crash, fresh, |bench, host, point| {
-        let result = apply(host);
-        let is_reported = matches!(
-            bench.host.unfinished().unwrap(),
-            Some(Unfinished::Abandoned(_))
-        );
-        assert!(
-            result.is_ok() || is_reported || state(bench) == ends.before,
-            "{point} went unreported"
-        );
-        bench.host.settle(&options()).unwrap();
-        ends.judge(
-            bench,
-            &result.map_err(|error| Error::Undone {
-                cause: error.to_string().into(),
-            }),
-            point,
-        );
-    });
+fn the_process_may_die_before_any_write(case: &Case) {
+    let ends = Ends::new(case);
+    let points = sweep(
+        Mishap::Crash,
+        || case.fresh(),
+        |bench, host, point| {
+            let result = case.apply(host);
+            let is_reported = matches!(
+                bench.host.unfinished().unwrap(),
+                Some(Unfinished::Abandoned(_))
+            );
+            assert!(
+                result.is_ok() || is_reported || state(bench) == ends.before,
+                "{point} went unreported"
+            );
+            bench.host.settle(&options()).unwrap();
+            ends.judge(
+                bench,
+                &result.map_err(|error| Error::Undone {
+                    cause: error.to_string().into(),
+                }),
+                point,
+            );
+        },
+    );
     assert_swept(
         "The process dies before each write of the change",
         points,
-        50,
+        25,
     );
 }
 
-#[test]
-fn the_process_may_die_at_any_point_of_a_rollback() {
-    let ends = Ends::new();
+fn the_process_may_die_at_any_point_of_a_rollback(case: &Case) {
+    let ends = Ends::new(case);
     let applied = || {
-        let bench = fresh();
-        apply(&bench.host).unwrap();
+        let bench = case.fresh();
+        case.apply(&bench.host).unwrap();
         bench
     };
     let points = sweep(Mishap::Crash, applied, |bench, host, point| {
@@ -218,23 +272,22 @@ fn the_process_may_die_at_any_point_of_a_rollback() {
     assert_swept(
         "The process dies before each write of its rollback",
         points,
-        50,
+        25,
     );
 }
 
 /// Inside the driver, one of our operations is several writes to firmware.
-#[test]
-fn firmware_may_refuse_or_ignore_any_write() {
-    let ends = Ends::new();
-    let clean = fresh();
-    apply(&clean.host).unwrap();
+fn firmware_may_refuse_or_ignore_any_write(case: &Case) {
+    let ends = Ends::new(case);
+    let clean = case.fresh();
+    case.apply(&clean.host).unwrap();
     let writes = clean.writes() as u32;
     for fault in
         (1..=writes).flat_map(|nth| [Fault::RefuseNthWrite(nth), Fault::IgnoreNthWrite(nth)])
     {
-        let bench = fresh();
+        let bench = case.fresh();
         bench.sim.inject(fault).unwrap();
-        let result = apply(&bench.host);
+        let result = case.apply(&bench.host);
         // The driver ignores a refusal to bring the link back up, and then never tries again.
         let result = result.map_err(|error| match error {
             Error::Incomplete { left, cause } => {
@@ -257,17 +310,16 @@ fn firmware_may_refuse_or_ignore_any_write() {
     assert_swept(
         "Firmware refuses or ignores each write",
         2 * writes as usize,
-        50,
+        25,
     );
 }
 
 /// From some point on, firmware takes no more writes, so the undo cannot succeed either.
-#[test]
-fn what_cannot_be_put_back_is_listed_truly() {
+fn what_cannot_be_put_back_is_listed_truly(case: &Case) {
     use mlxreg_sys::reg;
     let mut incomplete = 0;
     for layout in reg::ALL {
-        let bench = fresh();
+        let bench = case.fresh();
         let before = bench.host.snapshot(&Selection::all()).unwrap();
         let refuse = || {
             bench
@@ -282,7 +334,7 @@ fn what_cannot_be_put_back_is_listed_truly() {
         };
         let error = bench
             .host
-            .apply(&profile(EVERYTHING), &Selection::all(), &options)
+            .apply(&profile(&case.words), &Selection::all(), &options)
             .unwrap_err();
         let mut listed: Vec<_> = match error {
             Error::Incomplete { left, .. } => left
@@ -331,5 +383,55 @@ fn what_cannot_be_put_back_is_listed_truly() {
             layout.name
         );
     }
-    assert_swept("Undos that end in exit 4", incomplete, 5);
+    assert_swept("Undos that end in exit 4", incomplete, 4);
+}
+
+macro_rules! sweeps {
+    ($($sweep:ident,)*) => {
+        const SWEEPS: &[fn(&Case)] = &[$($sweep),*];
+
+        mod usual {
+            $(#[test]
+            fn $sweep() {
+                super::$sweep(&super::Case::usual());
+            })*
+        }
+    };
+}
+
+sweeps! {
+    any_operation_may_fail,
+    any_write_may_be_dropped,
+    the_process_may_die_before_any_write,
+    the_process_may_die_at_any_point_of_a_rollback,
+    firmware_may_refuse_or_ignore_any_write,
+    what_cannot_be_put_back_is_listed_truly,
+}
+
+/// `ROCE_SWEEP_ONLY` keeps the layouts that have this text.
+#[test]
+#[ignore = "takes minutes"]
+fn on_every_card_with_either_driver_and_under_each_quirk() {
+    let models = Model::ALL.map(|model| format!("model={model:?}"));
+    let quirks = Quirk::ALL.iter().map(|&quirk| match quirk {
+        Quirk::FirstHostRules => format!("twins,quirk={}", quirk.word()),
+        Quirk::SlotsPerCard | Quirk::AcclPerCard => format!("dual-port,quirk={}", quirk.word()),
+        _ => format!("quirk={}", quirk.word()),
+    });
+    let hosts = models.into_iter().chain(quirks).chain(["twins".into()]);
+    let layouts = hosts.flat_map(|host| ["inbox", "ofed"].map(|it| format!("cards=1,{it},{host}")));
+    let only = std::env::var("ROCE_SWEEP_ONLY").unwrap_or_default();
+    let layouts: Vec<_> = layouts.filter(|layout| layout.contains(&only)).collect();
+    assert!(!layouts.is_empty());
+    // All at once, since each spends most of its time waiting for links.
+    std::thread::scope(|scope| {
+        for layout in &layouts {
+            let sweep = || {
+                let case = Case::new(layout);
+                SWEEPS.iter().for_each(|sweep| sweep(&case));
+            };
+            let thread = std::thread::Builder::new().name(layout.clone());
+            thread.spawn_scoped(scope, sweep).unwrap();
+        }
+    });
 }

@@ -63,7 +63,7 @@ Address    | Data
             .contains("| 0x00000008      | 16            | 8           | RW")
     );
     assert!(shell.ok("reg --show_regs").contains("\nROCE_ACCL\n"));
-    shell.refuses(&reg("SBCAM --get"), "does not support this register");
+    Shell::on("model=cx5").refuses(&reg("PPCC --get"), "does not support this register");
 }
 
 /// Firmware is the judge: a set through the engine must leave what the raw request would.
