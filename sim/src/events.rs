@@ -248,6 +248,14 @@ impl Host {
         })
     }
 
+    /// Bonds a card's two ports in hardware, or takes them out of their bond.
+    pub fn set_bonded(&self, pci: &str, bonded: bool) -> io::Result<()> {
+        self.on_port(pci, |world, at| match bonded {
+            true => world.form_bond(at.nic),
+            false => world.break_bond(at.nic),
+        })
+    }
+
     /// Renames a netdev or an RDMA device, for good.
     pub fn rename(&self, old: &str, new: &str) -> io::Result<()> {
         self.call(|world, _| {

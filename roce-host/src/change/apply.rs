@@ -118,7 +118,7 @@ impl Engine<'_> {
             work.amend(&mut outcome.plan);
             change.steps.clone_from(&outcome.plan.steps);
             made = work
-                .note_booted(&self.journal.disk, &found, id)
+                .note_booted(&self.journal.disk, &links.topology, &found, id)
                 .map_err(Detail::from);
         }
         if outcome.id.is_none() {

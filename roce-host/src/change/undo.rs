@@ -147,7 +147,9 @@ impl Engine<'_> {
     pub fn rollback(&self, id: Option<u64>, options: &Options) -> Result<Change> {
         let writer = Writer::lock_to_undo(&self.journal, options, false)?;
         let (mut change, given_up) = self.next_to_undo(id)?;
-        if (change.claims.iter()).any(|claim| claim.before.device.bond.is_some()) {
+        // The bond may have formed since the change.
+        let has_bond = |now: Topology| now.ports.iter().any(|port| port.bond.is_some());
+        if Topology::discover(self.machine).is_ok_and(has_bond) {
             self.foresee_undo(change.clone())?;
         }
         for mut later in given_up {

@@ -125,7 +125,11 @@ impl Totals {
 
 fn rdma_counters(io: &Io) -> Attempt<Values> {
     let (name, port) = (&io.device.name, io.device.rdma_port.unwrap_or(1));
-    let folder = format!("/sys/class/infiniband/{name}/ports/{port}/hw_counters");
+    // In switchdev mode the device has its own counters, and its ports at most those of VFs.
+    let mut folder = format!("/sys/class/infiniband/{name}/hw_counters");
+    if io.machine.names(&folder)?.is_empty() {
+        folder = format!("/sys/class/infiniband/{name}/ports/{port}/hw_counters");
+    }
     let mut values = Values::new();
     for counter in catalog::ALL {
         if matches!(counter.source, Source::Rdma | Source::Transport) {

@@ -1,10 +1,10 @@
 //! What a change records of the devices, for the changes and undos that come later.
 
 use super::{Claim, Mode, Work};
-use crate::Result;
 use crate::access::Session;
 use crate::settings::Need;
-use crate::store::Store;
+use crate::store::{Booted, Store};
+use crate::{Result, Topology};
 
 impl Work {
     /// Adds its devices to the baseline `original`, before its first write.
@@ -25,10 +25,18 @@ impl Work {
     }
 
     /// Notes what change `id` found. An undo depends on that only if it is a reapply.
-    pub fn note_booted(&self, store: &Store, found: &[Claim], id: u64) -> Result<()> {
+    pub fn note_booted(
+        &self,
+        store: &Store,
+        topology: &Topology,
+        found: &[Claim],
+        id: u64,
+    ) -> Result<()> {
         let is_reapply = self.mode == Mode::Reapply;
-        let note =
-            |booted: &mut _| (found.iter()).for_each(|claim| claim.note(booted, id, is_reapply));
+        let note = |booted: &mut Booted| {
+            booted.forget_all_rdma_but(&topology.rdma);
+            (found.iter()).for_each(|claim| claim.note(booted, id, is_reapply));
+        };
         let boot_id = store.machine.boot_id().map_err(Into::into);
         let noted = boot_id.and_then(|boot_id| store.update_booted(&boot_id, note));
         if is_reapply { noted } else { Ok(()) }

@@ -281,13 +281,23 @@ pub(crate) fn claim_reapplied(
     let original = site.store.original().unwrap_or_default();
     for (device, _) in after.iter() {
         let is_claimed = |own: &Claim| own.before.device.id == device.id;
-        let is_new = |change| booted.is_new_since(device, change) && !claims.iter().any(is_claimed);
-        let Some(reapplied) = booted
-            .reapplied(device)
-            .filter(|_| since.is_none_or(is_new))
-        else {
+        let Some(reapplied) = booted.reapplied(device) else {
             continue;
         };
+        // What the change could not reach: a whole device, or a key that a bond was hiding.
+        let own = claims.iter().find(|own| is_claimed(own));
+        let came_later = |key: &String| match (since, own) {
+            (None, _) => true,
+            (Some(change), None) => booted.is_new_since(device, change),
+            (Some(_), Some(own)) => {
+                reapplied.altered.contains_key(key)
+                    && !own.before.settings.contains_key(key)
+                    && !own.altered.contains_key(key)
+            }
+        };
+        if since.is_some() && !reapplied.found.keys().any(came_later) {
+            continue;
+        }
         let [earlier, later] = [&before, &after]
             .map(|stacks| stacks.merged(&mut session.io(device), true).wanted.values);
         let (mut values, mut bookkeeping) = (reapplied.found.clone(), reapplied.altered.clone());
@@ -301,6 +311,7 @@ pub(crate) fn claim_reapplied(
         let mut earlier = earlier;
         earlier.retain(|key, _| now.settings.contains_key(key) || now.fault(key).is_some());
         values.extend(earlier.clone());
+        values.retain(|key, _| came_later(key));
         // A key that the change took out of the saved settings, as it does when it hands the
         // buffers to firmware, has to come back too.
         let mut written: Values = earlier.clone().into_iter().chain(later.clone()).collect();

@@ -193,10 +193,15 @@ fn parse(path: &str, text: &str) -> Attempt<u32> {
 fn complete(draft: &mut Draft) -> Result<(), Detail> {
     let current = draft.current;
     if current.device.shares_rdma_device {
-        // debugfs has one folder for a hardware bond, under its first port.
-        draft.wanted.retain(|key, _| {
-            !(FILES.iter().any(|file| file.0 == key) && current.unsupported.contains_key(key))
-        });
+        // debugfs has one folder for a hardware bond. That must not hold up the first port, and
+        // nothing says that firmware gives the second the same values.
+        let why = "the driver offers it only on the first port of a hardware bond";
+        for &(key, ..) in FILES.iter() {
+            if draft.wanted.contains_key(key) && current.unsupported.contains_key(key) {
+                draft.required.remove(key);
+                draft.skip(key, NoteKind::Skipped, why)?;
+            }
+        }
     }
     for (number, flag, usual) in COUPLED {
         match draft.wanted.get(flag) {

@@ -1,6 +1,6 @@
 //! What the devices held when they were first seen, and first reapplied, in this boot. No pruning loses it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +62,15 @@ impl Booted {
         };
         let seen = self.seen.entry(record.device.id.clone()).or_insert(new);
         fill(&mut seen.found, &record.settings);
+    }
+
+    /// An RDMA device that has gone takes its settings along, so one that has its id later is new.
+    pub fn forget_all_rdma_but(&mut self, present: &[Device]) {
+        let present: HashSet<_> = present.iter().map(|device| &device.id).collect();
+        // The id of an RDMA device is that of its port, a slash and its role.
+        let stays = |id: &String| !id.contains('/') || present.contains(id);
+        self.seen.retain(|id, _| stays(id));
+        self.reapplied.retain(|id, _| stays(id));
     }
 
     pub fn reapplied(&self, device: &Device) -> Option<&Reapplied> {

@@ -16,6 +16,15 @@ fn a_counter_that_does_not_exist_is_not_zero() {
 }
 
 #[test]
+fn an_uplink_in_switchdev_mode_has_its_rdma_counters() {
+    let sim = Sim::new("cards=1,switchdev,vfs=2");
+    sim.save_reading("before");
+    sim.count(|counters| counters.congestion.np_cnp_sent = 9);
+    let (_, moved) = sim.json("counters --since before");
+    assert_eq!(moved["devices"][1]["moved"]["cnp_sent"], 9);
+}
+
+#[test]
 fn a_wrap_is_a_rise_and_any_other_fall_is_a_reset() {
     let sim = Sim::new("cards=1");
     sim.count(|counters| {

@@ -2,6 +2,7 @@
 
 mod baked;
 mod bench;
+mod bonding;
 mod cards;
 mod class;
 mod configfs;

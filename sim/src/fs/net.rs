@@ -114,6 +114,8 @@ fn stacking(world: &World, dev: Dev) -> Entries {
     }
     if let Some(master) = world.master(dev) {
         entries.add("master", link(master));
+        let status = file(move |world| Ok(if world.carrier(dev) { "up" } else { "down" }));
+        entries.add("bonding_slave", holding("mii_status", status.into()));
     }
     if world.is_bond(dev) {
         let members: Vec<_> = lowers.into_iter().map(name).collect();

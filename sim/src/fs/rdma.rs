@@ -33,6 +33,10 @@ pub fn device(world: &World, dev: Dev) -> Entries {
             file(lines).on_write(move |world, text| world.rdma_mut(dev)?.marking.write_class(text));
         entries.add("tc", holding("1/traffic_class", class.into()));
     }
+    // An uplink's ports stand for the switch's, so its own counters are beside them.
+    if world.is_uplink(dev) {
+        entries.add("hw_counters", dir(move |_| hw_counters(at)));
+    }
     let version = file(move |world| {
         let [major, minor, sub_minor] = world.card(at).firmware;
         Ok(format!("{major}.{minor}.{sub_minor:04}"))
@@ -98,7 +102,9 @@ fn port(world: &World, dev: Dev) -> Entries {
             }),
         )
         .with("state", state);
-    if let Dev::Mlx5(at) = dev {
+    if let Dev::Mlx5(at) = dev
+        && !world.is_uplink(dev)
+    {
         entries.add("hw_counters", dir(move |_| hw_counters(at)));
     }
     entries

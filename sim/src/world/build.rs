@@ -172,7 +172,7 @@ impl World {
         bond
     }
 
-    fn add_hardware_bond(&mut self, members: &[At]) -> Dev {
+    pub(super) fn add_hardware_bond(&mut self, members: &[At]) -> Dev {
         let nic = members[0].nic;
         let functions = &mut self.reshape(nic).functions;
         functions[0].rdma = Some(rdma(format!("mlx5_bond_{nic}")));

@@ -1,5 +1,6 @@
 //! Everything that a simulated host consists of, in the parts that are stored separately.
 
+mod bonding;
 mod boot;
 mod build;
 mod devices;
