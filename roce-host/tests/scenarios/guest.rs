@@ -44,6 +44,20 @@ impl Guest {
         guest
     }
 
+    /// The name and rdma_cm's ToS of each RDMA device that has one, on one line.
+    pub fn marking(&self) -> String {
+        self.ok("cd /sys/kernel/config/rdma_cm; echo $(for rdma in $(ls /sys/class/infiniband); do
+            mkdir $rdma 2>/dev/null && echo $rdma=$(cat $rdma/ports/1/default_roce_tos) && rmdir $rdma; done)")
+            .trim()
+            .to_owned()
+    }
+
+    /// The MTUs of these netdevs, which may be a pattern.
+    pub fn mtus(&self, netdevs: &str) -> Vec<u32> {
+        let text = self.ok(&format!("cat /sys/class/net/{netdevs}/mtu"));
+        text.lines().map(|mtu| mtu.parse().unwrap()).collect()
+    }
+
     pub fn cards<T>(&self, action: impl Fn(&mut Card) -> T) -> Vec<T> {
         (0..self.ports.len())
             .map(|card| self.lab.card(card, &action))
@@ -58,10 +72,9 @@ impl Rig for Guest {
 
     fn sh(&self, line: &str) -> Output {
         // The other routes are what a user gets without asking.
-        let route = if self.route == "tool" {
-            "ROCE_HOST_ROUTE=tool"
-        } else {
-            ""
+        let route = match self.route {
+            "tool" | "module" => format!("ROCE_HOST_ROUTE={}", self.route),
+            _ => String::new(),
         };
         self.lab.run(&format!(
             "export ROOT= PORTS= WORK=/tmp/work {route}; {line}"

@@ -7,7 +7,7 @@ use crate::guest::Guest;
 use crate::rig::{BINARY, Rig, assert_has, wait_until};
 use crate::sim::Sim;
 use crate::tools::Tool;
-use crate::{deadline, files, mishaps, witnesses};
+use crate::{bond, deadline, files, mishaps, vfs, witnesses};
 
 /// The same tools and the same change must leave the same firmware state under either driver.
 fn the_simulator_keeps_step(guest: &Guest) {
@@ -222,7 +222,7 @@ fn lockdown(guest: &Guest) {
     assert_eq!(map(), factory);
 }
 
-const WITNESSES: [Scenario<Guest>; 3] = [
+pub const WITNESSES: [Scenario<Guest>; 3] = [
     (
         "the tools read what we wrote",
         witnesses::they_read_what_we_wrote,
@@ -236,12 +236,16 @@ const WITNESSES: [Scenario<Guest>; 3] = [
 
 fn whole_suite(options: Options, route: &'static str) -> Guest {
     let guest = Guest::boot(options, route);
-    run(&guest, &everywhere::all());
-    run(&guest, &mishaps::all());
+    whole_suite_on(&guest);
     guest
 }
 
-fn old_kernel() -> Options {
+pub fn whole_suite_on(guest: &Guest) {
+    run(guest, &everywhere::all());
+    run(guest, &mishaps::all());
+}
+
+pub fn old_kernel() -> Options {
     Options {
         kernel: Kernel::V6_1,
         ..Options::default()
@@ -298,6 +302,29 @@ fn eight_cards() {
         &guest,
         &[("a management VLAN on a bond", a_management_vlan_on_a_bond)],
     );
+}
+
+#[test]
+#[ignore = "boots QEMU"]
+fn a_hardware_bond() {
+    for options in [Options::default(), old_kernel()] {
+        let dual_port = true;
+        bond::all(&Guest::boot(
+            Options {
+                dual_port,
+                ..options
+            },
+            "gateway",
+        ));
+    }
+}
+
+#[test]
+#[ignore = "boots QEMU"]
+fn virtual_functions() {
+    for options in [Options::default(), old_kernel()] {
+        vfs::all(&Guest::boot(Options { vfs: 2, ..options }, "gateway"));
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! End-to-end scenarios, written once and run through the command on the simulator, on the real
 //! Linux driver in the lab, and on a physical port.
 
+mod bond;
+mod built;
 mod deadline;
 mod everywhere;
 mod files;
@@ -12,4 +14,5 @@ mod rig;
 mod sim;
 #[path = "../support/tools.rs"]
 mod tools;
+mod vfs;
 mod witnesses;

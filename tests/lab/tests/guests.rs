@@ -1,6 +1,7 @@
 //! Each kind of guest is what its option says.
 
 use roce_lab::{Kernel, Lab, Options, Shutdown};
+use roce_sim::Quirk;
 
 fn boot(choose: impl FnOnce(&mut Options)) -> Lab {
     let mut options = Options::default();
@@ -38,6 +39,31 @@ fn fwctl_opens_after_a_reload() {
     let lab = boot(|options| options.fwctl = true);
     lab.reload_driver().unwrap();
     lab.ok("exec 3<>/dev/fwctl/fwctl0");
+}
+
+#[test]
+#[ignore = "boots QEMU twice"]
+fn a_replacement_card_has_the_same_quirks() {
+    let mut lab = boot(|options| options.quirks = vec![Quirk::NoBufferOwner]);
+    lab.replace_card_at_reboot(0);
+    lab.reboot(Shutdown::PowerCut).unwrap();
+    assert!(lab.card(0, |card| card.quirks.contains(&Quirk::NoBufferOwner)));
+}
+
+#[test]
+#[ignore = "builds the guest on first use"]
+fn a_folder_without_modules_for_the_kernel_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let refusal = || {
+        let mut run = std::process::Command::new(env!("CARGO_BIN_EXE_roce-lab"));
+        let run = run.arg("--modules").arg(folder.path()).args(["--", "true"]);
+        let output = run.output().unwrap();
+        assert_eq!(output.status.code(), Some(125));
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert!(refusal().contains("holds no .ko file"));
+    std::fs::write(folder.path().join("junk.ko"), "junk").unwrap();
+    assert!(refusal().contains("junk.ko is built for no kernel"));
 }
 
 #[test]

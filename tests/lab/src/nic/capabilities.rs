@@ -131,7 +131,12 @@ const CONGESTION: &[Capability] = &[
 ];
 
 /// The driver then makes one RDMA device of two ports that are alone in a bond.
-const BOND: &[Capability] = &[("lag_master", 0x27b, 1, 1), ("num_lag_ports", 0x27c, 4, 2)];
+const BOND: &[Capability] = &[
+    ("lag_master", 0x27b, 1, 1),
+    ("num_lag_ports", 0x27c, 4, 2),
+    // For a queue pair on each member that sends management packets.
+    ("set_deth_sqpn", 0x238, 1, 1),
+];
 
 /// The switch between a port and its VFs.
 const SWITCH: &[Capability] = &[("eswitch_manager", 0x1a7, 1, 1)];
