@@ -59,7 +59,7 @@ impl Case {
             let more = format!("{words} {word}");
             if bench
                 .host
-                .preview(&profile(&more), &Selection::all())
+                .preview(&profile(&more), &Selection::all(), &options())
                 .is_ok()
             {
                 words = more;
