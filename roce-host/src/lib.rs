@@ -32,6 +32,8 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod access;
+#[cfg(feature = "analysis")]
+pub mod capture;
 mod change;
 #[cfg(feature = "analysis")]
 pub mod check;

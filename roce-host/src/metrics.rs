@@ -28,7 +28,7 @@ impl Host {
             ),
         ];
         page.gauge("info", "The release that wrote these metrics", &labels, 1.0);
-        let now = crate::snapshot::now().as_second() as f64;
+        let now = crate::snapshot::now(self.machine()).as_second() as f64;
         page.gauge(
             "timestamp_seconds",
             "When these metrics were read",
@@ -100,7 +100,9 @@ impl Page {
             kind,
             samples: Vec::new(),
         });
-        let labels = labels.iter().map(|&(name, text)| (name, text.to_owned()));
+        let labels = labels
+            .iter()
+            .map(|&(name, text)| (name, crate::printable(text)));
         family.samples.push((labels.collect(), value));
     }
 

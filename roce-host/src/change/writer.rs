@@ -76,7 +76,7 @@ impl<'a> Writer<'a> {
     /// Numbers a new change and stores it.
     pub fn begin(&self, change: &mut Change) -> Result<()> {
         change.id = self.journal.next_id()?;
-        change.time = crate::snapshot::now();
+        change.time = crate::snapshot::now(self.journal.disk.machine);
         self.renew(change);
         self.store(change, true)
     }

@@ -1,6 +1,7 @@
 //! The command line. Each command, or family of them, is a file with its arguments and its output.
 
 mod between;
+mod capture;
 mod change;
 mod check;
 mod counters;
@@ -32,7 +33,7 @@ mod window;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Output;
 
 use crate::{Host, Result, RouteKind, Selection, Timer};
@@ -64,6 +65,9 @@ struct Global {
     /// Work on a simulated host kept in DIR, made on first use
     #[arg(long, global = true, value_name = "DIR", env = "ROCE_HOST_SIM")]
     sim: Option<PathBuf>,
+    /// Read the host from FILE, which `capture` wrote, and not from this machine
+    #[arg(long, global = true, value_name = "FILE")]
+    replay: Option<PathBuf>,
     /// Keep baselines and the journal in DIR [default: /var/lib/roce-host]
     #[arg(long, global = true, value_name = "DIR", env = "ROCE_HOST_STATE_DIR")]
     state_dir: Option<PathBuf>,
@@ -110,6 +114,8 @@ enum Command {
     Diagnose(diagnose::Diagnose),
     /// Print one Markdown page of evidence for a ticket
     Report(report::Report),
+    /// Record all that reading this host takes, for --replay on any machine
+    Capture(capture::Capture),
     /// Print conformance, drift and counters for Prometheus
     Metrics(metrics::Metrics),
     /// Print, validate or export profiles, and list their keys
@@ -185,10 +191,18 @@ enum Status {
 struct Context {
     global: Global,
     out: Output,
+    replayed: Option<Host>,
 }
 
 impl Context {
+    fn is_simulated(&self) -> bool {
+        (self.replayed.as_ref()).map_or(self.global.sim.is_some(), Host::is_simulated)
+    }
+
     fn host(&self) -> Result<Host> {
+        if let Some(host) = &self.replayed {
+            return Ok(host.clone());
+        }
         let Global {
             sim,
             state_dir,
@@ -219,11 +233,19 @@ impl Context {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
-    let context = Context {
-        out: Output::new(global.json, global.sim.is_some()),
-        global,
+    let matches = Cli::command().get_matches();
+    let Cli { command, global } = Cli::from_arg_matches(&matches).unwrap_or_else(|why| why.exit());
+    let json = global.json;
+    let replayed = (global.replay.as_ref()).map(|file| capture::open(file, &matches, json));
+    let mut context = match replayed.transpose() {
+        Ok(replayed) => Context {
+            out: Output::new(json, false),
+            global,
+            replayed,
+        },
+        Err(error) => return Output::new(json, false).fail(&error).into(),
     };
+    context.out = Output::new(json, context.is_simulated());
     let status = match command {
         Command::Show(show) => show.run(&context),
         Command::Snapshot(snapshot) => snapshot.run(&context),
@@ -240,6 +262,7 @@ pub fn main() -> ExitCode {
         Command::Watch(watch) => watch.run(&context),
         Command::Diagnose(diagnose) => diagnose.run(&context),
         Command::Report(report) => report.run(&context),
+        Command::Capture(capture) => capture.run(&context),
         Command::Metrics(metrics) => metrics.run(&context),
         Command::Switch(switch) => switch.run(&context),
         Command::Check(check) => check.run(&context),

@@ -70,7 +70,7 @@ impl Cabling {
         if lldp {
             let wait = self.wait.unwrap_or(LLDP_WAIT);
             let waiting = |silent: &[&str]| {
-                if !silent.is_empty() && !host.is_simulated() {
+                if !silent.is_empty() && !host.is_simulated() && !host.is_replayed() {
                     progress(paint(
                         DIM,
                         format_args!(
@@ -149,7 +149,5 @@ impl FromSwitch {
 }
 
 pub(super) fn print_profile(derived: &Derived, context: &Context) -> Result<()> {
-    context
-        .out
-        .toml(&derived.toml, context.global.sim.is_some())
+    context.out.toml(&derived.toml, context.is_simulated())
 }

@@ -75,14 +75,13 @@ impl Window {
             _ => {
                 let time = self.time.unwrap_or(Duration::from_secs(10));
                 let before = self.read(host, selection)?;
-                if time > Duration::from_secs(1) && !context.out.json {
+                if time > Duration::from_secs(1) && !context.out.json && !host.is_replayed() {
                     progress(paint(
                         DIM,
                         format_args!("Watching the counters for {}...", show_duration(time)),
                     ));
                 }
-                std::thread::sleep(time);
-                (before, self.read(host, selection)?)
+                (before, self.read(&host.after(time), selection)?)
             }
         };
         let mut moved = Interval::between(&before, &after)?;

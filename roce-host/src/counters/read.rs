@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use mlxreg_sys::reg::ppcc::{COUNTER_EN, TEXT, TEXT_LENGTH, VALUE, command};
 
 use super::catalog::{self, ALGORITHM, Source};
@@ -12,7 +11,7 @@ use crate::access::Io;
 use crate::kernel::statistics::Statistics;
 use crate::model::{Attempt, if_present};
 use crate::settings::ppcc::{self, DCQCN_SLOT, request};
-use crate::{Device, Error, FORMAT, Host, Result, Selection, Topology};
+use crate::{Error, FORMAT, Host, Result, Selection, Topology};
 
 /// Reads the same devices again and again.
 pub struct Meter<'a> {
@@ -30,11 +29,10 @@ impl Host {
         self.meter(selection)?.read()
     }
 
-    /// Waits, and tells what moved meanwhile.
+    /// Waits, and tells what moved meanwhile. A replay tells of the time that was captured.
     pub fn observe(&self, selection: &Selection, time: Duration) -> Result<Interval> {
         let before = self.counters(selection)?;
-        std::thread::sleep(time);
-        Interval::between(&before, &self.counters(selection)?)
+        Interval::between(&before, &self.after(time).counters(selection)?)
     }
 
     /// Finds the selected devices once, for many readings.
@@ -80,7 +78,7 @@ impl Meter<'_> {
             let mut io = session.io(port);
             // A reloaded driver makes a new netdev.
             let index = machine.text(&format!("/sys/class/net/{}/ifindex", port.name));
-            let mut totals = Totals::new(port, format!("{boot}/{}", index.unwrap_or_default()));
+            let mut totals = Totals::new(&io, format!("{boot}/{}", index.unwrap_or_default()));
             totals.add(self.statistics.read(&io.ethtool()).map(|all| {
                 all.filter_map(|(name, value)| Some((self.keys.get(name)?.clone(), value)))
                     .collect()
@@ -92,8 +90,9 @@ impl Meter<'_> {
         }
         for rdma in &self.devices.rdma {
             let port = devices.iter().find(|port| rdma.uses(&port.device));
-            let mut totals = Totals::new(rdma, port.map_or(&boot, |port| &port.epoch).clone());
-            totals.add(rdma_counters(&session.io(rdma)));
+            let io = session.io(rdma);
+            let mut totals = Totals::new(&io, port.map_or(&boot, |port| &port.epoch).clone());
+            totals.add(rdma_counters(&io));
             devices.push(totals);
         }
         Ok(Counters {
@@ -105,10 +104,10 @@ impl Meter<'_> {
 }
 
 impl Totals {
-    fn new(device: &Device, epoch: String) -> Self {
+    fn new(io: &Io, epoch: String) -> Self {
         Self {
-            device: device.clone(),
-            taken: Timestamp::now(),
+            device: io.device.clone(),
+            taken: io.machine.now(&io.device.name),
             epoch,
             counters: Values::new(),
             unreadable: Vec::new(),

@@ -7,6 +7,7 @@ mod state;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use mlxreg_sys::RouteKind;
 
@@ -36,6 +37,15 @@ pub struct Host {
     /// `None` until it is set: then this process's own is looked up.
     caller: Option<Option<Caller>>,
     timer: Timer,
+    recorded: Option<Recorded>,
+}
+
+/// What a host that is replayed has beside its machine.
+#[derive(Clone)]
+pub(crate) struct Recorded {
+    pub is_simulated: bool,
+    /// The machine at the second reading of its counters.
+    pub later: Arc<dyn Machine>,
 }
 
 impl Host {
@@ -72,6 +82,7 @@ impl Host {
             route: None,
             caller: None,
             timer: Timer::default(),
+            recorded: None,
         }
     }
 
@@ -102,8 +113,33 @@ impl Host {
         Self { timer, ..self }
     }
 
-    /// Whether this came from [`Host::simulated`].
+    pub(crate) fn with_machine(self, machine: Arc<dyn Machine>) -> Self {
+        Self { machine, ..self }
+    }
+
+    pub(crate) fn with_record(self, recorded: Recorded) -> Self {
+        let recorded = Some(recorded);
+        Self { recorded, ..self }
+    }
+
+    pub(crate) fn is_replayed(&self) -> bool {
+        self.recorded.is_some()
+    }
+
+    /// The host once `time` has passed. A replay has one later moment, and does not wait for it.
+    pub(crate) fn after(&self, time: Duration) -> Self {
+        let Some(Recorded { later, .. }) = &self.recorded else {
+            std::thread::sleep(time);
+            return self.clone();
+        };
+        self.clone().with_machine(later.clone())
+    }
+
+    /// Whether this came from [`Host::simulated`], or from a capture of such a host.
     pub fn is_simulated(&self) -> bool {
+        if let Some(recorded) = &self.recorded {
+            return recorded.is_simulated;
+        }
         #[cfg(feature = "sim")]
         return self.simulation.is_some();
         #[cfg(not(feature = "sim"))]

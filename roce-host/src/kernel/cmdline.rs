@@ -18,10 +18,11 @@ pub enum Interface {
 
 pub fn boot_interfaces(machine: &dyn Machine) -> Attempt<Vec<Interface>> {
     let line = if_present(machine.text("/proc/cmdline"))?;
-    Ok(parse(&line.unwrap_or_default().replace('"', "")))
+    Ok(parse(&line.unwrap_or_default()))
 }
 
-fn parse(line: &str) -> Vec<Interface> {
+pub fn parse(line: &str) -> Vec<Interface> {
+    let line = line.replace('"', "");
     let values = |key| (line.split_whitespace()).filter_map(move |word| word.strip_prefix(key));
     let mut found: Vec<_> = values("bootdev=").map(named).collect();
     // With `bootdev`, the other interfaces are merely given their addresses early.

@@ -51,6 +51,11 @@ pub fn with_port<T>(
     }
 }
 
+/// Whether a path serves only to keep track of our folders, and tells nothing about the host.
+pub fn is_bookkeeping(path: &Path) -> bool {
+    path.starts_with(MARKS) || path.starts_with(LOCKS) || path.parent() == Some(ROOT.as_ref())
+}
+
 /// Removes the folders of our processes that were killed.
 fn remove_leftovers(machine: &dyn Machine) {
     let names = machine.names(MARKS).unwrap_or_default();

@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(crate) use detach::detach;
+use jiff::Timestamp;
 pub use linux::Linux;
 use mlxreg_sys::{Cause, Route, RouteKind};
 #[cfg(feature = "sim")]
@@ -83,6 +84,10 @@ pub trait Machine: Send + Sync {
         _heard: &mut FrameHandler,
     ) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+    /// The time at which `subject`, a device's name or `host`, is read. A capture has one for each.
+    fn now(&self, _subject: &str) -> Timestamp {
+        Timestamp::now()
     }
 }
 

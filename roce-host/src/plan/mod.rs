@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use following::Site;
 pub(crate) use goal::{Target, Targets};
+pub(crate) use network_config::{NetworkConfig, parse_ini, parse_yaml};
 pub(crate) use part::Part;
 pub(crate) use request::Request;
 pub(crate) use undo::{Claim, claim_reapplied};

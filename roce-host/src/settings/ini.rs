@@ -1,7 +1,7 @@
 //! `ucx.conf` as UCX reads it: INI, in which a filter makes the rest of its section conditional.
 
 const BOM: &str = "\u{feff}";
-const FILTERS: [&str; 3] = ["CPU vendor", "CPU model", "Product name"];
+pub const FILTERS: [&str; 3] = ["CPU vendor", "CPU model", "Product name"];
 
 /// A line that gives a name a value.
 pub struct Entry {

@@ -15,7 +15,7 @@ mod flow;
 mod group;
 mod headroom;
 mod host;
-mod ini;
+pub(crate) mod ini;
 mod libraries;
 mod marking;
 mod mtu;

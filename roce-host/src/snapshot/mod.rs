@@ -9,6 +9,7 @@ pub use port::Port;
 pub(crate) use port::carries_management;
 use serde::{Deserialize, Serialize};
 
+use crate::machine::Machine;
 use crate::{Detail, Device, Error, Reading, Record, Result, Scope, Skipped, settings, text};
 
 /// The version of the snapshot and journal formats that this release writes.
@@ -122,9 +123,9 @@ impl Snapshot {
     }
 }
 
-/// The time, to the second.
-pub(crate) fn now() -> Timestamp {
-    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+/// A machine's time, to the second.
+pub(crate) fn now(machine: &dyn Machine) -> Timestamp {
+    Timestamp::from_second(machine.now("host").as_second()).unwrap_or_default()
 }
 
 /// The JSON object in a paste, and the number of lines above it.

@@ -250,7 +250,7 @@ impl Store<'_> {
         Ok(Snapshot {
             format: FORMAT,
             hostname: self.machine.text("/proc/sys/kernel/hostname")?,
-            taken: snapshot::now(),
+            taken: snapshot::now(self.machine),
             simulated: self.is_simulated,
             devices,
             skipped: Vec::new(),

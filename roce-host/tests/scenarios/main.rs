@@ -3,6 +3,7 @@
 
 mod bond;
 mod built;
+mod capture;
 mod deadline;
 mod everywhere;
 mod files;

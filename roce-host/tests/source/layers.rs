@@ -7,7 +7,7 @@ use proc_macro2::{Delimiter, TokenTree};
 use crate::{code, files, inside, is};
 
 /// The library's modules, lowest first.
-const ORDER: [&str; 23] = [
+const ORDER: [&str; 24] = [
     "model",
     "machine",
     "kernel",
@@ -30,6 +30,7 @@ const ORDER: [&str; 23] = [
     "report",
     "metrics",
     "habits",
+    "capture",
     "cli",
 ];
 

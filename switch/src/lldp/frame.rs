@@ -3,8 +3,8 @@
 use super::{ETHERTYPE, Neighbor};
 use crate::text::printable;
 
-const IEEE_802_3: [u8; 3] = [0x00, 0x12, 0x0f];
-const MAXIMUM_FRAME_SIZE: u8 = 4;
+pub(super) const IEEE_802_3: [u8; 3] = [0x00, 0x12, 0x0f];
+pub(super) const MAXIMUM_FRAME_SIZE: u8 = 4;
 const VLAN_TAGS: [u16; 2] = [0x8100, 0x88a8];
 
 impl Neighbor {

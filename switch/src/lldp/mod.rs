@@ -3,8 +3,11 @@
 mod frame;
 pub(crate) mod lldpctl;
 pub(crate) mod pcap;
+mod write;
 
 use std::sync::Arc;
+
+pub use write::to_lldpctl;
 
 use crate::Fact::{Assumed, Stated};
 use crate::record::{Rank, Record};

@@ -79,7 +79,7 @@ impl View {
 
     pub fn title(&self) -> String {
         let kind = if self.simulated { " (simulated)" } else { "" };
-        let time = crate::snapshot::now().strftime("%H:%M:%S UTC");
+        let time = jiff::Timestamp::now().strftime("%H:%M:%S UTC");
         paint(BOLD, format_args!("{}{kind}  {time}", self.hostname))
     }
 

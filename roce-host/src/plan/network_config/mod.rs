@@ -10,6 +10,7 @@ mod networkd;
 use std::collections::BTreeMap;
 
 use ini::{Ini, ParseOption};
+pub use netplan::parse as parse_yaml;
 use wildmatch::WildMatch;
 
 use crate::machine::Machine;
@@ -99,12 +100,16 @@ fn text(machine: &dyn Machine, path: &str) -> Option<String> {
 }
 
 fn ini(machine: &dyn Machine, path: &str) -> Option<Ini> {
+    parse_ini(&text(machine, path)?)
+}
+
+pub fn parse_ini(text: &str) -> Option<Ini> {
     let verbatim = ParseOption {
         enabled_quote: false,
         enabled_escape: false,
         ..ParseOption::default()
     };
-    Ini::load_from_str_opt(&text(machine, path)?, verbatim).ok()
+    Ini::load_from_str_opt(text, verbatim).ok()
 }
 
 /// Every value of a key, in a section that may repeat.

@@ -52,7 +52,7 @@ impl Config {
     }
 }
 
-fn parse(yaml: &str) -> Option<Value> {
+pub fn parse(yaml: &str) -> Option<Value> {
     // An alias repeats what it names, so a file's size alone is no bound.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_nodes: 100_000, max_total_scalar_bytes: 4 << 20 },

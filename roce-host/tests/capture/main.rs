@@ -1,0 +1,6 @@
+//! `capture` and `--replay`, through the command on simulated hosts.
+
+mod damage;
+mod privacy;
+mod replay;
+mod rig;
