@@ -139,23 +139,20 @@ impl Inspection {
                 .each_port()
                 .map(|(other, _)| other)
                 .find(|other| port.device.bond.is_some() && other.device.bond == port.device.bond);
-            let differs = |key: &&String| {
-                partner
-                    .and_then(|other| other.settings.get(*key))
-                    .is_some_and(|value| *value != port.settings[*key])
-            };
-            let differing: Vec<String> = port
-                .public()
-                .map(|(key, _)| key)
-                .filter(differs)
-                .cloned()
-                .collect();
-            if let Some(partner) = partner.filter(|_| !differing.is_empty()) {
-                warn(format!(
-                    "it differs from {}, in the same bond, in {}",
-                    partner.device.name,
-                    text::some_of(&differing)
-                ));
+            let view = snapshot.view(port);
+            let partner = partner.map(|partner| (snapshot.view(partner), "in the same bond"));
+            for (other, tie) in partner
+                .into_iter()
+                .chain(view.twins().map(|twin| (twin, "its twin")))
+            {
+                let differing = view.differences(other);
+                if !differing.is_empty() {
+                    warn(format!(
+                        "it differs from {}, {tie}, in {}",
+                        other.name(),
+                        text::some_of(&differing)
+                    ));
+                }
             }
         }
         if host.and_then(|host| host.read(keys::LLDPAD).known()) == Some(true) {

@@ -7,7 +7,7 @@ use std::{fs, io};
 use libc::{EEXIST, EINVAL, ENODEV, ENOSPC};
 
 use crate::driver::{Driver, Mqprio};
-use crate::firmware::{Card, Fault, Model, Scenario};
+use crate::firmware::{Card, Fault, Link, Model, Scenario};
 use crate::fs::GID_SLOTS;
 use crate::layout::{MAX_FUNCTIONS, is_name};
 use crate::world::{At, Dev, Planted, Role, World};
@@ -63,7 +63,7 @@ impl Host {
         change: impl FnOnce(&mut Card, usize) -> T,
     ) -> io::Result<T> {
         self.on_port(pci, |world, at| {
-            Ok(change(&mut world.nic_mut(at.nic).card, at.function))
+            Ok(change(&mut world.nic_mut(world.home(at)).card, at.function))
         })
     }
 
@@ -95,6 +95,20 @@ impl Host {
                 (link.disabled, link.ready_at_ms) = (false, 0);
             }
         })
+    }
+
+    /// Waits for the links that are coming up in their own time, and not for those that a fault holds.
+    pub fn wait_for_links(&self) -> io::Result<()> {
+        let longest = self.call(|world, _| {
+            let ports = world.nics.iter().flat_map(|nic| &nic.card.ports);
+            let left = |link: &Link| {
+                Some(link.ready_at_ms.saturating_sub(crate::now_ms()))
+                    .filter(|&ms| ms <= link.training_ms)
+            };
+            Ok(ports.filter_map(|port| left(&port.link)).max())
+        })?;
+        std::thread::sleep(std::time::Duration::from_millis(longest.unwrap_or(0)));
+        Ok(())
     }
 
     /// Unloads and loads the driver. Firmware keeps what the driver does not overwrite.

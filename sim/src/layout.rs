@@ -19,12 +19,14 @@ model=M               cx4, cx5, cx6dx (default), cx7, cx8, bf2 or bf3
 quirk=Q               firmware departs from the model's guess; a wrong Q lists them
 link-ms=N             a link takes up to 60000 ms to come up, and has no speed meanwhile
 bond                  each card's two ports in a hardware bond, with one RDMA device
+twins                 each port also shows as a second PCI function, as with Socket Direct
 soft-bond             a bond across the first two cards
 management-bond       the default route on a VLAN over a bond of the first two ports
 diskless              booted by PXE through the first port, with its root on NFS and no default route
 vfs=N                 up to 256 virtual functions on each port
 sfs=N                 up to 256 subfunctions on each port
 switchdev             representors beside each uplink
+multiport-eswitch     as switchdev, with one RDMA device for a card's two ports
 bluefield-nic         BlueField cards in NIC mode
 bluefield-dpu         BlueField cards in DPU mode: firmware refuses the host's writes
 bluefield-restricted  as bluefield-dpu, with no DCB and no port counters
@@ -65,6 +67,10 @@ pub struct Layout {
     #[serde(default)]
     pub(crate) link_ms: u64,
     pub(crate) bond: bool,
+    #[serde(default)]
+    pub(crate) twins: bool,
+    #[serde(default)]
+    pub(crate) multiport_eswitch: bool,
     pub(crate) soft_bond: bool,
     pub(crate) management_bond: bool,
     #[serde(default)]
@@ -124,6 +130,10 @@ impl Layout {
             ("quirk", Some(quirk)) => self.quirks.extend([quirk.parse::<Quirk>()?]),
             ("link-ms", Some(n)) => self.link_ms = count(word, n, 0..=60_000)? as u64,
             ("bond", None) => self.bond = true,
+            ("twins", None) => self.twins = true,
+            ("multiport-eswitch", None) => {
+                (self.multiport_eswitch, self.switchdev, self.dual_port) = (true, true, true)
+            }
             ("soft-bond", None) => self.soft_bond = true,
             ("management-bond", None) => self.management_bond = true,
             ("diskless", None) => self.diskless = true,
@@ -182,6 +192,8 @@ impl FromStr for Layout {
             "soft-bond needs two cards"
         } else if layout.management_bond && layout.cards() * layout.ports() < 2 {
             "management-bond needs two ports"
+        } else if layout.twins && layout.cards() > MAX_CARDS / 2 {
+            "twins take at most 32 cards"
         } else if layout.diskless && layout.cards() == 0 {
             "diskless needs a card"
         } else {

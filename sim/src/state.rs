@@ -86,7 +86,7 @@ impl State {
     fn add_port(&mut self, world: &World, at: At) {
         let pci = world.pci(at);
         let (card, dcb) = (world.card(at), &world.nics[at.nic].dcb[at.function]);
-        if at.function == 0 {
+        if at.function == 0 && world.home(at) == at.nic {
             self.settings.cards.insert(pci.clone(), card.settings());
         }
         let classes = card.ports[at.function].settings.classes;
@@ -152,7 +152,11 @@ impl Host {
             };
             Ok(Stats {
                 commands: world.commands,
-                ports: world.physical_functions().map(port).collect(),
+                ports: (world
+                    .physical_functions()
+                    .filter(|&at| world.home(at) == at.nic))
+                .map(port)
+                .collect(),
             })
         })
     }

@@ -63,7 +63,14 @@ impl<'a> LinkGuard<'a> {
     }
 
     fn partners<'p>(&'p self, port: &'p Device) -> impl Iterator<Item = &'p Device> {
-        (self.topology.bonded_with(port)).filter(|other| other.id != port.id)
+        let port = self.whole(port);
+        let others = (self.topology.bonded_with(port)).filter(|other| other.id != port.id);
+        (others.flat_map(Device::functions)).filter(|function| function.bond.is_some())
+    }
+
+    /// The port that a function shows. Its link is that of all of its functions.
+    fn whole<'p>(&'p self, function: &'p Device) -> &'p Device {
+        self.topology.port_of(function).unwrap_or(function)
     }
 
     /// Refuses to bounce a working member of a bond while another is missing because of us.
@@ -94,7 +101,7 @@ impl<'a> LinkGuard<'a> {
                 })
             });
         blamed.map_or(Ok(()), |(name, cause)| {
-            let bond = port.bond.as_deref().unwrap_or_default();
+            let bond = self.whole(port).bonds().next().map_or("", String::as_str);
             Err(format!("not bounced, because {name} has not come back from {cause}; bring that link up, or take it out of {bond}").into())
         })
     }
@@ -156,8 +163,9 @@ impl<'a> LinkGuard<'a> {
     /// Splits a stage so that no two members of a bond are down together.
     pub fn waves(&self, stage: &[Task], work: &Work) -> Vec<Vec<Task>> {
         let member = |task: &Task| {
-            Some(work.device(task))
-                .filter(|port| (task.drops_link || task.interrupts) && port.bond.is_some())
+            Some(self.whole(work.device(task))).filter(|port| {
+                (task.drops_link || task.interrupts) && port.bonds().next().is_some()
+            })
         };
         let mut stage = stage.to_vec();
         // A member that is down goes first: the one that still works is bounced only once it is back.
@@ -169,7 +177,7 @@ impl<'a> LinkGuard<'a> {
         for task in stage {
             let turn = |port: &Device| {
                 *turns
-                    .entry(port.bond.clone())
+                    .entry(port.bonds().next().cloned())
                     .and_modify(|turn| *turn += 1)
                     .or_insert(0)
             };
@@ -230,7 +238,7 @@ impl<'a> LinkGuard<'a> {
 
     /// The links that were up and are not.
     pub fn lost(&self) -> (OwedLinks, Vec<Leftover>) {
-        let lost = self.topology.ports.iter().filter_map(|port| {
+        let lost = self.topology.functions().filter_map(|port| {
             let was = *self.owed.before.get(&port.id)?;
             self.is_below(port, was)
                 .then(|| ((port.id.clone(), was), Leftover::link(port)))

@@ -112,7 +112,7 @@ impl Engine<'_> {
                 (options.progress)(Progress::PuttingBack(&plan));
             }
             // An earlier process may have left a link on its way back.
-            let ports = links.topology.ports.clone();
+            let ports = links.topology.functions().cloned().collect();
             let mut executor = Executor {
                 session,
                 options,

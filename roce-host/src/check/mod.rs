@@ -39,6 +39,7 @@ mod peer;
 mod priority;
 mod report;
 mod route;
+mod twins;
 mod vfs;
 
 pub use derive::{Derived, Given};
@@ -121,6 +122,7 @@ pub fn against_switch(
             }
             Pairing::Unknown(settle) => report.cannot_check("everything", settle),
         }
+        twins::compare(host, &mut report);
         reports.push(report);
     }
     Ok(Report::new(snapshot, reports))

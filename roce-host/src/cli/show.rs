@@ -232,6 +232,15 @@ fn identity(record: &Record, facts: &PortFacts) -> String {
                 }),
         ),
         device.bond.as_ref().map(|bond| format!("in {bond}")),
+        Some(
+            device
+                .twins
+                .iter()
+                .map(|twin| twin.name.clone())
+                .collect::<Vec<_>>(),
+        )
+        .filter(|names| !names.is_empty())
+        .map(|names| format!("the same port as {}", names.join(" and "))),
         (facts.virtual_functions > 0).then(|| format!("{} VFs and SFs", facts.virtual_functions)),
     ];
     wrapped("card", words.into_iter().flatten().collect(), ", ")

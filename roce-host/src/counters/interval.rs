@@ -56,6 +56,7 @@ impl Interval {
         }
         let gone = (before.devices.iter()).filter(|old| !later.contains_key(&*old.device.id));
         devices.extend(gone.map(|old| Moved::only_in("first", old)));
+        fold_twins(&mut devices);
         match devices.iter().find(|device| device.seconds > 0.0) {
             Some(&Moved { seconds, .. }) => Ok(Self { seconds, devices }),
             None => Err(Error::invalid(format!(
@@ -150,11 +151,35 @@ impl Moved {
         result
     }
 
+    fn add(&mut self, other: &Self) {
+        for (key, rise) in &other.moved {
+            (self.moved.entry(key.clone())).and_modify(|own| *own = own.saturating_add(*rise));
+        }
+        self.unknown.extend(other.unknown.clone());
+        self.unreadable.extend(other.unreadable.clone());
+    }
+
     fn only_in(reading: &str, totals: &Totals) -> Self {
         Self {
             device: totals.device.clone(),
             unreadable: vec![format!("it is only in the {reading} reading")],
             ..Self::default()
+        }
+    }
+}
+
+/// Counts what moved on the RDMA device of a port's twin with the port's own.
+fn fold_twins(devices: &mut Vec<Moved>) {
+    let ports = devices.iter().map(|moved| &moved.device);
+    for port in Vec::from_iter(ports.filter(|port| !port.twins.is_empty()).cloned()) {
+        let is_own = |moved: &Moved| moved.device.is_rdma_of(&port);
+        if !devices.iter().any(is_own) {
+            continue;
+        }
+        let is_twins = |moved: &mut Moved| moved.device.serves(&port) && !is_own(moved);
+        for twin in devices.extract_if(.., is_twins).collect::<Vec<_>>() {
+            let own = devices.iter_mut().filter(|moved| is_own(moved));
+            own.for_each(|own| own.add(&twin));
         }
     }
 }

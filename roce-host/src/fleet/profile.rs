@@ -81,8 +81,9 @@ impl Standard {
             .iter()
             .map(|id| (id.clone(), "the management path"))
             .collect();
-        let targets =
+        let mut targets =
             Targets::from_profile(&self.profile, topology, &Selection::all(), &management)?;
+        targets.reach_twins();
         let by_id: HashMap<&str, &Scanned> = scan
             .devices
             .iter()
@@ -143,7 +144,10 @@ impl Standard {
 }
 
 fn topology(scan: &Scan) -> Topology {
-    let devices = |scope| scan.of(scope).map(|found| found.device.clone()).collect();
+    let devices = |scope| {
+        let devices = scan.of(scope).map(|found| found.device.clone());
+        devices.filter(|device| !device.is_twin()).collect()
+    };
     Topology {
         ports: devices(Scope::Port),
         rdma: devices(Scope::Rdma),

@@ -96,7 +96,8 @@ impl Scan {
 
     /// The RDMA device that sends through a port, not counting VFs and SFs.
     pub fn rdma_of(&self, port: &Device) -> Option<&Scanned> {
-        self.of(Scope::Rdma).find(|rdma| rdma.device.serves(port))
+        self.of(Scope::Rdma)
+            .find(|rdma| rdma.device.is_rdma_of(port))
     }
 }
 

@@ -208,7 +208,13 @@ impl Host {
             .chain(&chosen.ports)
             .map(|device| session.io(device).read(need, |_| true))
             .collect();
-        for sibling in topology.siblings(&chosen.ports) {
+        let twins = chosen.functions().filter(|function| function.is_twin());
+        records.extend(twins.map(|twin| session.io(twin).read(need, |_| true)));
+        for sibling in topology
+            .siblings(&chosen.ports)
+            .into_iter()
+            .flat_map(Device::functions)
+        {
             records.push(session.io(sibling).read(need, |group| {
                 group.scope == Scope::Card && !need.is_glance()
             }));

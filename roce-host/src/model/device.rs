@@ -44,7 +44,11 @@ pub struct Device {
     /// Whether a port uses the RDMA device of another port of its card.
     #[serde(skip)]
     pub(crate) shares_rdma_device: bool,
-    /// The ids of the physical ports that an RDMA device sends through.
+    /// The further PCI functions that show the same physical port, as with Socket Direct, and
+    /// their RDMA devices. Each has a driver of its own, and is given the port's settings.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub twins: Vec<Device>,
+    /// The ids of the physical ports that an RDMA device or a twin sends through.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<String>,
     /// An RDMA device's port number.
@@ -86,7 +90,36 @@ impl Device {
 
     /// Whether this is the RDMA device of `port` itself, not of one of its VFs or SFs.
     pub fn serves(&self, port: &Device) -> bool {
-        !self.is_virtual() && self.uses(port)
+        self.scope == Scope::Rdma && !self.is_virtual() && self.uses(port)
+    }
+
+    /// As [`Device::serves`], but a twin's is the one on its own PCI device, and not the port's.
+    pub(crate) fn is_rdma_of(&self, function: &Device) -> bool {
+        match function.ports.first().filter(|_| function.is_twin()) {
+            Some(port) => {
+                self.scope == Scope::Rdma
+                    && !self.is_virtual()
+                    && self.ports.contains(port)
+                    && self.card() == function.card()
+            }
+            None => self.serves(function) && function.twins.iter().all(|twin| twin.id != self.id),
+        }
+    }
+
+    /// Whether this is a further PCI function of a port.
+    pub fn is_twin(&self) -> bool {
+        self.scope == Scope::Port && !self.ports.is_empty()
+    }
+
+    /// A port's PCI functions: itself, and then its twins.
+    pub fn functions(&self) -> impl Iterator<Item = &Device> {
+        std::iter::once(self).chain(self.twins.iter().filter(|twin| twin.is_twin()))
+    }
+
+    /// The bonds that a port's functions are members of.
+    pub(crate) fn bonds(&self) -> impl Iterator<Item = &String> {
+        self.functions()
+            .filter_map(|function| function.bond.as_ref())
     }
 }
 

@@ -76,7 +76,7 @@ fn named_ids(snapshots: [&Snapshot; 2], selection: &Selection) -> Result<[HashSe
         for (ids, chosen) in ids.iter_mut().zip(chosen) {
             let devices = chosen
                 .into_iter()
-                .flat_map(|it| [it.ports, it.rdma])
+                .flat_map(|it| [it.functions().cloned().collect(), it.rdma])
                 .flatten();
             ids.extend(devices.map(|device| device.id));
         }
@@ -89,15 +89,15 @@ fn pairs<'a>(first: &'a Snapshot, second: &'a Snapshot) -> Vec<Pair<'a>> {
         let records = snapshot.devices.iter();
         records.filter(|it| it.device.scope != Scope::Port || !it.has_only_card_settings())
     };
-    let twins = twin_ports(first, second);
+    let places = counterparts(first, second);
     let mut unpaired: HashMap<_, _> = whole(second).map(|it| (it.device.id.clone(), it)).collect();
     let mut pairs: Vec<Pair> = Vec::new();
     for record in whole(first) {
         // An RDMA device's id starts with its port's.
         let id = record.device.id.as_str();
         let (port, rest) = id.split_at(id.find('/').unwrap_or(id.len()));
-        let twin = format!("{}{rest}", twins.get(port).unwrap_or(&port));
-        pairs.push([Some(record), unpaired.remove(&twin)]);
+        let other = format!("{}{rest}", places.get(port).unwrap_or(&port));
+        pairs.push([Some(record), unpaired.remove(&other)]);
     }
     let rest = whole(second).filter(|record| unpaired.contains_key(&record.device.id));
     pairs.extend(rest.map(|record| [None, Some(record)]));
@@ -105,25 +105,30 @@ fn pairs<'a>(first: &'a Snapshot, second: &'a Snapshot) -> Vec<Pair<'a>> {
 }
 
 /// The id in the second snapshot of each port of the first.
-fn twin_ports<'a>(first: &'a Snapshot, second: &'a Snapshot) -> HashMap<&'a str, &'a str> {
+fn counterparts<'a>(first: &'a Snapshot, second: &'a Snapshot) -> HashMap<&'a str, &'a str> {
     let marks: [fn(&Record) -> &str; 3] = [
         |port| &port.device.id,
         |port| &port.device.pci,
         |port| &port.device.name,
     ];
-    let (mut twins, mut taken) = (HashMap::new(), HashSet::new());
+    let functions = |it: &'a Snapshot| {
+        it.devices
+            .iter()
+            .filter(|it| it.device.scope == Scope::Port)
+    };
+    let (mut places, mut taken) = (HashMap::new(), HashSet::new());
     for mark in marks {
-        let others: HashMap<_, _> = second.of(Scope::Port).map(|it| (mark(it), it)).collect();
-        for port in first.of(Scope::Port) {
+        let others: HashMap<_, _> = functions(second).map(|it| (mark(it), it)).collect();
+        for port in functions(first) {
             if let Some(other) = others.get(mark(port))
-                && !twins.contains_key(&*port.device.id)
+                && !places.contains_key(&*port.device.id)
                 && taken.insert(&other.device.id)
             {
-                twins.insert(&*port.device.id, &*other.device.id);
+                places.insert(&*port.device.id, &*other.device.id);
             }
         }
     }
-    twins
+    places
 }
 
 fn compare(records: [&Record; 2], notes: &mut Vec<Note>) -> Vec<Step> {

@@ -138,6 +138,20 @@ impl Targets {
         &mut self.targets[place].wanted
     }
 
+    /// Gives a port's settings to its twins, but for those that something is wanted of already.
+    pub fn reach_twins(&mut self) {
+        let mut twins = Vec::new();
+        for Target { device, wanted } in &self.targets {
+            let unasked = device
+                .functions()
+                .filter(|it| !self.places.contains_key(&it.id));
+            twins.extend(
+                unasked.map(|twin| (twin.clone(), wanted.only(settings::is_for_twins))),
+            );
+        }
+        (twins.into_iter()).for_each(|(twin, wanted)| self.add(&twin, wanted));
+    }
+
     pub(super) fn keep_only(&mut self, scope: Scope) {
         let others = self
             .targets

@@ -130,6 +130,8 @@ impl Part {
     pub fn catch_up(&mut self, io: &mut Io, group: &Group) {
         match group.scope {
             Scope::Rdma => return,
+            // So may those of a port's other functions.
+            _ if io.device.is_twin() || !io.device.twins.is_empty() => io.forget_all(),
             // They may have come through the card's other port, unseen by this one's session.
             Scope::Card => io.forget(Area::Congestion),
             Scope::Host | Scope::Port => {}

@@ -69,11 +69,12 @@ impl Targets {
         let covered = everything
             .then_some(&host)
             .into_iter()
-            .chain(&chosen.ports)
+            .chain(chosen.functions())
             .map(|device| (device, false));
         let siblings = topology
             .siblings(&chosen.ports)
             .into_iter()
+            .flat_map(Device::functions)
             .map(|device| (device, true));
         let mut this = Self::default();
         for (device, is_sibling) in covered
@@ -99,8 +100,7 @@ impl Targets {
         }
 
         let present: HashSet<&str> = topology
-            .ports
-            .iter()
+            .functions()
             .chain(&topology.rdma)
             .map(|device| &*device.id)
             .collect();
@@ -115,13 +115,12 @@ impl Targets {
                 ..
             } = &record.device;
             let rival = topology
-                .ports
-                .iter()
+                .functions()
                 .find(|port| port.pci == *pci && *scope == Scope::Port);
             let lacks_rdma =
                 |port: &Device| ports.contains(&port.id) && topology.rdma_of(port).is_none();
             let why = match rival {
-                Some(other) if everything || chosen.ports.contains(other) => format!(
+                Some(other) if everything || chosen.functions().any(|it| it == other) => format!(
                     "the card {id} is gone, and another card is in its slot: {pci} is now {}",
                     other.id
                 ),

@@ -72,9 +72,9 @@ pub(super) fn make_reachable(
 ) -> Result<()> {
     let booted = &site.store.booted_or_new(&site.store.machine.boot_id()?);
     let ports = || {
-        work.parts
-            .iter()
-            .filter(|part| part.current.device.scope == Scope::Port)
+        work.parts.iter().filter(|part| {
+            part.current.device.scope == Scope::Port && !part.current.device.is_twin()
+        })
     };
     let mut as_booted = |stacks: &Stacks, part: &Part| {
         let is_read = |key: &str| {

@@ -35,7 +35,7 @@ impl<'a> Request<'a> {
             stored => stored?,
         };
         let before = site.on_these_cards(&stored)?;
-        let (targets, after) = match goal {
+        let (mut targets, after) = match goal {
             Goal::SavedMarking => {
                 let mut targets =
                     site.saved_targets(session, &site.over_baked(&before)?, selection)?;
@@ -69,6 +69,7 @@ impl<'a> Request<'a> {
                 (targets, after)
             }
         };
+        targets.reach_twins();
         // What the profile in `/etc` has given up stays known until every device has heard of it.
         let is_saved = !once
             && (!goal.is_saved() || (matches!(goal, Goal::Saved) && selection.devices.is_empty()));

@@ -49,6 +49,15 @@ fn carries(key: &str, bookkeeping: &str) -> bool {
         .is_some_and(|group| group.has(bookkeeping) || group.disturbs.contains(&bookkeeping))
 }
 
+/// A twin's steps, but for those that its port has too.
+pub(super) fn beyond(mut steps: Vec<Step>, twin: &str, ports: &[Step]) -> Vec<Step> {
+    steps.retain(|step| {
+        let is_same = |it: &Step| (&it.key, &it.old, &it.new) == (&step.key, &step.old, &step.new);
+        step.device != twin || !ports.iter().any(is_same)
+    });
+    steps
+}
+
 /// Keeps each device's steps together, and lists once what is reached by several ways.
 pub(super) fn joined(steps: impl IntoIterator<Item = Vec<Step>>) -> Vec<Step> {
     let mut seen = std::collections::HashSet::new();

@@ -76,7 +76,7 @@ impl Claim {
         let (then, host) = (&self.before.device, Device::host());
         let mut devices = [&host]
             .into_iter()
-            .chain(&topology.ports)
+            .chain(topology.functions())
             .chain(&topology.rdma);
         let device = devices
             .find(|now| now.id == then.id)
@@ -374,7 +374,7 @@ impl Work {
             let (device, claim) = (&record.device, &mut claims[places[&record.device.id]]);
             // A card that is merely absent may return with what it was given.
             if topology
-                .is_ok_and(|topology| topology.ports.iter().any(|port| port.pci == device.pci))
+                .is_ok_and(|topology| topology.functions().any(|port| port.pci == device.pci))
                 && device.scope == Scope::Port
             {
                 claim.altered.clear();

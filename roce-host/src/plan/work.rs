@@ -250,7 +250,8 @@ impl Work {
             current,
         };
         for group in GROUPS {
-            if part.with_edit(group.is_outdated) {
+            // What follows for a port is worked out once, for its first function.
+            if !part.current.device.is_twin() && part.with_edit(group.is_outdated) {
                 if will_write {
                     part.with_edit(group.check)?;
                 }
@@ -362,8 +363,20 @@ impl Work {
     }
 
     pub fn summary(&self) -> Plan {
-        let named =
+        let own =
             |part: &Part| steps::named(&part.current.device, &part.current.settings, &part.steps());
+        let named = |part: &Part| {
+            let device = &part.current.device;
+            let is_its_port = |port: &&Part| device.uses(&port.current.device);
+            match device
+                .is_twin()
+                .then(|| self.parts.iter().find(is_its_port))
+                .flatten()
+            {
+                Some(port) => steps::beyond(own(part), &device.name, &own(port)),
+                None => own(part),
+            }
+        };
         let steps = steps::joined(self.parts.iter().map(named));
         let compared = self.parts.iter().filter(|part| !part.wanted.is_empty());
         Plan {

@@ -16,20 +16,16 @@ pub(super) struct Matcher {
 }
 
 fn names<'a>(port: &'a Device, rdma: Option<&'a Device>) -> Vec<&'a str> {
-    let names = [
-        Some(&port.name),
-        port.bond.as_ref(),
-        rdma.map(|rdma| &rdma.name),
-        port.netdev.as_ref(),
-    ];
-    names.into_iter().flatten().map(String::as_str).collect()
+    let devices = [port].into_iter().chain(&port.twins).chain(rdma);
+    let names = devices.flat_map(|it| [Some(&it.name), it.bond.as_ref(), it.netdev.as_ref()]);
+    names.flatten().map(String::as_str).collect()
 }
 
 fn addresses(port: &Device) -> Vec<&str> {
-    [&*port.pci]
-        .into_iter()
-        .chain(port.pci.strip_prefix("0000:"))
-        .collect()
+    let spellings = port
+        .functions()
+        .flat_map(|it| [Some(&*it.pci), it.pci.strip_prefix("0000:")]);
+    spellings.flatten().collect()
 }
 
 fn fits(pattern: &str, texts: &[&str]) -> bool {

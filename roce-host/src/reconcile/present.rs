@@ -81,7 +81,7 @@ impl Present {
         };
         let mut lives = BTreeMap::from([(Device::host().id, boot.clone())]);
         for port in &topology.ports {
-            let names = [&port.name].into_iter().chain(&port.bond);
+            let names = port.functions().map(|it| &it.name).chain(port.bonds());
             let netdevs = names.filter_map(|name| index(host, name)).collect();
             lives.insert(
                 port.id.clone(),

@@ -68,26 +68,45 @@ impl Saved {
                     .map(|heir| (gone.id.clone(), heir.id.clone())),
             );
         }
-        if heirs.is_empty() {
+        // A twin was saved as a port of its own, or its driver has come up before the port's.
+        let is_one = |a: &Device, b: &Device| {
+            a.functions()
+                .any(|it| b.functions().any(|other| it.id == other.id))
+        };
+        let mut stand_ins = BTreeMap::new();
+        for known in self
+            .ports
+            .iter()
+            .filter(|it| !is_in(&topology.ports, &it.id))
+        {
+            let port = topology.ports.iter().find(|port| is_one(port, known));
+            stand_ins.extend(port.map(|port| (known.id.clone(), port.id.clone())));
+        }
+        if heirs.is_empty() && stand_ins.is_empty() {
             return;
         }
         // The ids of RDMA devices start with their port's.
         let renamed = |id: &String| {
             let port = id.split('/').next().unwrap_or_default();
-            heirs
-                .get(port)
-                .map_or(id.clone(), |heir| id.replacen(port, heir, 1))
+            let inherited = || heirs.get(port).map(|heir| id.replacen(port, heir, 1));
+            stand_ins
+                .get(id)
+                .cloned()
+                .or_else(inherited)
+                .unwrap_or(id.clone())
         };
-        self.ports
-            .iter_mut()
-            .for_each(|port| port.id = renamed(&port.id));
+        let mut seen = BTreeSet::new();
+        self.ports.retain_mut(|port| {
+            port.id = renamed(&port.id);
+            seen.insert(port.id.clone())
+        });
         self.spared = self.spared.iter().map(renamed).collect();
         for layer in &mut self.profiles {
             let (Ports::AllBut(ids) | Ports::Only(ids)) = &mut layer.ports;
             *ids = ids.iter().map(renamed).collect();
-            layer.values = (std::mem::take(&mut layer.values).into_iter())
-                .map(|(id, values)| (renamed(&id), values))
-                .collect();
+            for (id, values) in std::mem::take(&mut layer.values) {
+                layer.values.entry(renamed(&id)).or_default().extend(values);
+            }
         }
     }
 
@@ -132,6 +151,12 @@ impl Saved {
         });
         let place = |port: &Device| Device {
             firmware: None,
+            twins: (port.twins.iter().cloned())
+                .map(|twin| Device {
+                    firmware: None,
+                    ..twin
+                })
+                .collect(),
             ..port.clone()
         };
         self.ports = topology.ports.iter().map(place).chain(absent).collect();

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::access::Io;
 use crate::kernel::dcb::Buffers;
+use crate::kernel::link::Link;
 use crate::model::{Attempt, Failure, if_present};
 use crate::{Detail, Kind, NoteKind, Record, Scope, Typed};
 
@@ -51,6 +52,7 @@ declare! {
         BUFFER_CELL: Key<u32> = "buffer.cell", NUMBER, "The unit of buffer sizes.", role(Role::Hint);
         BUFFER_SPEED: Key<u32> = "buffer.speed", NUMBER, "The link's speed, an input to headroom; 0 while it is down.", role(Role::Hint);
         BUFFER_TOP_SPEED: Key<u32> = "buffer.top_speed", NUMBER, "The highest speed that a link which is down may come up with.", role(Role::Hint);
+        BUFFER_TWIN_MTU: Key<u32> = "buffer.twin_mtu", NUMBER, "The largest MTU of the port's twins, an input to headroom.", role(Role::Hint);
         BUFFER_MAX_MTU: Key<u32> = "buffer.max_mtu", NUMBER, "The port's largest MTU, an input to headroom.", role(Role::Hint);
     ];
 }
@@ -179,6 +181,16 @@ fn read_surroundings(io: &mut Io, record: &mut Record) {
         BUFFER_MAX_MTU,
         io.get(Register::new(&pmtu::LAYOUT)).map(largest),
     );
+    let twins = io.device.functions().skip(1);
+    let mtus = twins.filter_map(|twin| {
+        Link {
+            machine: io.machine,
+            netdev: &twin.name,
+        }
+        .mtu()
+        .ok()
+    });
+    mtus.max().inspect(|&mtu| record.set(BUFFER_TWIN_MTU, mtu));
     if let Some(speed) = io.link().speed() {
         return record.set(BUFFER_SPEED, speed);
     }

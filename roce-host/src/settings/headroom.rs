@@ -5,7 +5,7 @@
 
 use super::buffers::{
     BUFFER_CELL, BUFFER_MAP, BUFFER_MAX_MTU, BUFFER_OWNER, BUFFER_SIZES, BUFFER_SPEED,
-    BUFFER_THRESHOLDS, BUFFER_TOP_SPEED, BUFFER_TOTAL,
+    BUFFER_THRESHOLDS, BUFFER_TOP_SPEED, BUFFER_TOTAL, BUFFER_TWIN_MTU,
 };
 use super::flow::{CABLE_LENGTH, PAUSE, PFC};
 use super::mtu::MTU;
@@ -76,7 +76,11 @@ pub(super) struct Demand {
 impl Demand {
     fn at(speed: u32, values: &Values) -> Self {
         Self {
-            headroom: headroom(speed, number(values, CABLE_LENGTH), number(values, MTU)),
+            headroom: headroom(
+                speed,
+                number(values, CABLE_LENGTH),
+                number(values, MTU).max(number(values, BUFFER_TWIN_MTU)),
+            ),
             gap: number(values, BUFFER_MAX_MTU).max(9216),
             cell: cell(values),
         }
@@ -92,7 +96,11 @@ impl Demand {
         let larger = |key| number(edit.old, key).max(number(edit.new, key));
         let speed = number(edit.new, BUFFER_SPEED);
         Self {
-            headroom: headroom(speed, larger(CABLE_LENGTH), larger(MTU)),
+            headroom: headroom(
+                speed,
+                larger(CABLE_LENGTH),
+                larger(MTU).max(larger(BUFFER_TWIN_MTU)),
+            ),
             ..Self::of(edit.new)
         }
     }

@@ -37,6 +37,12 @@ pub(crate) fn is_compared(key: &str) -> bool {
     find(key).is_none_or(|setting| setting.role != Role::Hint)
 }
 
+/// Whether a port's twins are given it too. A twin's driver would use a cable length only to rewrite
+/// the port's buffers.
+pub(crate) fn is_for_twins(key: &str) -> bool {
+    key != flow::CABLE_LENGTH && find(key).is_some_and(|setting| setting.is_settable())
+}
+
 /// Whether a key only serves to put others back exactly.
 pub(crate) fn is_bookkeeping(key: &str) -> bool {
     !is_public(key) && !is_transient(key)

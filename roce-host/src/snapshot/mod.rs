@@ -86,16 +86,17 @@ impl Snapshot {
         to_json(self)
     }
 
-    /// The records of one scope.
+    /// The records of one scope. Those of twins are left out: see [`Port::twins`].
     pub fn of(&self, scope: Scope) -> impl Iterator<Item = &Record> {
         self.devices
             .iter()
-            .filter(move |record| record.device.has(scope))
+            .filter(move |record| record.device.has(scope) && !record.device.is_twin())
     }
 
     /// The RDMA device that sends through a port, not counting VFs and SFs.
     pub fn rdma_of(&self, port: &Device) -> Option<&Record> {
-        self.of(Scope::Rdma).find(|rdma| rdma.device.serves(port))
+        self.of(Scope::Rdma)
+            .find(|rdma| rdma.device.is_rdma_of(port))
     }
 
     /// A port's record, joined with that of its RDMA device.

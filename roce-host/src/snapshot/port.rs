@@ -62,12 +62,29 @@ impl<'a> Port<'a> {
             .map(move |record| self.snapshot.view(record))
     }
 
-    /// Whether `name` is its netdev, its bond, its RDMA device or its PCI address.
+    /// Its further PCI functions, each with a netdev and an RDMA device of its own.
+    pub fn twins(self) -> impl Iterator<Item = Port<'a>> {
+        let records = self.snapshot.devices.iter();
+        (records.filter(move |it| it.device.is_twin() && it.device.uses(self.device())))
+            .map(move |record| self.snapshot.view(record))
+    }
+
+    /// The settings that `other` has too, with another value.
+    pub(crate) fn differences(self, other: Self) -> Vec<String> {
+        let [own, other] = [self, other].map(|port| self.snapshot.joined(port.record));
+        let differs = |(key, value): (&String, _)| {
+            (other.settings.get(key).is_some_and(|it| it != value)).then(|| key.clone())
+        };
+        own.public().filter_map(differs).collect()
+    }
+
+    /// Whether `name` is its netdev, its bond, its RDMA device or its PCI address, or a twin's.
     pub fn is_called(self, name: &str) -> bool {
         let device = self.device();
         let rdma = self.rdma().map(|rdma| rdma.name.as_str());
         [Some(self.name()), device.bond.as_deref(), rdma].contains(&Some(name))
             || pci_address(name).is_ok_and(|pci| pci == device.pci)
+            || self.twins().any(|twin| twin.is_called(name))
     }
 
     /// What is known of a setting, whether the port, its RDMA device or the host has it.

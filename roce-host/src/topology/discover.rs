@@ -47,6 +47,7 @@ impl Topology {
             }
         }
         finder.share_rdma_devices()?;
+        finder.found.join_twins(machine)?;
         for name in machine.names("/sys/class/infiniband")? {
             if !finder.seen.contains(&name) {
                 let pci = machine
@@ -268,12 +269,16 @@ impl Finder<'_> {
             let numbers = self
                 .machine
                 .names(&format!("/sys/class/infiniband/{}/ports", rdma.name))?;
-            if port.bond.is_some()
-                && self
-                    .found
-                    .port_of(&rdma)
-                    .is_some_and(|first| first.bond == port.bond)
-            {
+            let first = self.found.port_of(&rdma);
+            let is_bonded =
+                port.bond.is_some() && first.is_some_and(|first| first.bond == port.bond);
+            // Under a multiport e-switch, the further ports are mostly representors' (`ib_rep.c`).
+            let on_card = self
+                .found
+                .ports
+                .iter()
+                .filter(|other| other.card() == port.card());
+            if is_bonded || numbers.len() > on_card.count() {
                 self.found.rdma[shared].ports.push(port.id);
             } else if numbers.contains(&number.to_string()) {
                 self.found.rdma.push(serving(

@@ -111,7 +111,7 @@ pub(crate) fn management_ports(
             let direct = topology
                 .ports
                 .iter()
-                .filter(|port| below.contains(&port.name))
+                .filter(|port| port.functions().any(|it| below.contains(&it.name)))
                 .map(|port| &port.id);
             let vfs = topology.rdma.iter().filter(|rdma| {
                 rdma.netdev
@@ -142,7 +142,7 @@ fn indexes_of(
 ) -> Attempt<Vec<u32>> {
     let mut indexes = Vec::new();
     for netdev in netdevs {
-        let port = topology.ports.iter().find(|port| port.name == *netdev);
+        let port = topology.functions().find(|port| port.name == *netdev);
         let is_meant = match interface {
             Interface::Ip(address) => return Ok(route::owners(routes, *address)),
             Interface::Name(name) => name == netdev,
@@ -180,8 +180,7 @@ fn carriers(machine: &dyn Machine, netdev: &str, topology: &Topology) -> Attempt
             let switched = machine.stacked("ovs-system", "lower_")?;
             let is_port = |name: &String| {
                 topology
-                    .ports
-                    .iter()
+                    .functions()
                     .any(|port| port.name == *name || port.bond.as_ref() == Some(name))
             };
             waiting.extend(switched.into_iter().filter(is_port));

@@ -3,6 +3,7 @@
 mod discover;
 mod management;
 mod select;
+mod twins;
 
 pub use management::Caller;
 pub(crate) use management::management_ports;
@@ -14,7 +15,7 @@ use crate::{Device, Skipped};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Topology {
-    /// The physical Ethernet ports, in PCI order.
+    /// The physical Ethernet ports, in PCI order. One with several PCI functions is here once.
     pub ports: Vec<Device>,
     /// The RDMA devices of those ports and of their VFs and SFs.
     pub rdma: Vec<Device>,
@@ -25,17 +26,26 @@ pub struct Topology {
 impl Topology {
     /// The RDMA device that sends through a port, not counting VFs and SFs.
     pub fn rdma_of(&self, port: &Device) -> Option<&Device> {
-        self.rdma.iter().find(|rdma| rdma.serves(port))
+        self.rdma.iter().find(|rdma| rdma.is_rdma_of(port))
+    }
+
+    /// Every port, and then its twins.
+    pub(crate) fn functions(&self) -> impl Iterator<Item = &Device> {
+        self.ports.iter().flat_map(Device::functions)
     }
 
     /// A port and the other members of its bond.
     pub(crate) fn bonded_with<'a>(&'a self, port: &'a Device) -> impl Iterator<Item = &'a Device> {
         let ports = self.ports.iter();
-        ports
-            .filter(|other| other.id == port.id || (port.bond.is_some() && other.bond == port.bond))
+        let shares_bond = |other: &Device| {
+            other
+                .bonds()
+                .any(|bond| port.bonds().any(|own| own == bond))
+        };
+        ports.filter(move |other| other.id == port.id || shares_bond(other))
     }
 
-    /// The first physical port that an RDMA device sends through.
+    /// The first physical port that an RDMA device or a twin sends through.
     pub fn port_of(&self, rdma: &Device) -> Option<&Device> {
         self.ports.iter().find(|port| rdma.uses(port))
     }

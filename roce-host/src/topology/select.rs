@@ -19,13 +19,11 @@ impl Topology {
             .ports
             .iter()
             .filter(|port| ids.contains(&*port.id))
-            .filter_map(|port| port.bond.as_ref())
+            .flat_map(Device::bonds)
             .collect();
         let mut ports = self.ports.clone();
         ports.retain(|port| {
-            everything
-                || ids.contains(&*port.id)
-                || port.bond.as_ref().is_some_and(|bond| bonds.contains(bond))
+            everything || ids.contains(&*port.id) || port.bonds().any(|bond| bonds.contains(bond))
         });
         let mut rdma = self.rdma.clone();
         rdma.retain(|rdma| {
@@ -54,7 +52,11 @@ impl Topology {
             ];
             device.pci == pci || names.into_iter().flatten().any(|known| known == name)
         };
-        let mut found: Vec<&Device> = self.ports.iter().filter(|port| is_called(port)).collect();
+        let mut found: Vec<&Device> = self
+            .ports
+            .iter()
+            .filter(|port| port.functions().any(is_called))
+            .collect();
         if found.is_empty() {
             for rdma in self.rdma.iter().filter(|rdma| is_called(rdma)) {
                 if rdma.is_virtual() {
@@ -75,8 +77,7 @@ impl Topology {
             return Err(Error::unsupported(Detail::named(name, &*skipped.reason)));
         }
         let known = self
-            .ports
-            .iter()
+            .functions()
             .chain(&self.rdma)
             .map(|device| device.name.as_str());
         let hint = text::suggestion(name, known);

@@ -26,4 +26,5 @@ mod sweep;
 #[allow(dead_code, reason = "the scenarios use the rest")]
 mod tools;
 mod topologies;
+mod twins;
 mod undo;

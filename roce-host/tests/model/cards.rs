@@ -10,6 +10,7 @@ pub struct Port {
     pub pci: String,
     /// The address of its card's first port.
     pub card: String,
+    pub model: roce_sim::Model,
     pub bond: Option<String>,
     /// The second member of a hardware bond has none.
     pub rdma: Option<String>,
@@ -63,6 +64,7 @@ pub fn ports(sim: &roce_sim::Host) -> Vec<Port> {
             bond: master
                 .ok()
                 .map(|path| path.file_name().unwrap().display().to_string()),
+            model: sim.with_card(&pci, |card, _| card.model).unwrap(),
             rdma: only("infiniband"),
             vf: only("virtfn0/infiniband"),
             card: format!("{}0", &pci[..pci.len() - 1]),
@@ -93,7 +95,7 @@ pub fn decode(sim: &roce_sim::Host, ports: &[Port]) -> Keys {
     for port in ports {
         let card = &state.cards[&port.card];
         let settings = &card.ports[usize::from(port.pci != port.card)];
-        add(&port.name, firmware(settings));
+        add(&port.name, firmware(settings, port.model.cell_bytes()));
         add(&port.name, driver(&state.drivers[&port.pci]));
         add(
             &port.name,
@@ -153,7 +155,7 @@ fn host(sim: &roce_sim::Host, state: &HostSettings) -> Vec<(String, String)> {
     values
 }
 
-fn firmware(port: &Settings) -> Vec<(String, String)> {
+fn firmware(port: &Settings, cell: u32) -> Vec<(String, String)> {
     let flow = port.flow;
     let pause =
         [["off", "tx"], ["rx", "both"]][usize::from(flow.pause_rx)][usize::from(flow.pause_tx)];
@@ -192,10 +194,11 @@ fn firmware(port: &Settings) -> Vec<(String, String)> {
         ("buffer.owner", owner.into()),
         (
             "buffer.sizes",
-            list(buffers.buffers.map(|buffer| buffer.size * 128)),
+            list(buffers.buffers.map(|buffer| buffer.size * cell)),
         ),
         ("buffer.map", list(buffers.priority_buffer)),
         ("buffer.thresholds", list(thresholds)),
+        ("buffer.shared", format!("{:?}", buffers.shared)),
         ("dcbx_version", port.dcbx.version.to_string()),
         ("dcbx_willing", u8::from(port.dcbx.willing).to_string()),
         ("ecn.rp", priorities(port.congestion.reaction)),

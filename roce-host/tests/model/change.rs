@@ -255,6 +255,22 @@ impl World<'_> {
                 start.links.down == end.links.down,
                 "false success: a link is lost"
             );
+            for port in rig
+                .ports
+                .iter()
+                .filter(|_| matches!(command, Command::Apply(..)))
+            {
+                let (pfc, mtu) = (key(&port.name, "pfc"), key(&port.name, "mtu"));
+                let is_asked = wish
+                    .keys()
+                    .any(|it| are_neighbours(it, &pfc) && it.1 != "pfc_rx" || *it == mtu);
+                let short = rig.short_of_headroom(port);
+                require!(
+                    !is_asked || is_firmwares(&end.keys, &pfc) || short.is_empty(),
+                    "false success: too little headroom on {} for {short:?}",
+                    port.name
+                );
+            }
             // A key that moves brings the saved ones of its file along.
             let saved = to_save.as_ref().unwrap_or(self.ledger.saved(start));
             let saved = self.ledger.values(&rig, saved);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mlxreg_sys::reg::{pbmc, pfcc, pmtu, qetcr, qpdpm, qpts, roce_accl};
 use roce_host::BAKED;
-use roce_sim::Fault;
+use roce_sim::{Fault, Model, Quirk};
 
 use crate::cards::VARIABLES;
 use crate::keys::is_the_hosts;
@@ -15,8 +15,8 @@ use crate::words::{Word, Words};
 pub const LENGTH: usize = 25;
 
 const LAYOUTS: &[&str] = &[
-    "inbox",
-    "ofed,cards=1",
+    "cards=2",
+    "cards=1",
     "cards=1,bond",
     "cards=1,lockdown",
     "cards=1,dual-port",
@@ -26,8 +26,8 @@ const LAYOUTS: &[&str] = &[
     "cards=1,vfs=1",
     "cards=1,lldpad",
     "cards=1,stale-driver",
-    "cards=1,model=cx5",
-    "ofed,cards=1,bond,lockdown",
+    "cards=1",
+    "cards=1,bond,lockdown",
 ];
 
 /// Each key with its values, between bars. The keys that disturb each other stand more than once.
@@ -47,7 +47,7 @@ const SETTINGS: &[&str] = &[
     "ets.classes=0,0,0,3,0,0,6,0|1,0,2,3,4,5,6,7",
     "rate_limit_mbps=0,0,0,0,0,0,100,0|0,0,0,0,0,0,0,0",
     "buffer.owner=firmware|software",
-    "buffer.sizes=131072,180224,0,0,0,0,0,0|262144,262144,0,0,0,0,0,0",
+    "buffer.sizes=57600,195840,0,0,0,0,0,0|262656,262656,0,0,0,0,0,0",
     "buffer.map=0,0,0,1,0,0,0,0|0,0,0,0,0,0,0,0",
     "dcbx=host|firmware",
     "cnp.dscp=40|48",
@@ -92,12 +92,27 @@ struct Generator {
     theme: Vec<&'static str>,
 }
 
+/// Each shape of host meets each card, both drivers and each quirk, with links that take time.
+fn layout(seed: usize, dice: &mut Dice) -> &'static str {
+    let shape = LAYOUTS[seed % LAYOUTS.len()];
+    let (driver, model) = (dice.pick(&["inbox", "ofed"]), dice.pick(&Model::ALL));
+    let mut layout = format!("{driver},{shape},model={model:?},link-ms=3").to_lowercase();
+    for _ in 0..dice.below(3) {
+        layout += &format!(",quirk={}", dice.pick(Quirk::ALL).word());
+    }
+    layout.leak()
+}
+
 pub fn sequence(seed: usize) -> (&'static str, Vec<Step>) {
     let mut dice = Dice(seed as u64);
-    let layout = LAYOUTS[seed % LAYOUTS.len()];
+    let layout = layout(seed, &mut dice);
     let mut theme: Vec<_> = (0..4).map(|_| dice.pick(SETTINGS)).collect();
     theme.extend(layout.contains("bond").then_some(SETTINGS[0]));
-    theme.extend(layout.contains("dcbx").then_some("dcbx=host|host|firmware"));
+    theme.extend(
+        layout
+            .contains("firmware-dcbx")
+            .then_some("dcbx=host|host|firmware"),
+    );
     theme.extend(layout.contains("lldpad").then_some("lldpad=off"));
     let mut generator = Generator {
         dice,

@@ -17,6 +17,9 @@ pub fn key(device: &str, name: &str) -> Key {
 
 /// The key that a plan or a list of what is left means.
 pub fn named(device: &str, name: &str) -> Key {
+    if name == "buffer.quotas" || name.ends_with("_pool") {
+        return key(device, "buffer.shared");
+    }
     name.strip_prefix("mtu_above.")
         .map_or_else(|| key(device, name), |netdev| key(netdev, "mtu"))
 }
@@ -56,6 +59,7 @@ pub fn is_derived((_, name): &Key) -> bool {
     [
         "driver_dscp_table",
         "buffer.thresholds",
+        "buffer.shared",
         "pfc_stall_warning_ms",
         "dcbx_version",
         "dcbx_willing",
@@ -67,7 +71,7 @@ pub fn is_derived((_, name): &Key) -> bool {
 /// Whether firmware decides it, on a host in this state.
 pub fn is_firmwares(keys: &Keys, (device, name): &Key) -> bool {
     match name.as_str() {
-        "buffer.sizes" | "buffer.map" | "buffer.thresholds" => {
+        "buffer.sizes" | "buffer.map" | "buffer.thresholds" | "buffer.shared" => {
             has(keys, device, "buffer.owner", "firmware")
         }
         "pfc" | "pfc_rx" | "pause" | "ets.classes" | "ets.scheduling" => {
@@ -95,5 +99,8 @@ pub fn are_neighbours(a: &Key, b: &Key) -> bool {
         }
     }
     // MTUs are shared through bonds and VLANs.
-    family(&a.1) == family(&b.1) && (a.0 == b.0 || family(&a.1) == "mtu")
+    let follows_mtu =
+        |a: &Key, b: &Key| is_derived(a) && a.1.starts_with("buffer.") && b.1 == "mtu";
+    (family(&a.1) == family(&b.1) && (a.0 == b.0 || family(&a.1) == "mtu"))
+        || (a.0 == b.0 && (follows_mtu(a, b) || follows_mtu(b, a)))
 }

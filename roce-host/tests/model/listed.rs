@@ -37,7 +37,7 @@ impl Phase {
             is_firmwares(&self.start.keys, key) || is_firmwares(&self.end.keys, key);
         match name.as_str() {
             "buffer.sizes" | "buffer.map" => was_firmwares && lists(&["buffer.owner"]),
-            "buffer.thresholds" | "driver_dscp_table" => {
+            "buffer.thresholds" | "buffer.shared" | "driver_dscp_table" => {
                 listed.iter().any(|other| are_neighbours(key, other))
             }
             "pfc_rx" if rig.hides(key) && lists(&["pfc"]) => true,

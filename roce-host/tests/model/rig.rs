@@ -69,7 +69,11 @@ impl Rig {
 
     /// Whether this host gives no way to read the key, or to take it over.
     pub fn hides(&self, (_, name): &Key) -> bool {
+        let has_no_owner = ["cx4", "no-buffer-owner"]
+            .iter()
+            .any(|it| self.layout.contains(it));
         (self.is_locked_down() && (name == "pfc_rx" || name.starts_with("buffer.")))
+            || (has_no_owner && name.starts_with("buffer."))
             || (!self.is_ofed() && name == "traffic_class")
     }
 
@@ -131,6 +135,23 @@ impl Rig {
             .collect()
     }
 
+    /// The port's lossless priorities whose hand-sized buffer would overflow after a pause frame.
+    pub fn short_of_headroom(&self, port: &Port) -> Vec<usize> {
+        let state = self.sim.state().unwrap().settings;
+        let settings = &state.cards[&port.card].ports[usize::from(port.pci != port.card)];
+        let metres = u32::from(state.drivers[&port.pci].cable_length);
+        let needed = (301 + 216 * metres / 100) * (port.model.speed() / 1000)
+            + 272 * state.mtus[&port.name] / 100;
+        let is_short = |&priority: &usize| {
+            let is_paused = settings.flow.pause() || settings.flow.pfc_tx >> priority & 1 == 1;
+            settings.buffers.filter(|_| is_paused).is_some_and(|all| {
+                let buffer = all.buffers[all.priority_buffer[priority] as usize];
+                !buffer.lossless || (buffer.size - buffer.xoff) * port.model.cell_bytes() < needed
+            })
+        };
+        (0..8).filter(is_short).collect()
+    }
+
     pub fn state_of(&self, id: u64) -> Option<ChangeState> {
         let mut history = self.host.history().unwrap().into_iter().flatten();
         Some(history.find(|change| change.id == id)?.state)
@@ -138,6 +159,7 @@ impl Rig {
 
     pub fn links(&self) -> Links {
         let stats = self.sim.stats().unwrap().ports;
+        self.sim.wait_for_links().unwrap();
         let is_down = |port: &&Port| {
             let carrier = format!("/sys/class/net/{}/carrier", port.name);
             self.sim.read(carrier.as_ref()).unwrap() != b"1\n"
@@ -207,10 +229,7 @@ impl Rig {
     pub fn fit(&mut self, hardware: Hardware) {
         match hardware {
             Hardware::Replace(port) => {
-                let model = match self.layout.contains("cx5") {
-                    true => roce_sim::Model::Cx5,
-                    false => roce_sim::Model::Cx6Dx,
-                };
+                let model = self.port(port).model;
                 self.sim.replace_card(&self.port(port).card, model).unwrap();
             }
             Hardware::AddCard => drop(self.sim.add_card().unwrap()),

@@ -43,7 +43,7 @@ quirks! {
     PartBufferOwner, "part-buffer-owner", "Buffers with only sizes or only a map set are partly owned.";
     AllInBufferOne, "all-in-buffer-one", "From the factory, every priority is in buffer 1.";
     LinkKeptUp, "link-kept-up", "The PHY stays up, and keeps its speed, while the port is toggled.";
-    FirstHostRules, "first-host-rules", "Of twin functions, only the first may change the port.";
+    FirstHostRules, "first-host-rules", "Of twin functions, only the first may change flow control and buffers.";
 }
 
 impl FromStr for Quirk {

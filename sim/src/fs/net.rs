@@ -89,6 +89,10 @@ fn netdev(world: &World, dev: Dev) -> Entries {
         .with("phys_port_name", port_name)
         .with("speed", speed)
         .with("type", text(hardware));
+    if let Ok(at) = world.port_manager(dev) {
+        let id = world.card(at).base_mac.swap_bytes();
+        entries.add("phys_switch_id", text(format!("{id:016x}")));
+    }
     if let Some(parent) = sys::parent_path(world, dev) {
         entries.add("device", Node::Link(parent));
     }

@@ -41,7 +41,9 @@ pub fn device(world: &World, dev: Dev) -> Entries {
         let [major, minor, sub_minor] = world.card(at).firmware;
         Ok(format!("{major}.{minor}.{sub_minor:04}"))
     });
+    let image = eui64(world.card(at).base_mac, [0x03, 0x00]);
     entries
+        .with("sys_image_guid", text(colon_hex(&image.to_be_bytes(), 2)))
         .with("board_id", text(world.card(at).model.board_id()))
         .with("fw_ver", version)
 }

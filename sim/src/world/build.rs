@@ -20,6 +20,20 @@ impl World {
             world.add_layout_card();
         }
         let ports: Vec<At> = world.physical_functions().collect();
+        for nic in (0..layout.cards()).filter(|_| layout.twins) {
+            let twin = world.add_layout_card().nic;
+            world.nics[twin].twin_of = Some(nic);
+            for port in 0..layout.ports() {
+                let name = world.nics[nic].functions[port]
+                    .netdev
+                    .name
+                    .replace("en", "enP2");
+                world.nics[twin].functions[port].netdev.name = name;
+            }
+        }
+        for nic in world.nics.iter_mut().filter(|_| layout.multiport_eswitch) {
+            nic.functions[1].rdma = None;
+        }
         let mut bonds = Vec::new();
         if layout.bond {
             bonds.extend(ports.chunks(2).map(|pair| world.add_hardware_bond(pair)));
@@ -212,6 +226,7 @@ impl World {
         let (nic, ports, base_mac) = (self.nics.len(), card.ports.len(), card.base_mac);
         self.nics.push(Nic {
             card,
+            twin_of: None,
             bus: self.free_bus().expect("a host has fewer cards than buses"),
             present: true,
             infiniband,

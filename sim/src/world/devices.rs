@@ -13,7 +13,11 @@ use crate::layout::MAX_FUNCTIONS;
 /// A slot, and the card in it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Nic {
+    /// A twin's only gives it its addresses.
     pub card: Card,
+    /// The slot of the card that this is a second PCI device of.
+    #[serde(default)]
+    pub twin_of: Option<usize>,
     /// The card takes this PCI bus and, for its VFs, the two after it.
     pub bus: u8,
     pub present: bool,
@@ -107,8 +111,13 @@ impl World {
         &self.nics[at.nic].functions[at.function]
     }
 
+    /// The slot that holds a function's firmware.
+    pub fn home(&self, at: At) -> usize {
+        self.nics[at.nic].twin_of.unwrap_or(at.nic)
+    }
+
     pub fn card(&self, at: At) -> &Card {
-        &self.nics[at.nic].card
+        &self.nics[self.home(at)].card
     }
 
     /// The functions of a slot, unless it is empty.

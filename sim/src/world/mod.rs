@@ -11,12 +11,13 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
+use mlxreg_sys::reg::{pbmc, pfcc, pptb};
 use serde::{Deserialize, Serialize};
 
 pub use devices::{At, Dev, Function, Link, LinkKind, Netdev, Nic, Rdma, Role};
 pub use marking::{ClassRule, Marking};
 
-use crate::firmware::{Card, Fault};
+use crate::firmware::{Card, Fault, Quirk};
 use crate::layout::User;
 use crate::{Kernel, Layout};
 
@@ -150,13 +151,19 @@ impl World {
 
     /// Sends commands to the firmware of a function's port, under the host's faults.
     pub fn firmware<T>(&mut self, at: At, send: impl FnOnce(&mut Card, usize) -> T) -> T {
-        let port = self.function(at).port;
-        let card = &mut self.nics[at.nic].card;
+        let (port, home) = (self.function(at).port, self.home(at));
+        let card = &mut self.nics[home].card;
+        let is_guest = home != at.nic && card.has(Quirk::FirstHostRules);
+        let barred = [&pfcc::LAYOUT, &pbmc::LAYOUT, &pptb::LAYOUT]
+            .map(|it| (Some(port), Fault::RefuseWrites(it.id)));
+        let barred = if is_guest { &barred[..] } else { &[] };
+        card.faults.splice(..0, barred.iter().copied());
         let writes = card.ports[port].statistics.writes;
         card.faults
             .extend(self.live.faults.iter().map(|&fault| (None, fault)));
 
         let outcome = send(card, port);
+        card.faults.drain(..barred.len());
 
         let lent = card.faults.extract_if(.., |(only, _)| only.is_none());
         let faults: Vec<_> = lent.map(|(_, fault)| fault).collect();
@@ -164,7 +171,7 @@ impl World {
         let statistics = &mut card.ports[port].statistics;
         self.commands += std::mem::take(&mut statistics.commands);
         if statistics.writes != writes {
-            self.nic_mut(at.nic);
+            self.nic_mut(home);
         }
         if faults != self.live.faults {
             self.live_mut().faults = faults;
