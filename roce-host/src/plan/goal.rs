@@ -145,9 +145,7 @@ impl Targets {
             let unasked = device
                 .functions()
                 .filter(|it| !self.places.contains_key(&it.id));
-            twins.extend(
-                unasked.map(|twin| (twin.clone(), wanted.only(settings::is_for_twins))),
-            );
+            twins.extend(unasked.map(|twin| (twin.clone(), wanted.only(settings::is_for_twins))));
         }
         (twins.into_iter()).for_each(|(twin, wanted)| self.add(&twin, wanted));
     }

@@ -124,7 +124,11 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     };
     record.set(PFC, Value::from_mask(pfc.enabled));
     let cable = (pfc.cable_length != 0).then_some(u32::from(pfc.cable_length));
-    if !io.device.is_twin() || need.wanted().is_some_and(|it| it.contains_key(CABLE_LENGTH)) {
+    if !io.device.is_twin()
+        || need
+            .wanted()
+            .is_some_and(|it| it.contains_key(CABLE_LENGTH))
+    {
         let absent = || Failure::Unsupported("this card's buffers cannot be managed".into());
         record.put(CABLE_LENGTH, cable.ok_or_else(absent));
     }

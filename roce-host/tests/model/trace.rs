@@ -63,6 +63,8 @@ impl Watch {
             }
             self.operations += 1;
             match operation {
+                // Any read notes there the folder that it makes in configfs.
+                Operation::Store(path) if path.starts_with("/run/roce-host/configfs") => {}
                 Operation::Store(_) => self.stores += 1,
                 _ => self.links.push(rig.links()),
             }
