@@ -51,10 +51,12 @@ pub async fn serve(keeper: &Handle) -> Fatal {
             }
             Err(error) => error.to_string(),
         };
-        if last_failure.as_ref() != Some(&failure) {
+        // A refusal names the connection, which has a new number each time.
+        let kind = failure.replace(|c: char| c.is_ascii_digit(), "");
+        if last_failure.as_ref() != Some(&kind) {
             tracing::warn!("going on without the bus until it is back: {failure}");
         }
-        last_failure = Some(failure);
+        last_failure = Some(kind);
         tokio::time::sleep(RECONNECT).await;
     }
 }

@@ -39,7 +39,10 @@ impl Guest {
         };
         assert_has(
             &guest.ok("mkdir -p $WORK; roce-host show -d 01:00.0"),
-            &format!("registers by {route}"),
+            &match route {
+                "none" => "no register access".into(),
+                _ => format!("registers by {route}"),
+            },
         );
         guest
     }

@@ -10,6 +10,7 @@ mod files;
 mod guest;
 mod lab;
 mod mishaps;
+mod ofed;
 mod physical;
 mod rig;
 mod sim;

@@ -7,7 +7,7 @@ use super::seat::Seat;
 type Capability = (&'static str, usize, usize, u32);
 
 /// Fills a page of capabilities. Current and maximum values are the same.
-pub fn fill(seat: Seat, page: u32, output: &mut [u8]) {
+pub fn fill(seat: Seat, classes: usize, page: u32, output: &mut [u8]) {
     let mut add = |start: usize, table: &[Capability]| {
         for &(_name, offset, width, value) in table {
             bits(start + offset, width).set(output, value);
@@ -28,6 +28,10 @@ pub fn fill(seat: Seat, page: u32, output: &mut [u8]) {
             for (_, table) in tables.into_iter().filter(|(offered, _)| *offered) {
                 add(0, table);
             }
+            add(
+                0,
+                &[("max_tc", 0x1cc, 4, if is_port { classes as u32 } else { 0 })],
+            );
             add(0, &[("vhca_id", 0x30, 16, seat.number as u32)]);
         }
         0x1 => add(0, OFFLOADS),
@@ -91,7 +95,6 @@ const DCB: &[Capability] = &[
     ("qos", 0x21b, 1, 1),
     ("ets", 0x1a5, 1, 1),
     ("dcbx", 0x1d1, 1, 1),
-    ("max_tc", 0x1cc, 4, 8),
     ("qcam_reg", 0x16f, 1, 1),
     ("pcam_reg", 0x1aa, 1, 1),
     ("mcam_reg", 0x1a9, 1, 1),

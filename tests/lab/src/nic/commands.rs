@@ -84,7 +84,12 @@ impl Function {
             // QUERY_HCA_CAP
             0x100 => {
                 let seat = other_vf.map_or(self.seat, |vf| self.seat.vf(vf));
-                capabilities::fill(seat, OP_MOD.get(input) >> 1, &mut output[16..]);
+                capabilities::fill(
+                    seat,
+                    card.classes(),
+                    OP_MOD.get(input) >> 1,
+                    &mut output[16..],
+                );
             }
             // QUERY_ADAPTER
             0x101 => {
