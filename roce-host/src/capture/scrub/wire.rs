@@ -20,7 +20,7 @@ const RTNEXTHOP: usize = 8;
 const RDMA_DUMPS: [u16; 2] = [5 << 10 | 9, 5 << 10 | 10];
 
 /// Registers in which not even the undeclared bits identify anything.
-const IMPERSONAL: [&str; 16] = [
+const IMPERSONAL: [&str; 19] = [
     "DCBX_PARAM",
     "PBMC",
     "PCAM",
@@ -29,6 +29,7 @@ const IMPERSONAL: [&str; 16] = [
     "PPCC",
     "PPCNT",
     "PPTB",
+    "PTYS",
     "QCAM",
     "QETCR",
     "QPDP",
@@ -37,6 +38,8 @@ const IMPERSONAL: [&str; 16] = [
     "QTCT",
     "ROCE_ACCL",
     "SBCAM",
+    "SBCM",
+    "SBPR",
 ];
 /// In any other, a field with one of these words in its name is cleared.
 const PERSONAL: [&str; 8] = ["mac", "guid", "uid", "gid", "ip", "address", "serial", "sn"];
