@@ -98,7 +98,8 @@ pub fn parse(text: &str) -> Result<Content, String> {
         match message.rsplit_once(" at line ") {
             _ if error.is_eof() => format!("cut short at line {line}"),
             why => format!(
-                "damaged at line {line}: {}",
+                "damaged at line {line}, column {}: {}",
+                error.column(),
                 clip(why.map_or(&message, |(why, _)| why))
             ),
         }
