@@ -51,7 +51,7 @@ pub fn all(host: &Host, later: &Host, options: &Options) {
     state(host);
     planning(host, &topology);
     let mut session = host.session();
-    for port in &topology.ports {
+    for port in topology.functions() {
         registers(&mut session.io(port));
         let rdma = topology.rdma_of(port).map(|rdma| &rdma.name);
         for name in [&port.name, &port.pci]
@@ -100,7 +100,7 @@ fn planning(host: &Host, topology: &Topology) {
     let unset = |key: &str| (key.to_owned(), Value::Unset);
     for device in [&Device::host()]
         .into_iter()
-        .chain(&topology.ports)
+        .chain(topology.functions())
         .chain(&topology.rdma)
     {
         let mut io = session.io(device);
@@ -118,7 +118,7 @@ fn planning(host: &Host, topology: &Topology) {
     _ = machine.has_net_admin();
     _ = machine.uptime_ms();
     NetworkConfig::read(machine);
-    for port in &topology.ports {
+    for port in topology.functions() {
         for netdev in [&port.name].into_iter().chain(&port.bond) {
             let link = Link { machine, netdev };
             _ = (

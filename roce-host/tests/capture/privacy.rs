@@ -298,6 +298,26 @@ fn a_host_may_be_called_like_anything_that_is_read() {
 }
 
 #[test]
+fn twins_stay_twins_without_their_chip_s_id() {
+    let rig = Rig::on("twins");
+    let read = |path: &str| String::from_utf8(rig.sim.read(path.as_ref()).unwrap()).unwrap();
+    let capture = rig.capture("");
+    for path in [
+        "infiniband/mlx5_0/sys_image_guid",
+        "net/ens1np0/phys_switch_id",
+    ] {
+        let id = read(&format!("/sys/class/{path}")).trim().replace(':', "");
+        assert!(
+            capture.contains(path) && !has_bytes(&capture, &id),
+            "{path}"
+        );
+    }
+    for command in ["diff lossless", "reg -d mlx5_1 --reg_name QPTS --get"] {
+        assert_eq!(rig.replay(command), rig.live(command));
+    }
+}
+
+#[test]
 fn an_attribute_that_no_rule_knows_is_withheld() {
     let rig = Rig::on("cards=1");
     let speed = "/sys/class/net/ens1np0/speed";

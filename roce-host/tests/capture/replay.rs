@@ -10,7 +10,7 @@ use roce_host::{Host, PRESETS, Profile, Selection, settings};
 use crate::rig::{Rig, without_addresses};
 
 /// Their output holds no time.
-const TIMELESS: [&str; 22] = [
+const TIMELESS: [&str; 23] = [
     "show",
     "show -d 17:00.0 --vfs",
     "diff",
@@ -25,6 +25,7 @@ const TIMELESS: [&str; 22] = [
     "history 1",
     "reg -d 17:00.0 --reg_name PFCC --get",
     "reg -d mlx5_0 --reg_name PPCC -i algo_slot=15 --op cmd_type=3 --get",
+    "reg -d ens1np0 --reg_name PPCNT -i grp=0x10,prio_tc=3 --get",
     "reg -d unheard-of --reg_name QPTS --get",
     "reg -d 17:00.0 --reg_name QPTS --set trust_state=1",
     "apply --dry-run --vfs --set mtu=4200,vf_mtu=4000 --set lldpad=false",
@@ -116,6 +117,8 @@ layouts! {
     unprivileged: "cards=1,unprivileged,ofed",
     lockdown: "cards=1,lockdown,stale-driver",
     restricted: "cards=1,bluefield-restricted",
+    twins: "twins,ofed,model=cx7,vfs=1",
+    multiport: "cards=1,multiport-eswitch,vfs=1",
     empty: "cards=0",
 }
 

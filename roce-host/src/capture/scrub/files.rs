@@ -115,7 +115,8 @@ impl Scrubber {
             || value.parse::<i32>().is_ok() || value.parse::<u32>().is_ok(),
             |digits| u32::from_str_radix(digits, 16).is_ok(),
         );
-        if SERIALS.contains(&name) && !self.ids.are_kept() {
+        // Zeros say that there is none.
+        if SERIALS.contains(&name) && !self.ids.are_kept() && value.contains(|digit| digit != '0') {
             Some(hex::encode(self.ids.opaque(value.as_bytes())) + "\n")
         } else if digits || value.is_empty() || VERSIONS.contains(&name) || SERIALS.contains(&name)
         {
