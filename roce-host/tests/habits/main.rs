@@ -7,6 +7,7 @@ mod lab;
 mod manual;
 mod mtu;
 mod reading;
+mod real_cards;
 mod reg;
 mod saved;
 mod shell;

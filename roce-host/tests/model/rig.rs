@@ -5,6 +5,7 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use roce_host::{BAKED, ChangeState, Host};
+use roce_sim::Model;
 use tempfile::TempDir;
 
 use crate::cards::{self, Port, VARIABLES};
@@ -80,10 +81,14 @@ impl Rig {
     /// Whether this host has no such thing, so that a profile which merely offers it says nothing.
     pub fn lacks(&self, key: &Key) -> bool {
         let is_second = |port: &Port| port.name == key.0 && port.rdma.is_none();
+        let model = self.ports[0].model;
         match key.1.split('.').next().unwrap() {
             // On the inbox driver a hardware bond has one set, under its first port.
             "cnp" => !self.is_ofed() && (self.is_locked_down() || self.ports.iter().any(is_second)),
-            "accl" | "cc" => self.is_locked_down(),
+            "accl" | "cc" if self.is_locked_down() => true,
+            "accl" if model == Model::Cx4 => key.1 != "accl.adaptive_retransmission",
+            "accl" if model == Model::Cx5 => key.1 == "accl.adaptive_routing",
+            "cc" => matches!(model, Model::Cx4 | Model::Cx5),
             _ => self.hides(key),
         }
     }

@@ -82,7 +82,11 @@ impl World<'_> {
         }
         if how.once || !matches!(command, Command::Apply(..) | Command::Reapply) {
             let let_go = differences(&before, &self.ledger.values(&rig, &saved));
-            let written = differences(start, &phase.end.keys);
+            // Also what a file in `/etc` that no reapply has seen yet would have taken away.
+            let unseen = differences(&before, &self.ledger.saved(&phase.start).values(&rig));
+            let written = differences(start, &phase.end.keys)
+                .into_iter()
+                .chain(unseen);
             (self.strays).extend(let_go.into_iter().chain(written).filter(is_in_a_file));
         }
         (wish, (!how.once).then_some(saved))

@@ -7,7 +7,7 @@ use crate::guest::Guest;
 use crate::rig::{BINARY, Rig, assert_has, wait_until};
 use crate::sim::Sim;
 use crate::tools::Tool;
-use crate::{bond, deadline, files, mishaps, vfs, witnesses};
+use crate::{bond, deadline, files, headroom, mishaps, vfs, witnesses};
 
 /// The same tools and the same change must leave the same firmware state under either driver.
 fn the_simulator_keeps_step(guest: &Guest) {
@@ -321,6 +321,14 @@ fn a_hardware_bond() {
 
 #[test]
 #[ignore = "boots QEMU"]
+fn headroom_on_a_slow_link() {
+    let guest = Guest::boot(Options::default(), "gateway");
+    headroom::beside_the_kernel_s_tools(&guest);
+    headroom::in_any_order(&guest, headroom::SOME_ORDERS);
+}
+
+#[test]
+#[ignore = "boots QEMU"]
 fn virtual_functions() {
     for options in [Options::default(), old_kernel()] {
         vfs::all(&Guest::boot(Options { vfs: 2, ..options }, "gateway"));
@@ -354,6 +362,16 @@ fn rivals_and_power_cuts() {
 /// These take too long for every commit.
 mod thorough {
     use super::*;
+
+    #[test]
+    #[ignore = "boots QEMU twice"]
+    fn headroom_in_every_order() {
+        for options in [Options::default(), old_kernel()] {
+            let guest = Guest::boot(options, "gateway");
+            headroom::beside_the_kernel_s_tools(&guest);
+            headroom::in_any_order(&guest, 0..24);
+        }
+    }
 
     #[test]
     #[ignore = "boots QEMU"]

@@ -8,6 +8,7 @@ mod deadline;
 mod everywhere;
 mod files;
 mod guest;
+mod headroom;
 mod lab;
 mod mishaps;
 mod ofed;
