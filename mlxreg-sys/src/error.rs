@@ -60,6 +60,19 @@ pub enum Cause {
     /// Firmware cannot serve the request now.
     #[error("firmware is busy")]
     Busy,
+    /// A status that firmware gives both for what it does not offer and for what has failed.
+    #[error("firmware answered \"{meaning}\" (status {status:#x}{})", syndrome_note(*syndrome))]
+    Declined {
+        /// The status in words.
+        meaning: &'static str,
+        /// Its number, which depends on the route.
+        status: u8,
+        /// Firmware's detail code, or 0.
+        syndrome: u32,
+    },
+    /// Firmware refused over fwctl, where it allows less, and no other route can ask it.
+    #[error("{0}")]
+    Withheld(String),
     /// Any other status from firmware.
     #[error("firmware answered \"{meaning}\" (status {status:#x}{})", syndrome_note(*syndrome))]
     Firmware {
@@ -89,7 +102,8 @@ pub enum Cause {
     NeedsRoot,
     /// The kernel forbids writes to configuration space, which even a read needs.
     #[error(
-        "kernel lockdown (Secure Boot) bars register access without fwctl or a signed MFT module"
+        "kernel lockdown (Secure Boot or SELinux) bars register access; \
+         load mlx5_fwctl or a signed mstflint_access, or run `mst start`"
     )]
     Lockdown,
     /// This host has no such way to the device.
@@ -126,12 +140,12 @@ impl Cause {
             0x02 => "version not supported",
             0x03 => "unknown TLV",
             0x04 => return Self::RegisterNotSupported,
-            0x05 => "class not supported",
+            0x05 => return Self::declined("class not supported", status, 0),
             0x06 => return Self::MethodNotSupported,
             0x07 => return Self::BadParameter,
-            0x08 => "resource not available",
+            0x08 => return Self::declined("resource not available", status, 0),
             0x09 => "acknowledgement only",
-            0x0e => "not supported by a secondary",
+            0x0e => return Self::declined("not supported by a secondary", status, 0),
             0x20 => "configuration rejected",
             0x21 => "erase count exceeded",
             0x22 => "configuration corrupt",
@@ -153,18 +167,46 @@ impl Cause {
             0x02 => return Self::MethodNotSupported,
             0x03 => return Self::BadParameter,
             0x04 => return Self::RegisterNotSupported,
-            0x05 => "bad resource",
+            0x05 => return Self::declined("bad resource", status, syndrome),
             0x06 => return Self::Busy,
             0x07 => "not ready",
             0x08 => "limit exceeded",
             0x09 => "bad resource state",
-            0x0a => "bad index",
+            0x0a => return Self::declined("bad index", status, syndrome),
             0x0f => "no resources",
             0x50 => "bad input length",
             0x51 => "bad output length",
             _ => "unknown status",
         };
         Self::Firmware {
+            meaning,
+            status,
+            syndrome,
+        }
+    }
+
+    /// The meaning of a non-zero status of the mailbox itself.
+    pub fn from_mailbox_status(status: u8, syndrome: u32) -> Self {
+        let meaning = match status {
+            1 => "invalid opcode",
+            2 => "invalid command",
+            // mstflint reads it as "not supported" (aux_tlv_ops.cpp) and as a bad value (mlxlink).
+            3 => return Self::declined("operational error", status, syndrome),
+            4 => return Self::BadParameter,
+            5 => return Self::Busy,
+            6 => "context memory not available",
+            7 => "write protected",
+            _ => "unknown status",
+        };
+        Self::Firmware {
+            meaning,
+            status,
+            syndrome,
+        }
+    }
+
+    fn declined(meaning: &'static str, status: u8, syndrome: u32) -> Self {
+        Self::Declined {
             meaning,
             status,
             syndrome,
@@ -185,9 +227,18 @@ impl Cause {
         matches!(self, Self::RegisterNotSupported | Self::MethodNotSupported)
     }
 
-    /// Whether this is a lasting bar and not a fault: no privilege, lockdown, or no route at all.
+    /// Whether firmware said no in a way that can mean "not offered", a bad value or a failure.
+    /// Only a further question to the card tells which.
+    pub fn is_ambiguous(&self) -> bool {
+        matches!(self, Self::BadParameter | Self::Declined { .. })
+    }
+
+    /// Whether this is a lasting bar and not a fault: no privilege, lockdown, or no route that serves.
     pub fn is_denied(&self) -> bool {
-        matches!(self, Self::NeedsRoot | Self::Lockdown | Self::NoRoute(_))
+        matches!(
+            self,
+            Self::NeedsRoot | Self::Lockdown | Self::NoRoute(_) | Self::Withheld(_)
+        )
     }
 }
 

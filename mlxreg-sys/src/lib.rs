@@ -37,5 +37,5 @@ pub use device::Device;
 pub use error::{Cause, Error, Semaphore, TooWide};
 pub use layout::{Access, Field, Layout};
 pub use register::Register;
-pub use route::open::{clear_semaphores, open, pci_of_node};
+pub use route::open::{clear_semaphores, open, pci_of_node, with_fallback};
 pub use route::{Method, Route, RouteKind, UnknownRoute, gateway};

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use mlxreg_sys::reg::{ppcc, qpdpm, qpts, roce_accl};
-use mlxreg_sys::{Cause, Register, RouteKind};
+use mlxreg_sys::reg::{pcam, ppcc, qcam, qpdpm, qpts, roce_accl};
+use mlxreg_sys::{Register, RouteKind};
 
 use crate::kernel::dcb::{self, Dcb};
 use crate::kernel::ethtool::Ethtool;
@@ -18,16 +18,18 @@ pub(crate) struct Session<'a> {
     functions: HashMap<String, Function>,
 }
 
-/// A reply, or inside it firmware's complaint of a bad parameter.
+/// A reply, or inside it firmware's refusal of this one request to a register that it has.
 type Answer = Attempt<Result<Register, Detail>>;
 
-/// The parts of a port's state. A write to one leaves the others as they were read.
+/// The parts of a port's state. A write to one leaves the others as they were read, as it leaves
+/// the driver's own copies of trust and the DSCP map (en_dcbnl.c).
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Area {
     Trust,
     DscpMap,
-    Options,
-    Congestion,
+    /// ROCE_ACCL and PPCC. No source says what else reaches them, so they are read afresh before
+    /// they are written.
+    Transport,
     /// Flow control, buffers, scheduling and MTU, which firmware and the driver tie together.
     Port,
 }
@@ -37,8 +39,7 @@ impl Area {
         match register {
             id if id == qpts::LAYOUT.id => Self::Trust,
             id if id == qpdpm::LAYOUT.id => Self::DscpMap,
-            id if id == roce_accl::LAYOUT.id => Self::Options,
-            id if id == ppcc::LAYOUT.id => Self::Congestion,
+            id if id == roce_accl::LAYOUT.id || id == ppcc::LAYOUT.id => Self::Transport,
             _ => Self::Port,
         }
     }
@@ -135,7 +136,7 @@ impl<'a> Io<'a> {
         self.ask(request)?.map_err(Failure::Fault)
     }
 
-    /// As [`Io::get`], for a command that firmware may lack, which it says with "bad parameter".
+    /// As [`Io::get`], for a command that firmware may lack although it has the register.
     pub fn get_or_unsupported(&mut self, request: Register) -> Attempt<Register> {
         self.ask(request)?.map_err(Failure::Unsupported)
     }
@@ -151,18 +152,13 @@ impl<'a> Io<'a> {
         if unknown.is_empty() {
             return;
         }
-        let judge = |reply: Result<_, mlxreg_sys::Error>| match reply {
-            Err(error) if matches!(error.cause, Cause::BadParameter) => {
-                Ok(Err(failure(error).into()))
+        let answers: Vec<_> = match self.registers() {
+            Ok(device) => {
+                let replies = unknown.iter().zip(device.get_all(unknown.clone()));
+                replies
+                    .map(|(request, reply)| judge(device, request, reply))
+                    .collect()
             }
-            reply => reply.map(Ok).map_err(failure),
-        };
-        let answers = match self.registers() {
-            Ok(device) => device
-                .get_all(unknown.clone())
-                .into_iter()
-                .map(judge)
-                .collect(),
             Err(failure) => vec![Err(failure); unknown.len()],
         };
         self.function
@@ -205,6 +201,48 @@ impl<'a> Io<'a> {
     pub fn forget_all(&mut self) {
         self.function.forget_all();
     }
+}
+
+/// Firmware says "not offered" with some of the statuses that it fails with. Such an answer to a get
+/// counts as a no only if it is repeated, and the card can still say which registers it has.
+/// An answer to a set never does.
+fn judge(
+    device: &mut mlxreg_sys::Device,
+    request: &Register,
+    mut reply: Result<Register, mlxreg_sys::Error>,
+) -> Answer {
+    if reply
+        .as_ref()
+        .is_err_and(|error| error.cause.is_ambiguous())
+    {
+        reply = device.get(request.clone());
+    }
+    match reply {
+        Err(error) if error.cause.is_ambiguous() => match lists(device, request.layout().id) {
+            Ok(true) => Ok(Err(failure(error).into())),
+            Ok(false) => {
+                let what = format!("{}: this card does not offer it", error.register);
+                Err(Failure::Unsupported(Detail::caused(what, error.cause)))
+            }
+            Err(_) => Err(failure(error)),
+        },
+        reply => reply.map(Ok).map_err(failure),
+    }
+}
+
+/// Whether the card's capability masks have a register.
+fn lists(device: &mut mlxreg_sys::Device, id: u16) -> Result<bool, mlxreg_sys::Error> {
+    if id >> 8 == qcam::LAYOUT.id >> 8 {
+        match device.get(Register::new(&qcam::LAYOUT)) {
+            // Old firmware has no QCAM, and PCAM then shows that it answers at all.
+            Err(error) if error.cause.is_unsupported() || error.cause.is_ambiguous() => {}
+            mask => return Ok(qcam::has_register(&mask?, id)),
+        }
+    }
+    Ok(pcam::has_register(
+        &device.get(Register::new(&pcam::LAYOUT))?,
+        id,
+    ))
 }
 
 fn failure(error: mlxreg_sys::Error) -> Failure {

@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, fs, io};
 
-use mlxreg_sys::{Cause, Method, Route, RouteKind};
-
 use crate::fs::Tree;
 use crate::store::Store;
 use crate::world::World;
@@ -119,24 +117,6 @@ impl Host {
         self.call(|world, _| ethtool::call(world, netdev, buffer))
     }
 
-    /// A route to the firmware of the physical function at `pci`, past the driver.
-    pub fn registers(&self, pci: &str) -> Result<Box<dyn Route>, Cause> {
-        let bar = self.call(|world, _| {
-            Ok(match world.pci_function(pci)? {
-                _ if !world.is_root() => Some(Cause::NeedsRoot),
-                at if !world.is_physical(at) => Some(Cause::NoRoute("a VF has no gateway".into())),
-                _ => world.system.layout.lockdown.then_some(Cause::Lockdown),
-            })
-        });
-        match bar.map_err(|error| Cause::io(pci, error))? {
-            Some(cause) => Err(cause),
-            None => Ok(Box::new(Registers {
-                host: self.clone(),
-                pci: pci.to_owned(),
-            })),
-        }
-    }
-
     /// Runs a program and says whether it succeeded. The only one is `systemctl`, which can start
     /// and stop lldpad.
     pub fn run(&self, program: &str, args: &[&str]) -> io::Result<bool> {
@@ -154,27 +134,5 @@ impl Host {
             }
             Ok(allowed)
         })
-    }
-}
-
-struct Registers {
-    host: Host,
-    pci: String,
-}
-
-impl Route for Registers {
-    fn kind(&self) -> RouteKind {
-        RouteKind::Gateway
-    }
-
-    fn access(&mut self, method: Method, id: u16, data: &mut [u8]) -> Result<(), Cause> {
-        let sent = self.host.call(|world, _| {
-            let at = world.pci_function(&self.pci)?;
-            Ok(world.firmware(at, |card, port| {
-                card.access_register(port, method, id, data)
-            }))
-        });
-        let answer = sent.map_err(|error| Cause::io(&self.pci, error))?;
-        answer.map_err(|status| Cause::from_tlv_status(status.tlv()))
     }
 }

@@ -33,7 +33,7 @@ bluefield-restricted  as bluefield-dpu, with no DCB and no port counters
 infiniband            adds an InfiniBand card
 other-vendor          adds another vendor's RDMA NIC
 broken                adds a function whose every query fails
-lockdown              kernel lockdown: no registers, no debugfs
+lockdown              kernel lockdown: no gateway, no debugfs
 unprivileged          the caller can only read
 net-admin             the caller has CAP_NET_ADMIN but is not root
 firmware-dcbx         firmware runs DCBX, and the switch asks for PFC on priority 4

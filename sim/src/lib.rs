@@ -9,6 +9,7 @@ mod host;
 mod layout;
 mod lldp;
 mod netlink;
+mod routes;
 mod state;
 mod store;
 mod world;

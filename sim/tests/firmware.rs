@@ -42,11 +42,14 @@ fn pfc_takes_only_masked_bits_and_excludes_pause() {
 }
 
 #[test]
-fn slots_are_shared_and_a_parameter_out_of_range_is_ignored() {
+fn slots_are_the_ports_own_and_a_parameter_out_of_range_is_ignored() {
     let card = &mut Card::new(Model::Cx6Dx, 2, 2);
     access(card, 0, Method::Set, slot(15, command::DISABLE)).unwrap();
-    let state = access(card, 1, Method::Get, slot(15, command::ENABLE_STATE)).unwrap();
-    assert_eq!(state.get(ppcc::VALUE), 0);
+    let state = |port| access(card, port, Method::Get, slot(15, command::ENABLE_STATE));
+    assert_eq!(
+        [0, 1].map(state).map(|it| it.unwrap().get(ppcc::VALUE)),
+        [0, 1]
+    );
     for bandwidth in [200, 801] {
         access(
             card,
@@ -60,6 +63,24 @@ fn slots_are_shared_and_a_parameter_out_of_range_is_ignored() {
         [0, 1].map(|port| card.ports[port].settings.rtt_parameters[0]),
         [200, 100]
     );
+}
+
+#[test]
+fn a_get_that_clears_a_parameter_is_a_write() {
+    let card = &mut Card::new(Model::Cx6Dx, 1, 2);
+    let clear = |_| {
+        access(
+            card,
+            0,
+            Method::Get,
+            slot(0, command::GET_AND_CLEAR_PARAMETER),
+        )
+    };
+    assert_eq!(
+        [1, 2].map(clear).map(|it| it.unwrap().get(ppcc::VALUE)),
+        [100, 0]
+    );
+    assert_eq!(card.ports[0].statistics.writes, 2);
 }
 
 #[test]

@@ -5,7 +5,7 @@
 use crate::Field;
 
 register! {
-    ROCE_ACCL, id 0x402c, len 0x40;
+    ROCE_ACCL, id 0x402c, len 0x80;
     ROCE_ADP_RETRANS_FIELD_SELECT: ReadWrite 0x00[0:0],
     ROCE_TX_WINDOW_FIELD_SELECT: ReadWrite 0x00[1:1],
     ROCE_SLOW_RESTART_FIELD_SELECT: ReadWrite 0x00[2:2],

@@ -3,7 +3,7 @@
 //! [`crate::open`] runs it on sysfs. It is public so that it can run on a model as well.
 //!
 //! Every access to configuration space is slow, and in a guest costs an exit. So the gateway's
-//! semaphore is kept for a whole command and given up only before a sleep.
+//! semaphore is kept for one command, as mstflint keeps it for a block, and given up before a sleep.
 
 use std::time::Instant;
 

@@ -1,8 +1,6 @@
 //! Firmware's command mailbox (ICMD), over the gateway or a kernel module.
 
-use std::ops::Range;
-
-use super::message::{self, Extent};
+use super::message;
 use super::spaces::{Space, Spaces};
 use super::wait::Backoff;
 use crate::{Cause, Method, Register, Route, RouteKind, Semaphore};
@@ -119,73 +117,48 @@ impl<S: Spaces> Mailbox<S> {
         }
     }
 
-    /// Takes the mailbox for register commands, and returns the `CONTROL` that starts one.
-    fn begin(&mut self) -> Result<u32, Cause> {
+    /// Takes the mailbox. mstflint also keeps it over several commands (`icmd_send_command_enhanced`).
+    fn begin(&mut self) -> Result<(), Cause> {
         if self.spaces.read_one(Space::Chip, self.not_ready_address)? & NOT_READY != 0 {
             return Err(Cause::Protocol("firmware has not finished starting".into()));
         }
-        self.acquire()?;
+        self.acquire()
+    }
+
+    /// Runs one command, in the steps of mstflint's `icmd_send_command_com`.
+    fn execute(&mut self, method: Method, id: u16, data: &[u8]) -> Result<Answer, Cause> {
+        super::check_length(data, self.bytes.saturating_sub(message::HEADER_BYTES))?;
         // A dead holder's command may still be running.
         let found = self.idle()?;
         let control = found & !COMMAND_MASK | ACCESS_REGISTER;
         if control != found {
             self.spaces.write(Space::Command, CONTROL, &[control])?;
         }
-        Ok(control | BUSY)
-    }
-
-    /// Runs one command, with the first `sent` bytes of the register.
-    fn execute(
-        &mut self,
-        start: u32,
-        method: Method,
-        id: u16,
-        data: &[u8],
-        sent: usize,
-    ) -> Result<Answer, Cause> {
-        super::check_length(data, self.bytes.saturating_sub(message::HEADER_BYTES))?;
-        let request = message::request(method, id, data, sent);
+        let request = message::request(method, id, data);
         self.spaces.write(Space::Command, MAILBOX, &request)?;
-        self.spaces.write(Space::Command, CONTROL, &[start])?;
+        self.spaces
+            .write(Space::Command, CONTROL, &[control | BUSY])?;
         Ok(match (self.idle()? >> 8) as u8 {
             0 => message::check_status(self.spaces.read_one(Space::Command, MAILBOX)?),
             status => {
                 let syndrome = self.spaces.read_one(Space::Command, SYNDROME)? & 0xff_ffff;
-                Err(command_failure(status, syndrome))
+                Err(Cause::from_mailbox_status(status, syndrome))
             }
         })
     }
 
-    /// Sends a get, and reads the wanted dwords of the reply over the request.
+    /// Sends a get, and reads the wanted dwords of the reply over the request. The mailbox is
+    /// memory, of which mstflint too reads only as much as it needs (`read_data_size`).
     fn get(
         &mut self,
-        start: u32,
         id: u16,
         data: &mut [u8],
         is_wanted: impl Fn(usize) -> bool,
     ) -> Result<Answer, Cause> {
-        let extent = Extent::of(id, data);
-        let mut answer = self.execute(start, Method::Get, id, data, extent.fixed)?;
-        if answer == Err(Cause::BadParameter) && extent.fixed < data.len() {
-            // Firmware may have minded what an earlier command left in the rest.
-            answer = self.execute(start, Method::Get, id, data, data.len())?;
+        if let Err(refusal) = self.execute(Method::Get, id, data)? {
+            return Ok(Err(refusal));
         }
-        if answer.is_ok() {
-            let is_needed = |dword| is_wanted(dword) || extent.has_length_in(dword);
-            self.read_reply(data, 0..extent.fixed, is_needed)?;
-            let text = extent.fixed..extent.end_of_reply(data);
-            self.read_reply(data, text, is_wanted)?;
-        }
-        Ok(answer)
-    }
-
-    fn read_reply(
-        &mut self,
-        data: &mut [u8],
-        bytes: Range<usize>,
-        is_wanted: impl Fn(usize) -> bool,
-    ) -> Result<(), Cause> {
-        let mut offsets: Vec<_> = bytes.step_by(4).collect();
+        let mut offsets: Vec<_> = (0..data.len()).step_by(4).collect();
         offsets.retain(|offset| is_wanted(offset / 4));
         for run in offsets.chunk_by(|a, b| a + 4 == *b) {
             let mut dwords = vec![0; run.len()];
@@ -193,7 +166,7 @@ impl<S: Spaces> Mailbox<S> {
             self.spaces.read(Space::Command, address, &mut dwords)?;
             super::store_dwords(&mut data[run[0]..], &dwords);
         }
-        Ok(())
+        Ok(Ok(()))
     }
 }
 
@@ -204,23 +177,27 @@ impl<S: Spaces> Route for Mailbox<S> {
 
     fn access(&mut self, method: Method, id: u16, data: &mut [u8]) -> Result<(), Cause> {
         self.in_turn(|this| {
-            let start = this.begin()?;
+            this.begin()?;
             match method {
-                Method::Get => this.get(start, id, data, |_| true),
-                Method::Set => this.execute(start, method, id, data, data.len()),
+                Method::Get => this.get(id, data, |_| true),
+                Method::Set => this.execute(method, id, data),
             }
         })?
     }
 
     fn get_all(&mut self, requests: &mut [Register]) -> Vec<Answer> {
         let answers = self.in_turn(|this| {
-            let start = this.begin()?;
-            let get = |reply: &mut Register| {
+            this.begin()?;
+            let get = |(index, reply): (usize, &mut Register)| {
+                if index > 0 {
+                    // The driver's recovery needs the gateway, and gives up its reset without it.
+                    this.spaces.release()?;
+                }
                 let request = reply.clone();
                 let is_wanted = |dword| request.has_dword(dword);
-                this.get(start, request.layout().id, &mut reply.bytes, is_wanted)
+                this.get(request.layout().id, &mut reply.bytes, is_wanted)
             };
-            requests.iter_mut().map(get).collect()
+            requests.iter_mut().enumerate().map(get).collect()
         });
         answers.unwrap_or_else(|cause| vec![Err(cause); requests.len()])
     }
@@ -257,23 +234,5 @@ fn not_ready_address(hardware_id: u32) -> Result<u32, Cause> {
         // ConnectX-8 and -9
         0x21e | 0x224 => Ok(0xa0304),
         id => Err(Cause::NoRoute(format!("unknown hardware id {id:#x}"))),
-    }
-}
-
-fn command_failure(status: u8, syndrome: u32) -> Cause {
-    let meaning = match status {
-        1 => "invalid opcode",
-        2 => "invalid command",
-        3 => "operational error",
-        4 => return Cause::BadParameter,
-        5 => return Cause::Busy,
-        6 => "context memory not available",
-        7 => "write protected",
-        _ => "unknown status",
-    };
-    Cause::Firmware {
-        meaning,
-        status,
-        syndrome,
     }
 }

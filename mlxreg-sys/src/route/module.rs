@@ -36,16 +36,34 @@ impl Module {
     }
 
     fn transfer(&self, direction: Direction, block: &mut Block) -> Result<(), Cause> {
-        self.abi
-            .transfer(&self.node, direction, block)
-            .map_err(|errno| match errno {
-                // The module returns a bare -1, which reads as EPERM, when it gives up waiting.
-                Errno::EBUSY | Errno::EPERM => self.lock.held_by_another(Semaphore::Gateway),
-                Errno::ENOTTY | Errno::EINVAL | Errno::EOPNOTSUPP => {
-                    Cause::NoRoute(format!("{}: {}", self.path.display(), errno.desc()))
-                }
-                _ => Cause::io(self.path.display(), errno),
-            })
+        let Err(errno) = self.abi.transfer(&self.node, direction, block) else {
+            return Ok(());
+        };
+        let probe = || {
+            let mut block = Block::new(Space::Semaphore as u32, 0, &[0]);
+            self.abi.transfer(&self.node, Direction::Read, &mut block)
+        };
+        Err(match errno {
+            _ if is_gateway_held(self.abi, errno, probe) => {
+                self.lock.held_by_another(Semaphore::Gateway)
+            }
+            Errno::ENOTTY | Errno::EINVAL | Errno::EOPNOTSUPP => {
+                Cause::NoRoute(format!("{}: {}", self.path.display(), errno.desc()))
+            }
+            _ => Cause::io(self.path.display(), errno),
+        })
+    }
+}
+
+/// Whether a module failed because it gave up waiting for the gateway. `probe` makes a harmless call.
+fn is_gateway_held(abi: Abi, errno: Errno, probe: impl FnOnce() -> nix::Result<()>) -> bool {
+    match (abi, errno) {
+        // `mstflint_access` returns a bare -1, which reads as EPERM.
+        (_, Errno::EBUSY | Errno::EPERM) => true,
+        // MFT's says this of a call that it cannot serve too. But it frees the semaphore as it gives
+        // up (nnt_pci_conf_access.c), so only then does the next call work.
+        (Abi::Mft, Errno::EINVAL) => probe().is_ok(),
+        _ => false,
     }
 }
 
@@ -159,6 +177,14 @@ mod tests {
             (Ok(()), vec![(3, 0x10_0000, 0), (3, 0x10_0100, 64)])
         );
         assert!(dwords.into_iter().eq((0..69).map(|dword| 2 * dword)));
+    }
+
+    #[test]
+    fn einval_from_mft_is_a_held_gateway_unless_it_lasts() {
+        let invalid = Errno::EINVAL;
+        assert!(is_gateway_held(Abi::Mft, invalid, || Ok(())));
+        assert!(!is_gateway_held(Abi::Mft, invalid, || Err(invalid)));
+        assert!(!is_gateway_held(Abi::Mstflint, invalid, || Ok(())));
     }
 
     #[test]

@@ -65,18 +65,14 @@ pub(super) struct Routes {
 impl Routes {
     pub fn open(self, only: Option<RouteKind>) -> Opened {
         self.free_what_we_left();
-        if let Some(kind) = only {
-            return self.open_one(kind);
-        }
-        let [_, others @ ..] = RouteKind::ALL;
-        let route = first_working(&RouteKind::ALL, |kind| self.open_one(kind))?;
-        Ok(match route.kind() {
-            RouteKind::Fwctl => {
-                let open_next = move || first_working(&others, |kind| self.open_one(kind));
-                Box::new(Fallback::new(route, open_next))
-            }
-            _ => route,
-        })
+        let route = match only {
+            Some(kind) => self.open_one(kind),
+            None => first_working(&RouteKind::ALL, |kind| self.open_one(kind)),
+        }?;
+        Ok(with_fallback(route, only, move || {
+            let [_, others @ ..] = RouteKind::ALL;
+            first_working(&others, |kind| self.open_one(kind))
+        }))
     }
 
     /// Opening the mailbox frees what a dead process of ours left held. That would block other
@@ -123,24 +119,35 @@ pub(super) fn first_working(
     Err(fault.unwrap_or(bar))
 }
 
-/// A route with another behind it, opened at the first refusal: firmware gives an fwctl context
-/// fewer rights than the mailbox.
-pub(super) struct Fallback<F> {
+/// Puts the route that `open_next` opens behind fwctl, unless `only` one was named. Firmware gives
+/// an fwctl context fewer rights than the mailbox, so a refusal there says nothing of what the card
+/// has: the next route is asked, and without one the cause is [`Cause::Withheld`].
+///
+/// [`open`] does this itself. It is public so that it can run on a model as well.
+pub fn with_fallback(
+    first: Box<dyn Route>,
+    only: Option<RouteKind>,
+    mut open_next: impl FnMut() -> Result<Box<dyn Route>, Cause> + Send + 'static,
+) -> Box<dyn Route> {
+    if first.kind() != RouteKind::Fwctl {
+        return first;
+    }
+    Box::new(Fallback {
+        last_used: first.kind(),
+        first,
+        next: None,
+        open_next: move || match only {
+            Some(kind) => Err(Cause::NoRoute(format!("only {kind} was asked for"))),
+            None => open_next(),
+        },
+    })
+}
+
+struct Fallback<F> {
     first: Box<dyn Route>,
     next: Option<Box<dyn Route>>,
     open_next: F,
     last_used: RouteKind,
-}
-
-impl<F> Fallback<F> {
-    pub fn new(first: Box<dyn Route>, open_next: F) -> Self {
-        Self {
-            last_used: first.kind(),
-            first,
-            next: None,
-            open_next,
-        }
-    }
 }
 
 impl<F: FnMut() -> Opened + Send> Route for Fallback<F> {
@@ -160,7 +167,9 @@ impl<F: FnMut() -> Opened + Send> Route for Fallback<F> {
             Some(next) => next,
             None => match (self.open_next)() {
                 Ok(next) => self.next.insert(next),
-                Err(cause) if cause.is_denied() => return Err(refusal),
+                Err(bar) if bar.is_denied() => {
+                    return Err(Cause::Withheld(format!("over fwctl, {refusal}, and {bar}")));
+                }
                 Err(fault) => return Err(fault),
             },
         };
@@ -171,7 +180,5 @@ impl<F: FnMut() -> Opened + Send> Route for Fallback<F> {
 }
 
 fn is_refusal(cause: &Cause) -> bool {
-    cause.is_unsupported()
-        || cause.is_denied()
-        || matches!(cause, Cause::BadParameter | Cause::Firmware { .. })
+    cause.is_unsupported() || cause.is_denied() || cause.is_ambiguous()
 }

@@ -152,7 +152,8 @@ impl Config {
     fn failure(&self, error: io::Error) -> Cause {
         match error.kind() {
             ErrorKind::UnexpectedEof => Cause::NeedsRoot,
-            _ if error.raw_os_error() == Some(libc::EPERM) => Cause::Lockdown,
+            // EPERM from the lockdown module, EACCES from SELinux.
+            ErrorKind::PermissionDenied => Cause::Lockdown,
             _ => Cause::io(self.path.display(), error),
         }
     }
@@ -207,6 +208,7 @@ mod tests {
         };
         let failure = |errno| config.failure(io::Error::from_raw_os_error(errno));
         assert_eq!(failure(libc::EPERM), Cause::Lockdown);
+        assert_eq!(failure(libc::EACCES), Cause::Lockdown);
         assert!(!failure(libc::EIO).is_denied());
     }
 }

@@ -81,8 +81,16 @@ impl Tool {
             Cause::RegisterNotSupported
         } else if says("method not supported") {
             Cause::MethodNotSupported
-        } else if says("bad parameter") {
+        } else if says("bad parameter") || says("icmd_bad_param") {
             Cause::BadParameter
+        } else if says("operational error") || says("operational_error") {
+            Cause::from_mailbox_status(3, 0)
+        } else if says("class not supported") {
+            Cause::from_tlv_status(0x05)
+        } else if says("resource unavailable") {
+            Cause::from_tlv_status(0x08)
+        } else if says("not supported by secondary") {
+            Cause::from_tlv_status(0x0e)
         } else if says("device is busy") {
             Cause::Busy
         } else if says("semaphore_to") || says("icmd semaphore") {

@@ -60,7 +60,9 @@ pub enum Refused {
     Lockdown,
     TlvStatus(u8),
     CommandStatus(u8, u32),
+    MailboxStatus(u8, u32),
     NoRoute(String),
+    Withheld(String),
     Fault(String),
 }
 
@@ -77,11 +79,16 @@ impl Refused {
         ];
         match cause {
             Cause::NoRoute(why) => forms.push(Self::NoRoute(why.clone())),
-            &Cause::Firmware {
+            Cause::Withheld(why) => forms.push(Self::Withheld(why.clone())),
+            &(Cause::Firmware {
                 status, syndrome, ..
-            } => forms.extend([
+            }
+            | Cause::Declined {
+                status, syndrome, ..
+            }) => forms.extend([
                 Self::TlvStatus(status),
                 Self::CommandStatus(status, syndrome),
+                Self::MailboxStatus(status, syndrome),
             ]),
             _ => {}
         }
@@ -100,6 +107,8 @@ impl Refused {
             Self::Lockdown => Cause::Lockdown,
             Self::TlvStatus(status) => Cause::from_tlv_status(*status),
             Self::CommandStatus(status, syndrome) => Cause::from_command_status(*status, *syndrome),
+            Self::MailboxStatus(status, syndrome) => Cause::from_mailbox_status(*status, *syndrome),
+            Self::Withheld(why) => Cause::Withheld(why.clone()),
             Self::NoRoute(why) => Cause::NoRoute(why.clone()),
             Self::Fault(why) => Cause::Protocol(why.clone()),
         }
@@ -116,6 +125,8 @@ mod tests {
             let causes = [
                 Cause::from_tlv_status(status),
                 Cause::from_command_status(status, 0x1234),
+                Cause::from_mailbox_status(status, 0x1234),
+                Cause::Withheld(format!("over fwctl, status {status}")),
             ];
             for cause in causes {
                 assert_eq!(Refused::of(&cause).unwrap().cause(), cause);

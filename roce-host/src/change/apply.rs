@@ -6,7 +6,7 @@ use super::links::LinkGuard;
 use super::writer::Writer;
 use super::{Change, ChangeKind, Engine, Options, Outcome, Progress};
 use crate::access::Session;
-use crate::plan::{Claim, Request, Site, Work};
+use crate::plan::{Claim, Request, Siblings, Site, Work};
 use crate::saved::SavedChange;
 use crate::{Detail, Error, Goal, Result, Selection, Topology};
 
@@ -15,6 +15,7 @@ struct Draft<'a> {
     work: Work,
     links: LinkGuard<'a>,
     saved: Option<SavedChange>,
+    siblings: Siblings,
     outcome: Outcome,
 }
 
@@ -35,11 +36,13 @@ impl Engine<'_> {
             links.allows(&port).or_else(|why| work.refuse(&port, why))?;
         }
         let saved = request.saved_change(session, &work)?;
+        let siblings = Siblings::of(&mut work, &site, session, saved.as_ref());
         let outcome = Outcome::of(links.announce(&work), saved.is_some(), None);
         Ok(Draft {
             work,
             links,
             saved,
+            siblings,
             outcome,
         })
     }
@@ -57,6 +60,7 @@ impl Engine<'_> {
             mut work,
             mut links,
             saved,
+            siblings,
             mut outcome,
         } = self.draft(&mut session, goal, selection, options.once)?;
         if work.changes_ports() && !self.machine.has_net_admin()? {
@@ -71,7 +75,7 @@ impl Engine<'_> {
         };
         let id = self.journal.next_id()?;
         work.bounced().try_for_each(|port| links.owe(port))?;
-        let found: Vec<_> = work.parts.iter().map(Claim::of).collect();
+        let mut found: Vec<_> = work.parts.iter().map(Claim::of).collect();
         let incomplete = self.journal.unsettled()?;
         let covers = work.asked_of(incomplete.iter().flat_map(|change| &change.claims));
         let claims = found.iter().filter(|claim| !claim.is_empty());
@@ -104,7 +108,11 @@ impl Engine<'_> {
         };
         let mut made = Ok(());
         if outcome.changed {
-            made = (executor.run(&mut work)).and_then(|()| executor.check(&mut work, true));
+            made = executor.run(&mut work).and_then(|()| {
+                let (store, session) = (&self.journal.disk, &mut executor.session);
+                found.extend(siblings.check(store, session, &mut work, &mut outcome.plan)?);
+                executor.check(&mut work, true)
+            });
         }
         if let Some(verify) = options.verify.filter(|_| made.is_ok()) {
             if outcome.changed {

@@ -20,9 +20,7 @@ use crate::plan::{Request, Site};
 use crate::settings::Need;
 use crate::store::Store;
 use crate::topology::management_ports;
-use crate::{
-    Caller, Device, Error, Goal, Plan, Result, Scope, Selection, Snapshot, Timer, Topology,
-};
+use crate::{Caller, Device, Error, Goal, Plan, Result, Selection, Snapshot, Timer, Topology};
 
 const STATE_DIRECTORY: &str = "/var/lib/roce-host";
 
@@ -210,15 +208,6 @@ impl Host {
             .collect();
         let twins = chosen.functions().filter(|function| function.is_twin());
         records.extend(twins.map(|twin| session.io(twin).read(need, |_| true)));
-        for sibling in topology
-            .siblings(&chosen.ports)
-            .into_iter()
-            .flat_map(Device::functions)
-        {
-            records.push(session.io(sibling).read(need, |group| {
-                group.scope == Scope::Card && !need.is_glance()
-            }));
-        }
         records.extend(
             chosen
                 .rdma

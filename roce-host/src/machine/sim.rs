@@ -92,8 +92,8 @@ impl Machine for Simulated {
         self.0.ethtool(netdev, buffer)
     }
 
-    fn registers(&self, pci: &str, _only: Option<RouteKind>) -> Result<Box<dyn Route>, Cause> {
-        self.0.registers(pci)
+    fn registers(&self, pci: &str, only: Option<RouteKind>) -> Result<Box<dyn Route>, Cause> {
+        self.0.registers_by(pci, only)
     }
 
     fn lldpd_neighbors(&self) -> io::Result<Vec<u8>> {

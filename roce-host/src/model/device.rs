@@ -9,7 +9,7 @@ pub enum Scope {
     /// The whole host.
     #[default]
     Host,
-    /// A card. Its settings are read and written through each of its ports.
+    /// A card. No setting has this scope: what firmware shares between ports shows as it is written.
     Card,
     /// A physical port.
     Port,

@@ -14,7 +14,6 @@ use crate::store::Store;
 use crate::topology::management_ports;
 use crate::{
     Caller, Detail, Device, Note, NoteKind, Profile, Result, SavedValue, Selection, Topology, keys,
-    settings,
 };
 
 /// A host, as planning sees it.
@@ -187,10 +186,6 @@ impl<'a> Site<'a> {
         if !everything && topology.ports.iter().all(is_chosen) {
             let wanted = stacks.merged(&mut session.io(&host), false).wanted;
             targets.add(&host, wanted.only(class::is_class_key));
-        }
-        for sibling in topology.siblings(&chosen.ports) {
-            let wanted = stacks.merged(&mut session.io(sibling), false).wanted;
-            targets.add(sibling, wanted.only(settings::is_card_key));
         }
 
         class::note_unprotected(&mut targets, &stacks, topology, &chosen.ports);

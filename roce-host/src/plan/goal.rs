@@ -86,7 +86,6 @@ impl Targets {
             this.marked.push((port.clone(), wanted.clone()));
             by_port.insert(&port.id, wanted);
         }
-        this.widen_to_cards(topology, &chosen)?;
         this.advise_on_bonds(&chosen, &selection)?;
         for rdma in &chosen.rdma {
             let wanted = match rdma.ports.first().and_then(|id| by_port.get(id)) {
@@ -95,9 +94,7 @@ impl Targets {
                     let wanted = wanted_for(topology.port_of(rdma).unwrap_or(rdma))?;
                     let is_port_key = |key: &&String| {
                         wanted.sources[*key] != Source::Preset
-                            && settings::find(key).is_some_and(|setting| {
-                                matches!(setting.scope(), Scope::Port | Scope::Card)
-                            })
+                            && settings::find(key).is_some_and(|it| it.scope() == Scope::Port)
                     };
                     if let Some(key) = wanted
                         .required
@@ -269,50 +266,6 @@ impl Targets {
             return Err(Error::invalid(Detail::about(key, why)));
         }
         (self.notes).push(Note::about(NoteKind::Skipped, &port.name, Some(key), why));
-        Ok(())
-    }
-
-    /// A card's settings have to be the same on all of its ports.
-    fn widen_to_cards(&mut self, topology: &Topology, chosen: &Topology) -> Result<()> {
-        let mut cards: HashMap<&str, (&Device, Wanted)> = HashMap::new();
-        for port in &chosen.ports {
-            let Some(wanted) = self.wanted_of(port) else {
-                continue;
-            };
-            let (first, card) = cards
-                .entry(port.card())
-                .or_insert((port, Wanted::default()));
-            let own = wanted.only(settings::is_card_key);
-            if let Some(key) = own.values.keys().find(|&key| {
-                card.values
-                    .get(key)
-                    .is_some_and(|other| *other != own.values[key])
-            }) {
-                return Err(Error::invalid(format!(
-                    "{} and {} are one card, so they cannot differ in {key}",
-                    first.name, port.name
-                )));
-            }
-            card.values.extend(own.values);
-            card.required.extend(own.required);
-        }
-        for port in &topology.ports {
-            let Some((first, card)) = cards
-                .get(port.card())
-                .filter(|(_, card)| !card.values.is_empty())
-            else {
-                continue;
-            };
-            if self.wanted_of(port).is_none() {
-                let why = format!(
-                    "included for congestion control only, which it shares with {}",
-                    first.name
-                );
-                self.notes
-                    .push(Note::about(NoteKind::Advice, &port.name, None, why));
-            }
-            self.add(port, card.clone());
-        }
         Ok(())
     }
 

@@ -19,6 +19,8 @@ pub(crate) struct Part {
     pub kept: BTreeSet<String>,
     /// The wanted keys that only follow from others.
     pub derived: BTreeSet<String>,
+    /// A key of each group that a write through the card's other port has set for this one.
+    pub shared: Vec<&'static str>,
 }
 
 impl Part {
@@ -128,13 +130,23 @@ impl Part {
 
     /// Reads one group again, if the change's earlier writes can have reached it.
     pub fn catch_up(&mut self, io: &mut Io, group: &Group) {
-        match group.scope {
-            Scope::Rdma => return,
-            // So may those of a port's other functions.
-            _ if io.device.is_twin() || !io.device.twins.is_empty() => io.forget_all(),
-            // They may have come through the card's other port, unseen by this one's session.
-            Scope::Card => io.forget(Area::Congestion),
-            Scope::Host | Scope::Port => {}
+        if group.scope == Scope::Rdma {
+            return;
+        }
+        // They may have come through the port's other functions.
+        if io.device.is_twin() || !io.device.twins.is_empty() {
+            io.forget_all();
+        }
+        if group.may_be_shared {
+            // Or through the card's other port, unseen by this one's session.
+            let differs = |part: &Self| part.differences().any(|key| group.has(key));
+            let differed = differs(self);
+            io.forget(Area::Transport);
+            self.refresh(io, group);
+            if differed && !differs(self) {
+                self.shared.push(group.settings[0].key);
+            }
+            return;
         }
         self.refresh(io, group);
         // The link can have come back at another speed, and a reapply have given up a key.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Targets;
 use crate::profile::Wanted;
-use crate::settings::{is_card_key, restorable};
+use crate::settings::restorable;
 use crate::{
     Device, Error, Note, NoteKind, ORIGINAL, Record, Result, Scope, Selection, Snapshot, Topology,
 };
@@ -66,21 +66,9 @@ impl Targets {
             .map(|record| (&*record.device.id, record))
             .collect();
         let host = Device::host();
-        let covered = everything
-            .then_some(&host)
-            .into_iter()
-            .chain(chosen.functions())
-            .map(|device| (device, false));
-        let siblings = topology
-            .siblings(&chosen.ports)
-            .into_iter()
-            .flat_map(Device::functions)
-            .map(|device| (device, true));
+        let covered = everything.then_some(&host).into_iter();
         let mut this = Self::default();
-        for (device, is_sibling) in covered
-            .chain(siblings)
-            .chain(chosen.rdma.iter().map(|device| (device, false)))
-        {
+        for device in covered.chain(chosen.functions()).chain(&chosen.rdma) {
             let Some(record) = recorded.get(&*device.id) else {
                 continue;
             };
@@ -89,14 +77,7 @@ impl Targets {
                 values,
                 ..Wanted::default()
             };
-            this.add(
-                device,
-                if is_sibling {
-                    wanted.only(is_card_key)
-                } else {
-                    wanted
-                },
-            );
+            this.add(device, wanted);
         }
 
         let present: HashSet<&str> = topology

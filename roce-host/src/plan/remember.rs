@@ -36,6 +36,10 @@ impl Work {
         let note = |booted: &mut Booted| {
             booted.forget_all_rdma_but(&topology.rdma);
             (found.iter()).for_each(|claim| claim.note(booted, id, is_reapply));
+            for part in &self.parts {
+                let seen = |&key: &&str| (part.current.device.id.clone(), key.into());
+                booted.shared.extend(part.shared.iter().map(seen));
+            }
         };
         let boot_id = store.machine.boot_id().map_err(Into::into);
         let noted = boot_id.and_then(|boot_id| store.update_booted(&boot_id, note));

@@ -98,6 +98,9 @@ impl<'a> Request<'a> {
         if mode == Mode::Apply {
             work.refuse_if_void(&self.targets)?;
         }
+        if mode == Mode::Reapply {
+            work.miss_lost_registers(&self.targets, self.site.store);
+        }
         given_up::explain(&self.targets, &mut work);
         Ok(work)
     }
@@ -256,6 +259,7 @@ fn restore(
         part.current.device.is_virtual()
             || part.wanted.keys().any(|key| {
                 settings::find(key).is_some_and(|setting| setting.scope() == Scope::Port)
+                    && !settings::is_card_key(key)
             })
     };
     let ids: BTreeSet<_> = work

@@ -2,8 +2,42 @@
 
 use super::{Mode, Targets};
 use crate::access::Session;
-use crate::settings::{Draft, Rivals, rivals};
-use crate::{DcbxOwner, Detail, Device, Error, NoteKind, Reading, Result, Values, keys};
+use crate::settings::{Draft, Rivals, needs_firmware_off, rivals};
+use crate::{DcbxOwner, Detail, Device, Error, Note, NoteKind, Reading, Result, Values, keys};
+
+/// Firmware's agent may be on although the driver reports the host, and then takes PFC and ETS from
+/// the switch whenever that answers. So it is turned off where the host is to decide those.
+pub fn stop_waiting_firmware(draft: &mut Draft, mode: Mode) -> Result<(), Detail> {
+    let (owner, version) = (keys::DCBX.name(), keys::DCBX_VERSION.name());
+    // A saved snapshot's values are neither required nor quiet. Its `dcbx` says if the agent was off.
+    let is_asked_for = |key: &String| match mode {
+        Mode::Undo => false,
+        Mode::Reapply | Mode::Drift => {
+            key == owner || draft.required.contains(key) || draft.quiet.contains(key)
+        }
+        _ => true,
+    };
+    let is_contested =
+        |key: &String| needs_firmware_off(key) && is_asked_for(key) && draft.old(key).is_some();
+    if draft.wanted.contains_key(version) || !draft.wanted.keys().any(is_contested) {
+        return Ok(());
+    }
+    if let Some(fault) = draft.current.fault(owner).filter(|_| draft.will_write) {
+        return Err(Detail::about(owner, fault.clone()));
+    }
+    let is_on = keys::DCBX_VERSION
+        .among(&draft.current.settings)
+        .is_some_and(|now| now != 0);
+    if is_on && *draft.after(owner) == DcbxOwner::Host.into() {
+        draft.imply(version, 0u8);
+        if !draft.changes(owner) {
+            let why = "firmware's agent is on, and would take PFC and ETS from the switch once that answers; the host keeps them only with it off";
+            let device = &draft.current.device.name;
+            (draft.notes).push(Note::about(NoteKind::Advice, device, Some(owner), why));
+        }
+    }
+    Ok(())
+}
 
 /// What a DCBX agent owns before and after the change is not ours to write.
 pub fn yield_to_rivals(draft: &mut Draft, has_lldpad: bool, mode: Mode) -> Result<(), Detail> {

@@ -9,7 +9,7 @@ use crate::access::Session;
 use crate::model::Failure;
 use crate::profile::Wanted;
 use crate::saved::{SavedChange, Stacks};
-use crate::settings::{self, Undoing, is_compared, shares_group};
+use crate::settings::{self, Undoing, comes_with, is_compared, shares_group};
 use crate::store::Booted;
 use crate::{
     Detail, Device, Leftover, Note, NoteKind, Record, Scope, Selection, Step, Topology, Values,
@@ -308,8 +308,11 @@ pub(crate) fn claim_reapplied(
         values.extend(unread.map(|(key, value)| (key.clone(), value.clone())));
         // A profile also offers keys that this device does not have.
         let now = session.io(device).read_for(&earlier);
+        let mut inherited = super::siblings::inherited(device, &before, site, &booted, session);
+        inherited.retain(|key, _| later.contains_key(key));
         let mut earlier = earlier;
         earlier.retain(|key, _| now.settings.contains_key(key) || now.fault(key).is_some());
+        earlier = inherited.into_iter().chain(earlier).collect();
         values.extend(earlier.clone());
         values.retain(|key, _| came_later(key));
         // A key that the change took out of the saved settings, as it does when it hands the
@@ -324,7 +327,7 @@ pub(crate) fn claim_reapplied(
             continue;
         }
         bookkeeping.retain(|key, _| {
-            !settings::is_public(key) && shares_group(key, &written) && !shares_group(key, &earlier)
+            !settings::is_public(key) && comes_with(key, &written) && !comes_with(key, &earlier)
         });
         values.retain(|key, _| settings::is_public(key) || bookkeeping.contains_key(key));
         let mut claim = Claim {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use mlxreg_sys::Register;
 use mlxreg_sys::reg::qpts;
 
-use super::rivals::{Lldpad, yield_to_rivals};
+use super::rivals::{Lldpad, stop_waiting_firmware, yield_to_rivals};
 use super::{Part, Plan, Target, Targets, mtu, steps};
 use crate::access::{Io, Session};
 use crate::profile::Wanted;
@@ -231,6 +231,7 @@ impl Work {
         if will_write {
             yield_to_rivals(&mut draft, has_lldpad, mode)?;
         }
+        stop_waiting_firmware(&mut draft, mode)?;
         for group in GROUPS {
             if let Some(key) = draft.wanted.keys().find(|key| group.has(key)).cloned()
                 && let Err(why) = (group.complete)(&mut draft)
@@ -247,6 +248,7 @@ impl Work {
             wanted: draft.wanted,
             met: draft.met,
             skipped: draft.skipped,
+            shared: Vec::new(),
             current,
         };
         for group in GROUPS {

@@ -64,9 +64,10 @@ impl<'a> Stacks<'a> {
         for port in &present.ports {
             let own = says(port, &by_port[&port.id]).into_iter();
             let mut own: BTreeMap<_, _> = own.map(|say| (say.place, say)).collect();
-            // A card's settings are the same on all of its ports.
             for sibling in present.siblings(std::slice::from_ref(port)) {
-                for mut shared in says(port, &by_port[&sibling.id]) {
+                let mut theirs = by_port[&sibling.id].clone();
+                theirs.retain(|&place, _| !saved.profiles[place].is_per_port);
+                for mut shared in says(port, &theirs) {
                     shared.wanted = shared.wanted.only(settings::is_card_key);
                     (own.entry(shared.place))
                         .and_modify(|own| own.wanted.fill_from(&shared.wanted))

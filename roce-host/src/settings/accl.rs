@@ -35,6 +35,7 @@ options! {
 }
 
 pub static GROUP: Group = Group {
+    may_be_shared: true,
     registers: |_| vec![request()],
     ..Group::new(Scope::Port, SETTINGS, read, write)
 };

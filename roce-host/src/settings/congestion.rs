@@ -1,16 +1,19 @@
-//! A card's congestion-control algorithms: which slots are on, and their parameters.
+//! A port's congestion-control algorithms: which slots are on, and their parameters.
 
-use mlxreg_sys::reg::ppcc::{COUNTER_EN, VALUE, command};
+use mlxreg_sys::Field;
+use mlxreg_sys::reg::ppcc::{
+    CFG_COUNTER_GROUP_EN, COUNTER_EN, COUNTER_GROUP_ID, SL_BITMASK, TRACE_EN, VALUE, command,
+};
 
 use super::declare::{declare, words};
 use super::ppcc::{self, DCQCN_SLOT, request};
 use super::{Algorithm, Draft, Edit, Entries, Group, Need, Role};
 use crate::access::Io;
-use crate::model::{Attempt, if_present};
+use crate::model::{Attempt, Failure, if_present};
 use crate::{Detail, Kind, NoteKind, Record, Scope, Typed, Value, Values, text};
 
 words! {
-    /// Which congestion control a card runs.
+    /// Which congestion control a port runs.
     CcAlgorithm {
         /// DCQCN alone.
         Dcqcn = "dcqcn",
@@ -41,18 +44,36 @@ declare! {
         CC_ID: Family<u32> = "cc.id", Kind::Int(0, u32::MAX),
             "The id and version of the algorithm in slot N.",
             family(SLOTS), role(Role::Hint);
+        CC_LEVELS: Family<u32> = "cc.levels", Kind::Int(0, 0xffff),
+            "The service levels that slot N was enabled for, as a mask.",
+            family(SLOTS), role(Role::Hint);
+        CC_TRACE: Family<u8> = "cc.trace", Kind::Int(0, 1),
+            "Whether slot N was enabled with tracing.",
+            family(SLOTS), role(Role::Hint);
+        CC_COUNTER_GROUP: Family<u8> = "cc.counter_group", Kind::Int(0, 15),
+            "The counter group that slot N was enabled with.",
+            family(SLOTS), role(Role::Hint);
     ];
 }
 
+/// The command that enables a slot sets these too, so it is given them as they were. Each is
+/// recorded unless it is 0.
+const ENABLED_WITH: [(&str, Field); 3] = [
+    (CC_LEVELS, SL_BITMASK),
+    (CC_TRACE, TRACE_EN),
+    (CC_COUNTER_GROUP, COUNTER_GROUP_ID),
+];
+
 pub static GROUP: Group = Group {
-    disturbs: &[CC_COUNTERS, CC_ID],
+    may_be_shared: true,
+    disturbs: &[CC_COUNTERS, CC_ID, CC_LEVELS, CC_TRACE, CC_COUNTER_GROUP],
     can_disturb: |edit, key| {
         let slot = keys::CC_COUNTERS.entry_of(key);
         slot.is_none_or(|slot| edit.changes(keys::CC_SLOT.at(slot).as_ref()))
     },
     registers: |_| vec![ppcc::slots_request()],
     complete,
-    ..Group::new(Scope::Card, SETTINGS, read, write)
+    ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
 /// The ids of the algorithms that these values number parameters of. A parameter is saved with its
@@ -87,11 +108,21 @@ fn read_slots(io: &mut Io, need: &Need, record: &mut Record) -> Attempt {
     let needs_values =
         |slot: u32| slot != DCQCN_SLOT && need.includes(&format!("{CC_PARAM}.{slot}."));
     io.fetch(slots.iter().flat_map(|&(slot, _)| {
-        let values = needs_values(slot).then(|| ppcc::values_request(slot));
-        [ppcc::state_request(slot)].into_iter().chain(values)
+        let values =
+            needs_values(slot).then(|| [ppcc::values_request(slot), ppcc::count_request(slot)]);
+        [ppcc::state_request(slot)]
+            .into_iter()
+            .chain(values.into_iter().flatten())
     }));
     for (slot, id) in slots {
-        let state = io.get(ppcc::state_request(slot))?;
+        let Some(state) = ppcc::state(io, (slot, id))? else {
+            continue;
+        };
+        for (key, field) in ENABLED_WITH {
+            if state.get(field) != 0 {
+                record.set(format!("{key}.{slot}"), state.get(field));
+            }
+        }
         record.set(format!("{CC_SLOT}.{slot}"), state.get(VALUE) == 1);
         let mut values = Vec::new();
         if slot != DCQCN_SLOT {
@@ -175,11 +206,12 @@ fn choose_algorithm(draft: &mut Draft) -> Result<(), Detail> {
     else {
         return Ok(());
     };
-    let is_rtt = |algorithm: &Algorithm| {
-        ["rtt", "ztr"]
-            .iter()
-            .any(|part| algorithm.name.to_ascii_lowercase().contains(part))
-    };
+    if algorithms.iter().all(|it| it.slot != DCQCN_SLOT) {
+        let why = "firmware does not offer the slot of DCQCN";
+        return draft.skip(CC_ALGORITHM, NoteKind::Skipped, why);
+    }
+    // Other algorithms go by round-trip time too, the template in DOCA's samples among them.
+    let is_rtt = |algorithm: &Algorithm| algorithm.name.to_ascii_lowercase().contains("ztr");
     let rtt = algorithms
         .iter()
         .find(|algorithm| is_rtt(algorithm))
@@ -270,10 +302,15 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     let needs_enable =
         |slot| edit.changes(&counters(slot)) || (edit.changes(&on(slot)) && is_on(slot));
     for slot in (0..16).filter(|&slot| needs_enable(slot)) {
-        io.set(
-            request(command::ENABLE, slot, 0)
-                .with(COUNTER_EN, edit.after(&counters(slot)).int().unwrap_or(0)),
-        )?;
+        let mut enable = request(command::ENABLE, slot, 0);
+        for (family, field) in ENABLED_WITH.into_iter().chain([(CC_COUNTERS, COUNTER_EN)]) {
+            let key = format!("{family}.{slot}");
+            let value = edit.after(&key).int().unwrap_or(0);
+            enable = (enable.try_with(field, value))
+                .map_err(|why| Failure::fault(Detail::caused(key, why)))?;
+        }
+        let has_group = enable.get(COUNTER_GROUP_ID) != 0;
+        io.set(enable.with(CFG_COUNTER_GROUP_EN, has_group.into()))?;
     }
     for key in edit.wanted.keys() {
         let place = keys::CC_PARAM

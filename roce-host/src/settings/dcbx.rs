@@ -4,10 +4,10 @@ use mlxreg_sys::reg::dcbx_param;
 use mlxreg_sys::{Field, Register};
 
 use super::declare::{declare, words};
-use super::{Draft, Edit, Group, Need, Stage, flow, scheduling};
+use super::{Draft, Edit, Group, Need, Role, Stage, flow, scheduling};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::DcbxMode;
-use crate::model::Attempt;
+use crate::model::{Attempt, Failure};
 use crate::{Detail, Kind, Record, Scope, Value};
 
 words! {
@@ -31,6 +31,9 @@ declare! {
         DCBX_WILLING: Key<u8> = "dcbx_willing", Kind::Int(0, 1),
             "Whether firmware adopts the switch's settings.",
             serving(DCBX, "firmware's willingness differs");
+        DCBX_UNNOTICED: Key<bool> = "dcbx_unnoticed", Kind::Bool,
+            "Firmware met the switch after the driver had started, so the driver still reports the host.",
+            role(Role::Hint);
     ];
 }
 
@@ -45,6 +48,7 @@ pub static GROUP: Group = Group {
         DCBX,
         DCBX_VERSION,
         DCBX_WILLING,
+        DCBX_UNNOTICED,
         flow::PFC,
         flow::PFC_RX,
         flow::PAUSE,
@@ -54,14 +58,17 @@ pub static GROUP: Group = Group {
     ],
     // Firmware that is handed the port puts the switch's settings in place of the host's.
     can_disturb: |edit, key| GROUP.has(key) || (edit.changes(DCBX) && !is_host(edit)),
-    registers: |need| Vec::from_iter(need.includes(DCBX).then(request)),
+    registers: |_| vec![request()],
     overrule: |values| {
         let all = values.clone();
         values.retain(|key, _| !super::is_negotiated(&all, key));
     },
     complete,
     stage: |edit| {
-        if is_host(edit) {
+        let starts_agent = edit
+            .changed_int(DCBX_VERSION)
+            .is_some_and(|version| version != 0);
+        if is_host(edit) && (edit.changes(DCBX) || !starts_agent) {
             Stage::TakeOver
         } else {
             Stage::HandOver
@@ -89,29 +96,53 @@ fn mode(io: &mut Io) -> Attempt<DcbxMode> {
 }
 
 fn request() -> Register {
-    Register::new(&dcbx_param::LAYOUT).only(&FIELDS.map(|(_, field)| field))
+    use dcbx_param::*;
+    Register::new(&LAYOUT).only(&[VERSION_ADMIN, VERSION_OPER, WILLING_ADMIN])
 }
 
+/// The driver asks firmware once, at probe (`mlx5e_dcbnl_query_dcbx_mode`), and no version is in
+/// operation before the switch has answered. So where it reports the host, the register decides.
 fn read(io: &mut Io, need: &Need, record: &mut Record) {
-    record.put(
-        DCBX,
-        mode(io).map(|mode| {
-            if mode.contains(DcbxMode::HOST) {
-                DcbxOwner::Host
-            } else {
-                DcbxOwner::Firmware
+    let is_hosts = match mode(io) {
+        Ok(mode) => mode.contains(DcbxMode::HOST),
+        Err(failure) => return record.fail(DCBX, &failure),
+    };
+    let reply = io.get(request());
+    let owner = match &reply {
+        _ if !is_hosts => Ok(DcbxOwner::Firmware),
+        Ok(reply) if reply.get(dcbx_param::VERSION_ADMIN) != 0 => {
+            let has_met_switch = reply.get(dcbx_param::VERSION_OPER) != 0;
+            if has_met_switch {
+                record.set(DCBX_UNNOTICED, true);
             }
-        }),
-    );
-    if need.includes(DCBX) && record.settings.contains_key(DCBX) {
+            Ok(match recorded_owner(need) {
+                Some(owner) => owner,
+                None if has_met_switch => DcbxOwner::Firmware,
+                None => DcbxOwner::Host,
+            })
+        }
+        Err(fault @ Failure::Fault(_)) => Err(fault.clone()),
+        _ => Ok(DcbxOwner::Host),
+    };
+    record.put(DCBX, owner);
+    if !need.is_glance() {
         for (key, field) in FIELDS {
-            record.put(key, io.get(request()).map(|reply| reply.get(field)));
+            record.put(key, reply.clone().map(|reply| reply.get(field)));
         }
     }
 }
 
+/// The owner in wanted values that were recorded with firmware's agent on behind the driver's back.
+/// The agent is all that can be put back of that: when the switch answers is not ours to choose.
+fn recorded_owner(need: &Need) -> Option<DcbxOwner> {
+    let Need::For(wanted) = need else { return None };
+    let owner = keys::DCBX.among(wanted)?;
+    let is_unnoticed = owner == DcbxOwner::Host || wanted.contains_key(DCBX_UNNOTICED);
+    (is_unnoticed && keys::DCBX_VERSION.among(wanted)? != 0).then_some(owner)
+}
+
 fn write(io: &mut Io, edit: &Edit) -> Attempt {
-    if edit.changes(DCBX) {
+    if edit.changes(DCBX) && (is_host(edit) || !edit.wanted.contains_key(DCBX_UNNOTICED)) {
         // Only 0 means firmware: the driver refuses the mode that it reports for it.
         let mode = if is_host(edit) {
             mode(io)? | DcbxMode::HOST

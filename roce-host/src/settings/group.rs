@@ -30,6 +30,8 @@ pub(crate) struct Group {
     pub settings: &'static [Setting],
     /// Whether only the RDMA devices of VFs and SFs have it.
     pub is_for_vfs: bool,
+    /// Whether firmware may keep one copy of it for all ports of a card. No source says if it does.
+    pub may_be_shared: bool,
     /// Whether it is read at a glance. The others cost many accesses and are looked at less.
     pub is_everyday: bool,
     /// Keys of other groups that planning this one looks at.
@@ -76,6 +78,7 @@ impl Group {
             scope,
             settings,
             is_for_vfs: false,
+            may_be_shared: false,
             is_everyday: true,
             inputs: &[],
             disturbs: &[],

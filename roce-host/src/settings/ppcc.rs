@@ -23,16 +23,36 @@ pub fn slots_request() -> Register {
     request(command::SLOT_TABLE, 0, 0).only(&ids)
 }
 
-/// Asks whether a slot is on, and whether its counters are.
+/// Asks whether a slot is on, and what it was enabled with.
 pub fn state_request(slot: u32) -> Register {
-    request(command::ENABLE_STATE, slot, 0).only(&[ppcc::VALUE, ppcc::COUNTER_EN])
+    let fields = [
+        ppcc::VALUE,
+        ppcc::SL_BITMASK,
+        ppcc::COUNTER_EN,
+        ppcc::TRACE_EN,
+        ppcc::COUNTER_GROUP_ID,
+    ];
+    request(command::ENABLE_STATE, slot, 0).only(&fields)
+}
+
+/// The reply to that, unless firmware refuses a slot that its table does not list.
+pub fn state(io: &mut Io, (slot, id): (u32, u32)) -> Attempt<Option<Register>> {
+    match id {
+        0 => if_present(io.get_or_unsupported(state_request(slot))),
+        _ => io.get(state_request(slot)).map(Some),
+    }
+}
+
+pub fn count_request(slot: u32) -> Register {
+    request(command::PARAMETER_COUNT, slot, 0).only(&[ppcc::VALUE])
 }
 
 pub fn values_request(slot: u32) -> Register {
     request(command::GET_PARAMETERS, slot, 0).only(&[ppcc::TEXT_LENGTH, ppcc::TEXT])
 }
 
-/// The slots in use, each with its algorithm's id and version.
+/// The slots in use, each with its algorithm's id and version. DCQCN's is among them even if it is
+/// not listed, and so has the id 0: NVIDIA's own script and collector address it all the same.
 pub fn slots(io: &mut Io) -> Attempt<Vec<(u32, u32)>> {
     let table = match io.get_or_unsupported(slots_request()) {
         Err(Failure::Unsupported(_)) => Err(Failure::Unsupported(
@@ -72,13 +92,11 @@ pub fn parameter_values(io: &mut Io, slot: u32) -> Attempt<Vec<u32>> {
         (0..count).map(|i| reply.get(ppcc::TEXT.at(i))).collect()
     };
     let mut values: Vec<u32> = bulk.map(listed).unwrap_or_default();
-    if (1..ppcc::TEXT.count).contains(&values.len()) {
-        return Ok(values);
-    }
     let count = io
-        .get_or_unsupported(request(command::PARAMETER_COUNT, slot, 0))?
+        .get_or_unsupported(count_request(slot))?
         .get(ppcc::VALUE)
         .min(MOST_PARAMETERS);
+    values.truncate(count as usize);
     for index in values.len() as u32..count {
         values.push(
             io.get_or_unsupported(request(command::GET_PARAMETER, slot, index))?

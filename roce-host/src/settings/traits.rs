@@ -11,6 +11,17 @@ pub(crate) fn is_negotiated(values: &Values, key: &str) -> bool {
         && values.get(dcbx::DCBX) == Some(&DcbxOwner::Firmware.into())
 }
 
+/// Whether firmware's DCBX agent has to be off for the host to decide this key.
+pub(crate) fn needs_firmware_off(key: &str) -> bool {
+    key == dcbx::DCBX || rivals(key) == Rivals::LldpadAndFirmware
+}
+
+/// Whether a write of these values can account for a change of a key of bookkeeping.
+pub(crate) fn comes_with(key: &str, values: &Values) -> bool {
+    shares_group(key, values)
+        || (key == dcbx::DCBX_VERSION && values.keys().any(|key| needs_firmware_off(key)))
+}
+
 /// Takes out of `values` what is no longer the host's to keep once `written` is in force.
 pub(crate) fn leave_to_firmware(written: &Values, values: &mut Values) {
     // The switch's PFC turns global pause off.
@@ -80,8 +91,14 @@ pub(crate) fn shares_group(key: &str, values: &Values) -> bool {
     super::group_of(key).is_some_and(|group| values.keys().any(|other| group.has(other)))
 }
 
+/// Whether earlier releases kept a key for a whole card, as their snapshots and saved profiles show.
 pub(crate) fn is_card_key(key: &str) -> bool {
-    find(key).is_some_and(|setting| setting.scope() == Scope::Card)
+    super::congestion::GROUP.has(key)
+}
+
+/// Whether a write through one port may reach the card's others.
+pub(crate) fn may_be_shared(key: &str) -> bool {
+    super::group_of(key).is_some_and(|group| group.may_be_shared)
 }
 
 /// The values that firmware does not decide.
@@ -94,6 +111,13 @@ pub(crate) fn hosts_own(values: Values) -> Values {
 /// The values that are worth bringing back after a reboot.
 pub(crate) fn savable(values: Values) -> Values {
     let mut own = hosts_own(values);
+    // Asking for the host would turn off an agent that was on.
+    let is_waiting = dcbx::keys::DCBX_VERSION
+        .among(&own)
+        .is_some_and(|version| version != 0);
+    if is_waiting && dcbx::keys::DCBX.among(&own) == Some(DcbxOwner::Host) {
+        own.remove(dcbx::DCBX);
+    }
     own.retain(|key, _| is_public(key));
     own
 }

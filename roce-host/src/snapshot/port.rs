@@ -158,11 +158,11 @@ pub(crate) fn carries_management(device: &Device, is_listed: impl Fn(&String) ->
 }
 
 impl Record {
-    /// A snapshot of one port holds the card's other ports too, but only for what the card shares.
+    /// An earlier release's snapshot of one port holds the card's others too, for congestion control.
     pub(crate) fn has_only_card_settings(&self) -> bool {
         (self.settings.keys())
             .chain(self.unreadable.keys())
             .chain(self.unsupported.keys())
-            .all(|key| settings::find(key).is_some_and(|setting| setting.scope() == Scope::Card))
+            .all(|key| settings::is_card_key(key))
     }
 }

@@ -1,6 +1,6 @@
 //! What the devices held when they were first seen, and first reapplied, in this boot. No pruning loses it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,9 @@ pub(crate) struct Booted {
     /// By device id.
     seen: BTreeMap<String, Seen>,
     reapplied: BTreeMap<String, Reapplied>,
+    /// A port's id and a key, for each group that firmware was seen to share between ports.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub shared: BTreeSet<(String, String)>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

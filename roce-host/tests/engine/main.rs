@@ -15,6 +15,7 @@ mod life;
 mod links;
 mod profiles;
 mod round_trip;
+mod routes;
 #[path = "../support/sabotage.rs"]
 mod sabotage;
 mod saved;

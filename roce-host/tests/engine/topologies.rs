@@ -256,37 +256,6 @@ fn a_vlan_made_after_the_first_change_is_not_in_original() {
 }
 
 #[test]
-fn congestion_control_reaches_the_card_s_other_port() {
-    let bench = Bench::new("dual-port,cards=1");
-    let (before, one) = (bench.everything(), Selection::of(["mlx5_0"]));
-    let snapshot = bench.host.snapshot(&one).unwrap();
-    let outcome = bench
-        .try_apply(
-            "cc.algorithm=ztr-rttcc cc.param.0.ai=36 mtu=9000",
-            &["mlx5_0"],
-        )
-        .unwrap();
-    assert_has(
-        notes(&outcome),
-        "ens1f1np1: included for congestion control only",
-    );
-    assert_eq!(
-        [
-            bench.values("cc.slot.15"),
-            bench.values("cc.slot.0"),
-            bench.values("cc.param.0.4")
-        ],
-        [["off"; 2], ["on"; 2], ["36"; 2]]
-    );
-    assert_eq!(bench.values("mtu"), ["9000", "1500"]);
-    bench
-        .host
-        .restore(&snapshot, &Selection::all(), &options())
-        .unwrap();
-    assert_eq!(bench.everything(), before);
-}
-
-#[test]
 fn vfs_are_marked_only_on_request_and_late_ones_too() {
     let bench = Bench::new("cards=1,vfs=1,sfs=1");
     let tos = |values: &[u32]| {

@@ -19,7 +19,9 @@ fn each_flag_leaves_the_scripts_registers_and_rolls_back() {
         let port = shell.port(FIRST_PORT);
         let dcqcn = shell
             .sim
-            .with_card(FIRST_PORT, |card, _| card.slots.dcqcn)
+            .with_card(FIRST_PORT, |card, port| {
+                card.ports[port].settings.slots.dcqcn
+            })
             .unwrap();
         let marking = shell.sim.state().unwrap().settings.rdma["mlx5_0"].clone();
         let accelerations: u32 = port.accl[..3].iter().sum();

@@ -32,12 +32,12 @@ fn unsettle(lab: &Lab) {
         dcb ets set dev eth0 prio-tc 3:5 tc-tsa all:strict 0:ets 5:ets tc-bw all:0 0:30 5:70 &&
         dcb maxrate set dev eth0 tc-maxrate 1:2Gbit && ethtool --set-tunable eth0 pfc-prevention-tout 200");
     lab.card(0, |card| {
-        (card.slots.dcqcn, card.slots.rtt_counters) = (false, true);
         let port = &mut card.ports[0];
         port.counters.priorities[3].rx_pause = 0x1_2345_6789;
         let settings = &mut port.settings;
         (settings.flow.pfc_rx, settings.flow.cable_length) = (0x28, 0x45);
         (settings.dcbx.version, settings.dcbx.willing) = (2, false);
+        (settings.slots.dcqcn, settings.slots.rtt_counters) = (false, true);
         settings.default_priority = 6;
         settings.accl[..4].copy_from_slice(&[0, 1, 0, 1]);
         (settings.accl[10], settings.accl[11]) = (46, 2);

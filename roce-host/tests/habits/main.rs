@@ -1,5 +1,6 @@
 //! The old tools' command lines, the examples and the manual, run as a user would.
 
+mod accelerations;
 mod doroce;
 mod examples;
 mod files;

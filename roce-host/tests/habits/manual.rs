@@ -59,11 +59,6 @@ fn settings_page_is_current() {
             "A hardware bond has one set, and so has each VF and SF; `--vfs` includes those.",
         ),
         (
-            Scope::Card,
-            "Card",
-            "They are written through every port of a card, even if only one is selected.",
-        ),
-        (
             Scope::Host,
             "Host",
             "They cannot stand in a `[[port]]` section.",

@@ -39,7 +39,7 @@ fn a_glance_costs_few_firmware_commands() {
     let before = commands();
     host.glance(&roce_host::Selection::of(["ens1f0np0"]))
         .unwrap();
-    assert!(commands() - before <= 35, "{}", commands() - before);
+    assert!(commands() - before <= 36, "{}", commands() - before);
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn the_other_port_of_a_card_is_not_among_the_selected() -> Result<()> {
         ..Selection::of(["ens1f0np0"])
     };
     let snapshot = host.snapshot(&selection)?;
-    assert_eq!(snapshot.of(roce_host::Scope::Port).count(), 2);
+    assert_eq!(snapshot.of(roce_host::Scope::Port).count(), 1);
     let ports: Vec<_> = snapshot
         .ports()
         .map(|port| (port.name(), port.virtual_functions().count()))

@@ -100,9 +100,9 @@ pub fn decode(sim: &roce_sim::Host, ports: &[Port]) -> Keys {
         add(
             &port.name,
             owned([
-                ("cc.slot.0", on(card.slots.rtt)),
-                ("cc.counters.0", on(card.slots.rtt_counters)),
-                ("cc.slot.15", on(card.slots.dcqcn)),
+                ("cc.slot.0", on(settings.slots.rtt)),
+                ("cc.counters.0", on(settings.slots.rtt_counters)),
+                ("cc.slot.15", on(settings.slots.dcqcn)),
             ]),
         );
     }

@@ -115,9 +115,8 @@ pub fn of_moving(from: &Keys, to: &Keys, original: &Keys) -> Keys {
 pub fn of_snapshot(rig: &Rig, mut snapshot: Keys, port: Option<usize>) -> Keys {
     snapshot.retain(|(_, name), _| name != crate::keys::SAVED && !name.ends_with(".foreign"));
     if let Some(number) = port {
-        let is_covered = |(device, name): &Key| {
+        let is_covered = |(device, _): &Key| {
             rig.unit(rig.port(number)).any(|port| {
-                let is_sibling = |other: &Port| other.name == *device && other.card == port.card;
                 [
                     Some(&port.name),
                     port.rdma.as_ref(),
@@ -126,7 +125,6 @@ pub fn of_snapshot(rig: &Rig, mut snapshot: Keys, port: Option<usize>) -> Keys {
                 ]
                 .contains(&Some(device))
                     || (port.bond.is_some() && device.contains('.'))
-                    || (name.starts_with("cc.") && rig.ports.iter().any(is_sibling))
             })
         };
         snapshot.retain(|key, _| is_covered(key));

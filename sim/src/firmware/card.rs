@@ -9,7 +9,6 @@ use mlxreg_sys::reg::{
 use mlxreg_sys::{Access, Layout, Method};
 use serde::{Deserialize, Serialize};
 
-use super::ppcc::Slots;
 use super::{Counters, Fault, Model, Port, Quirk, Settings, Traffic};
 use super::{accl, buffers, counters, flow, identity, paos, pools, qos};
 
@@ -78,8 +77,10 @@ pub struct Card {
     pub quirks: BTreeSet<Quirk>,
     /// Whether the non-volatile configuration has firmware run DCBX after a reset.
     pub boots_with_dcbx: bool,
+    /// Whether it leaves adaptive routing out, as without ROCE_ADAPTIVE_ROUTING_EN.
+    #[serde(default)]
+    pub lacks_adaptive_routing: bool,
     pub ports: Vec<Port>,
-    pub slots: Slots,
     /// Each with the port that it is confined to, if any.
     pub faults: Vec<(Option<usize>, Fault)>,
     pub(super) reset_at_ms: u64,
@@ -89,7 +90,6 @@ pub struct Card {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CardSettings {
     pub ports: Vec<Settings>,
-    pub slots: Slots,
 }
 
 type Get = fn(&Card, usize, &[u8], &mut [u8]) -> Reply;
@@ -130,8 +130,8 @@ impl Card {
             rights: Rights::Full,
             quirks: BTreeSet::new(),
             boots_with_dcbx: false,
+            lacks_adaptive_routing: false,
             ports: vec![Port::default(); ports],
-            slots: Slots::default(),
             faults: Vec::new(),
             reset_at_ms: crate::now_ms(),
         }
@@ -155,17 +155,16 @@ impl Card {
         });
         CardSettings {
             ports: ports.collect(),
-            slots: self.slots,
         }
     }
 
     /// A firmware reset: settings and counters start afresh.
     pub fn reset(&mut self) {
-        self.slots = Slots::default();
         self.reset_at_ms = crate::now_ms();
+        let has_dcbx = self.boots_with_dcbx || self.has(Quirk::DcbxAuto);
         for port in &mut self.ports {
             port.settings = Settings::default();
-            port.settings.dcbx.version = if self.boots_with_dcbx { 3 } else { 0 };
+            port.settings.dcbx.version = if has_dcbx { 3 } else { 0 };
             port.counters = Counters::default();
             port.traffic = Traffic::default();
             port.link.disabled = false;
@@ -213,7 +212,10 @@ impl Card {
         }
         let found = REGISTERS.iter().find(|(layout, ..)| layout.id == id);
         let found = found.filter(|_| self.offers(id));
-        let &(layout, get, set) = found.ok_or(Status::UnknownRegister)?;
+        let &(layout, get, set) = found.ok_or(match self.has(Quirk::NoIsBadParameter) {
+            true => Status::BadParameter,
+            false => Status::UnknownRegister,
+        })?;
 
         let mut request = data.to_vec();
         request.resize(data.len().max(layout.len), 0);
@@ -232,6 +234,9 @@ impl Card {
         }
         get(self, port, &request, &mut reply)?;
         counters::clear_on_read(&mut self.ports[port], id, &request);
+        if id == ppcc::LAYOUT.id {
+            super::ppcc::clear_on_read(self, port, &request);
+        }
         data.copy_from_slice(&reply[..data.len()]);
         Ok(())
     }

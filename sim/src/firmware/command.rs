@@ -1,9 +1,10 @@
 //! The driver's commands that reach modelled state, as they stand in its command queue.
 
+use mlxreg_sys::reg::{dcbx_param, pfcc, ppcc, qpdpm, qpts, roce_accl};
 use mlxreg_sys::{Access, Field, Method};
 
 use super::congestion::{PARAMS, STATUS};
-use super::{Card, Status};
+use super::{Card, Quirk, Status};
 
 const QUERY_VPORT_COUNTER: u16 = 0x770;
 const QUERY_Q_COUNTER: u16 = 0x773;
@@ -13,6 +14,8 @@ const MODIFY_PARAMS: u16 = PARAMS + 1;
 const QUERY_CONG_STATISTICS: u16 = 0x826;
 
 const OPCODE: Field = Field::new("opcode", 0, 31, 16, Access::Op);
+/// 0 for the driver itself, and else the context of an fwctl node.
+const USER: Field = Field::new("uid", 0, 15, 0, Access::Op);
 const OP_MOD: Field = Field::new("op_mod", 4, 15, 0, Access::Op);
 const REGISTER_ID: Field = Field::new("register_id", 8, 15, 0, Access::Index);
 const PRIORITY: Field = Field::new("priority", 8, 7, 4, Access::Index);
@@ -51,6 +54,9 @@ impl Card {
                 let length = input.len().min(reply.len());
                 reply[HEADER..length].copy_from_slice(&input[HEADER..length]);
                 let id = REGISTER_ID.get(input) as u16;
+                if USER.get(input) != 0 {
+                    self.admit_over_fwctl(id)?;
+                }
                 self.access_register(port, method, id, &mut reply[HEADER..])?;
             }
             STATUS => ENABLE.set(
@@ -74,6 +80,19 @@ impl Card {
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    pub(crate) fn admit_over_fwctl(&self, id: u16) -> Result<(), Status> {
+        let withheld = [
+            &qpts::LAYOUT,
+            &qpdpm::LAYOUT,
+            &pfcc::LAYOUT,
+            &dcbx_param::LAYOUT,
+            &roce_accl::LAYOUT,
+            &ppcc::LAYOUT,
+        ];
+        let is_withheld = withheld.iter().any(|layout| layout.id == id);
+        super::card::require(!(is_withheld && self.has(Quirk::NarrowFwctl)))
     }
 
     /// The counters, at the price of one command.

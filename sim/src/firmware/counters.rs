@@ -1,6 +1,6 @@
 //! A port's counters, as plain data that a traffic model can advance, and PPCNT, which reports them.
 
-use mlxreg_sys::reg::{ppcc, ppcnt};
+use mlxreg_sys::reg::ppcnt;
 use serde::{Deserialize, Serialize};
 
 use super::card::{Reply, require};
@@ -211,11 +211,6 @@ pub(super) fn clear_on_read(port: &mut Port, id: u16, request: &[u8]) {
         if ppcnt::GRP.get(request) == PER_PRIORITY {
             port.counters.priorities[ppcnt::PRIO_TC.get(request) as usize] = Default::default();
         }
-        port.statistics.writes += 1;
-    }
-    if id == ppcc::LAYOUT.id && ppcc::CMD_TYPE.get(request) == ppcc::command::GET_AND_CLEAR_COUNTERS
-    {
-        port.counters.rtt = Default::default();
         port.statistics.writes += 1;
     }
 }

@@ -1,9 +1,9 @@
 //! The vendor capability in PCI configuration space, and the command mailbox (ICMD) behind it.
 
-use mlxreg_sys::{Access, Field, Method};
+use mlxreg_sys::{Access, Field, Layout, Method};
 use serde::{Deserialize, Serialize};
 
-use super::{Card, Status};
+use super::{Card, Quirk, Status};
 
 const CONTROL: usize = 0x04;
 const COUNTER: usize = 0x08;
@@ -25,6 +25,7 @@ const MAILBOX_BYTES: usize = 0x340;
 const QUERY_CAPABILITIES: u32 = 0x8400;
 const ACCESS_REGISTER: u32 = 0x9001;
 const INVALID_OPCODE: u32 = 1;
+const OPERATIONAL_ERROR: u8 = 3;
 
 const TLV_STATUS: Field = Field::new("status", 0x00, 14, 8, Access::ReadOnly);
 const REGISTER_ID: Field = Field::new("register_id", 0x04, 31, 16, Access::Index);
@@ -50,6 +51,23 @@ pub struct Gateway {
     data: u32,
     mailbox_control: u32,
     mailbox: Vec<u8>,
+    /// How far the mailbox has been written since the last command, in bytes.
+    #[serde(default)]
+    written: usize,
+}
+
+impl Card {
+    /// The mailbox's own status, if firmware reports a refusal there and not in the reply.
+    pub(crate) fn failed_command(&self) -> Option<u8> {
+        self.has(Quirk::NoIsFailedCommand)
+            .then_some(OPERATIONAL_ERROR)
+    }
+
+    /// Whether the mailbox takes a request of which this many bytes were written.
+    pub(crate) fn takes_length(&self, id: u16, bytes: usize) -> bool {
+        let is_short = Layout::by_id(id).is_some_and(|layout| bytes < layout.len);
+        !(is_short && self.has(Quirk::WholeRequests))
+    }
 }
 
 /// A semaphore takes a key only while it is free, and anyone can free it.
@@ -129,11 +147,13 @@ impl Gateway {
             (SPACE_ICMD, 0) if value & 1 == 1 => {
                 let status = self.run(card, port, value >> 16);
                 self.mailbox_control = value & 0xffff_0000 | status << 8;
+                self.written = 0;
             }
             (SPACE_ICMD, 0) => self.mailbox_control = value,
             (SPACE_ICMD, _) => {
                 if let Some(dword) = self.mailbox_dword(address) {
                     *dword = value.to_be_bytes();
+                    self.written = self.written.max(address + 4 - MAILBOX);
                 }
             }
             _ => {}
@@ -150,6 +170,9 @@ impl Gateway {
             }
             ACCESS_REGISTER => {
                 let status = self.access_register(card, port).err();
+                if let Some(failed) = status.and(card.failed_command()) {
+                    return failed.into();
+                }
                 TLV_STATUS.set(&mut self.mailbox, status.map_or(0, Status::tlv).into());
                 RESPONSE.set(&mut self.mailbox, 1);
             }
@@ -167,6 +190,9 @@ impl Gateway {
         let id = REGISTER_ID.get(&self.mailbox) as u16;
         // The length counts the TLV's own header.
         let end = REGISTER - 4 + 4 * DWORDS.get(&self.mailbox) as usize;
+        if !card.takes_length(id, end.min(self.written).saturating_sub(REGISTER)) {
+            return Err(Status::BadParameter);
+        }
         let data = self.mailbox.get_mut(REGISTER..end);
         card.access_register(port, method, id, data.ok_or(Status::BadParameter)?)
     }

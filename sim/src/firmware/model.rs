@@ -26,7 +26,6 @@ struct Facts {
     hardware_id: u16,
     firmware: [u16; 3],
     gbps: u32,
-    accl_selects: u32,
 }
 
 /// A port's receive memory, and how firmware divides it, in cells.
@@ -52,14 +51,14 @@ impl Model {
     ];
 
     fn facts(self) -> Facts {
-        let (word, device_id, hardware_id, firmware, gbps, accl_selects) = match self {
-            Self::Cx4 => ("cx4", 0x1013, 0x209, [12, 28, 2006], 100, 0x001),
-            Self::Cx5 => ("cx5", 0x1017, 0x20d, [16, 35, 4030], 100, 0x01f),
-            Self::Cx6Dx => ("cx6dx", 0x101d, 0x212, [22, 43, 2026], 100, 0x27f),
-            Self::Cx7 => ("cx7", 0x1021, 0x218, [28, 43, 2026], 400, 0x6ff),
-            Self::Cx8 => ("cx8", 0x1023, 0x21e, [40, 46, 1006], 400, 0x800_0fff),
-            Self::Bf2 => ("bf2", 0xa2d6, 0x214, [24, 43, 2026], 100, 0x27f),
-            Self::Bf3 => ("bf3", 0xa2dc, 0x21c, [32, 43, 2026], 400, 0x6ff),
+        let (word, device_id, hardware_id, firmware, gbps) = match self {
+            Self::Cx4 => ("cx4", 0x1013, 0x209, [12, 28, 2006], 100),
+            Self::Cx5 => ("cx5", 0x1017, 0x20d, [16, 35, 4030], 100),
+            Self::Cx6Dx => ("cx6dx", 0x101d, 0x212, [22, 43, 2026], 100),
+            Self::Cx7 => ("cx7", 0x1021, 0x218, [28, 43, 2026], 400),
+            Self::Cx8 => ("cx8", 0x1023, 0x21e, [40, 46, 1006], 400),
+            Self::Bf2 => ("bf2", 0xa2d6, 0x214, [24, 43, 2026], 100),
+            Self::Bf3 => ("bf3", 0xa2dc, 0x21c, [32, 43, 2026], 400),
         };
         Facts {
             word,
@@ -67,7 +66,6 @@ impl Model {
             hardware_id,
             firmware,
             gbps,
-            accl_selects,
         }
     }
 
@@ -121,11 +119,6 @@ impl Model {
 
     pub(super) fn firmware(self) -> [u16; 3] {
         self.facts().firmware
-    }
-
-    /// The select bits of ROCE_ACCL that read as configurable.
-    pub(super) fn accl_selects(self) -> u32 {
-        self.facts().accl_selects
     }
 
     pub(crate) fn is_bluefield(self) -> bool {

@@ -44,6 +44,8 @@ pub struct Settings {
     pub dcbx: Dcbx,
     /// In the order of [`roce_accl::OPTIONS`].
     pub accl: [u32; roce_accl::OPTIONS.len()],
+    #[serde(default)]
+    pub slots: ppcc::Slots,
     /// In the order of [`ppcc::PARAMETERS`].
     pub rtt_parameters: [u32; ppcc::PARAMETERS.len()],
     pub congestion: Congestion,
@@ -62,6 +64,7 @@ impl Default for Settings {
             mtu: 1522,
             dcbx: Dcbx::default(),
             accl: accl::factory(),
+            slots: ppcc::Slots::default(),
             rtt_parameters: ppcc::PARAMETERS.map(|parameter| parameter.default),
             congestion: Congestion::default(),
         }

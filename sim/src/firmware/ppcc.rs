@@ -4,18 +4,24 @@ use mlxreg_sys::reg::ppcc::{self, command};
 use serde::{Deserialize, Serialize};
 
 use super::card::{Reply, require};
-use super::{Card, Status};
+use super::{Card, Quirk, Status};
 
 const RTT_SLOT: u32 = 0;
 const DCQCN_SLOT: u32 = 15;
 const RTT_ID: u32 = 0xbffe;
 const RTT_VERSION: u32 = 0x0100;
 
-/// Which algorithms run. A card's ports share this.
+/// Which algorithms run on a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slots {
     pub rtt: bool,
     pub rtt_counters: bool,
+    /// The service levels, tracing and counter group that slot 0 was enabled with.
+    pub rtt_levels: u32,
+    pub rtt_trace: bool,
+    pub rtt_counter_group: u32,
+    /// Whether slot 0 holds the template of DOCA's samples instead of ZTR-RTTCC.
+    pub has_template: bool,
     pub dcqcn: bool,
 }
 
@@ -24,6 +30,10 @@ impl Default for Slots {
         Self {
             rtt: true,
             rtt_counters: false,
+            rtt_levels: 0,
+            rtt_trace: false,
+            rtt_counter_group: 0,
+            has_template: false,
             dcqcn: true,
         }
     }
@@ -100,8 +110,39 @@ fn put_numbers(reply: &mut [u8], numbers: &[u32]) {
     put_text(reply, &bytes);
 }
 
+fn admit(card: &Card, request: &[u8]) -> Reply {
+    let is_unlisted = ppcc::ALGO_SLOT.get(request) != RTT_SLOT;
+    require(!(card.has(Quirk::LegacyDcqcn) || is_unlisted && card.has(Quirk::ListedSlotsOnly)))
+}
+
+/// Gives the card's other port what a command has left on this one, if they share it.
+fn share(card: &mut Card, port: usize) {
+    if card.has(Quirk::SlotsPerCard) {
+        let from = card.ports[port].settings.clone();
+        for other in &mut card.ports {
+            other.settings.slots = from.slots;
+            other.settings.rtt_parameters = from.rtt_parameters;
+        }
+    }
+}
+
+/// Two commands change the card although they are gets.
+pub(super) fn clear_on_read(card: &mut Card, port: usize, request: &[u8]) {
+    let own = &mut card.ports[port];
+    let index = ppcc::ALGO_PARAM_INDEX.get(request) as usize;
+    match ppcc::CMD_TYPE.get(request) {
+        command::GET_AND_CLEAR_COUNTERS => own.counters.rtt = Default::default(),
+        command::GET_AND_CLEAR_PARAMETER => own.settings.rtt_parameters[index] = 0,
+        _ => return,
+    }
+    own.statistics.writes += 1;
+    share(card, port);
+}
+
 pub(super) fn get(card: &Card, port: usize, request: &[u8], reply: &mut [u8]) -> Reply {
+    admit(card, request)?;
     let port = &card.ports[port];
+    let slots = port.settings.slots;
     let kind = ppcc::CMD_TYPE.get(request);
     let index = ppcc::ALGO_PARAM_INDEX.get(request) as usize;
     let parameter = PARAMETERS.get(index).ok_or(Status::BadParameter);
@@ -121,17 +162,24 @@ pub(super) fn get(card: &Card, port: usize, request: &[u8], reply: &mut [u8]) ->
         }
         (command::ALGORITHM_INFO, RTT_SLOT) => {
             value = RTT_ID;
-            put_text(reply, b"ZTR-RTTCC,round-trip time congestion control");
+            match slots.has_template {
+                true => put_text(reply, b"RTT template,an example to start from"),
+                false => put_text(reply, b"ZTR-RTTCC,round-trip time congestion control"),
+            }
         }
         (command::ALGORITHM_INFO, DCQCN_SLOT) => {
             value = 0xffff;
             put_text(reply, b"DCQCN,built-in congestion control");
         }
         (command::ENABLE_STATE, RTT_SLOT) => {
-            value = card.slots.rtt.into();
-            ppcc::COUNTER_EN.set(reply, card.slots.rtt_counters.into());
+            value = slots.rtt.into();
+            ppcc::COUNTER_EN.set(reply, slots.rtt_counters.into());
+            ppcc::SL_BITMASK_SUPPORT.set(reply, 1);
+            ppcc::SL_BITMASK.set(reply, slots.rtt_levels);
+            ppcc::TRACE_EN.set(reply, slots.rtt_trace.into());
+            ppcc::COUNTER_GROUP_ID.set(reply, slots.rtt_counter_group);
         }
-        (command::ENABLE_STATE, DCQCN_SLOT) => value = card.slots.dcqcn.into(),
+        (command::ENABLE_STATE, DCQCN_SLOT) => value = slots.dcqcn.into(),
         (command::PARAMETER_COUNT, RTT_SLOT) => value = PARAMETERS.len() as u32,
         (command::PARAMETER_INFO, RTT_SLOT) => {
             let parameter = parameter?;
@@ -170,21 +218,30 @@ pub(super) fn get(card: &Card, port: usize, request: &[u8], reply: &mut [u8]) ->
 }
 
 pub(super) fn set(card: &mut Card, port: usize, request: &[u8]) -> Reply {
+    admit(card, request)?;
+    let settings = &mut card.ports[port].settings;
+    let slots = &mut settings.slots;
     let mut store = |index: usize, value: u32| {
         let parameter = PARAMETERS.get(index).ok_or(Status::BadParameter)?;
         if (parameter.min..=parameter.max).contains(&value) {
-            card.ports[port].settings.rtt_parameters[index] = value;
+            settings.rtt_parameters[index] = value;
         }
         Ok(())
     };
     match (ppcc::CMD_TYPE.get(request), ppcc::ALGO_SLOT.get(request)) {
         (command::ENABLE, RTT_SLOT) => {
-            card.slots.rtt = true;
-            card.slots.rtt_counters = ppcc::COUNTER_EN.get(request) == 1;
+            slots.rtt = true;
+            slots.rtt_counters = ppcc::COUNTER_EN.get(request) == 1;
+            slots.rtt_levels = ppcc::SL_BITMASK.get(request);
+            slots.rtt_trace = ppcc::TRACE_EN.get(request) == 1;
+            slots.rtt_counter_group =
+                ppcc::CFG_COUNTER_GROUP_EN.get(request) * ppcc::COUNTER_GROUP_ID.get(request);
         }
-        (command::DISABLE, RTT_SLOT) => card.slots.rtt = false,
-        (command::ENABLE, DCQCN_SLOT) => card.slots.dcqcn = true,
-        (command::DISABLE, DCQCN_SLOT) => card.slots.dcqcn = false,
+        (command::DISABLE, RTT_SLOT) => {
+            (slots.rtt, slots.rtt_levels, slots.rtt_trace) = (false, 0, false);
+        }
+        (command::ENABLE, DCQCN_SLOT) => slots.dcqcn = true,
+        (command::DISABLE, DCQCN_SLOT) => slots.dcqcn = false,
         (command::SET_PARAMETER, RTT_SLOT) => {
             store(
                 ppcc::ALGO_PARAM_INDEX.get(request) as usize,
@@ -198,5 +255,6 @@ pub(super) fn set(card: &mut Card, port: usize, request: &[u8]) -> Reply {
         }
         _ => return Err(Status::BadParameter),
     }
+    share(card, port);
     Ok(())
 }

@@ -166,12 +166,15 @@ pub(super) fn set_qetcr(card: &mut Card, port: usize, request: &[u8]) -> Reply {
 }
 
 pub(super) fn get_dcbx(card: &Card, port: usize, _: &[u8], reply: &mut [u8]) -> Reply {
-    let dcbx = card.ports[port].settings.dcbx;
+    let (dcbx, link) = (card.ports[port].settings.dcbx, &card.ports[port].link);
+    // No version is in operation until the switch has answered.
+    let is_answered = link.peer_pfc.is_some() && !link.unplugged;
+    let in_operation = if is_answered { dcbx.version.min(2) } else { 0 };
     for (field, value) in [
         (dcbx_param::DCBX_IEEE_CAP, 1),
         (dcbx_param::DCBX_CEE_CAP, 1),
         (dcbx_param::VERSION_ADMIN, dcbx.version),
-        (dcbx_param::VERSION_OPER, dcbx.version.min(2)),
+        (dcbx_param::VERSION_OPER, in_operation),
         (dcbx_param::WILLING_ADMIN, dcbx.willing.into()),
         (dcbx_param::NUM_OF_TC_ADMIN, 8),
         (dcbx_param::NUM_OF_TC_OPER, 8),
@@ -181,6 +184,14 @@ pub(super) fn get_dcbx(card: &Card, port: usize, _: &[u8], reply: &mut [u8]) -> 
         field.set(reply, value);
     }
     Ok(())
+}
+
+impl Card {
+    /// The switch starts to answer DCBX on a port, and asks for PFC on these priorities.
+    pub fn hear_dcbx(&mut self, port: usize, pfc: u8) {
+        self.ports[port].link.peer_pfc = Some(pfc);
+        flow::negotiate(&mut self.ports[port]);
+    }
 }
 
 pub(super) fn set_dcbx(card: &mut Card, port: usize, request: &[u8]) -> Reply {

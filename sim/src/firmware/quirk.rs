@@ -32,8 +32,9 @@ quirks! {
     NoIsFailedCommand, "no-is-failed-command", "Through the gateway, a refusal is mailbox status 3.";
     NarrowFwctl, "narrow-fwctl", "fwctl is there, and refuses the registers that concern RoCE.";
     LegacyDcqcn, "legacy-dcqcn", "PPCC is there, but its commands are refused.";
-    WholeRequests, "whole-requests", "A request that is shorter than its register is refused.";
-    SlotsPerCard, "slots-per-card", "A card's ports share their PPCC slots.";
+    ListedSlotsOnly, "listed-slots-only", "PPCC refuses slot 15, which its slot table omits.";
+    WholeRequests, "whole-requests", "The mailbox refuses a request that is shorter than its register.";
+    SlotsPerCard, "slots-per-card", "A card's ports share their PPCC slots and parameters.";
     AcclPerCard, "accl-per-card", "A card's ports share ROCE_ACCL.";
     CnpPriorityMode, "cnp-priority-mode", "From the factory, CNPs take the priority of their flow.";
     DcbxAuto, "dcbx-auto", "From the factory, DCBX's version is set, though no switch answers.";

@@ -3,12 +3,10 @@
 use mlxreg_sys::reg::ppcc::{self, command};
 use mlxreg_sys::reg::{qpts, roce_accl};
 use mlxreg_sys::{Cause, Device, Register};
-use roce_sim::firmware::Model;
+use roce_sim::firmware::{Model, Quirk};
 
 use crate::bench::Bench;
 use crate::{COMMAND_CONTROL, ppcc_command, steady_registers, trust};
-
-const REPLY_STATUS: Option<(u32, u32)> = Some((0x3, 0x10_0000));
 
 fn window() -> Register {
     Register::new(&roce_accl::LAYOUT).only(&[roce_accl::ROCE_TX_WINDOW_EN])
@@ -35,7 +33,7 @@ fn each_field_reads_alone_as_it_does_with_the_rest() {
 }
 
 #[test]
-fn a_batch_takes_the_semaphores_once_and_reads_only_what_is_asked_for() {
+fn a_batch_takes_the_mailbox_once_and_reads_only_what_is_asked_for() {
     let bench = Bench::new(Model::Cx7);
     let mut device = bench.open().unwrap();
     device.get(trust()).unwrap();
@@ -47,7 +45,7 @@ fn a_batch_takes_the_semaphores_once_and_reads_only_what_is_asked_for() {
             cost(vec![window()]),
             cost(vec![window(); 3])
         ],
-        [153, 108, 258]
+        [249, 156, 426]
     );
 }
 
@@ -82,22 +80,35 @@ fn a_command_that_never_ends_stops_the_batch() {
 }
 
 #[test]
-fn firmware_that_minds_leftovers_is_sent_the_whole_register() {
-    const BAD_PARAMETER: u32 = 0x0804_0700;
+fn every_request_is_sent_whole() {
+    let bench = Bench::new(Model::Cx7);
+    bench.state().card.quirks.insert(Quirk::WholeRequests);
+    let mut device = bench.open().unwrap();
+    let commands = [
+        command::ENABLE_STATE,
+        command::SLOT_TABLE,
+        command::PARAMETER_INFO,
+    ];
+    let requests = Vec::from_iter(commands.map(ppcc_command).into_iter().chain([window()]));
+    assert!(device.get_all(requests).iter().all(Result::is_ok));
+    assert_eq!(bench.state().gateway.commands, 4);
+}
+
+#[test]
+fn the_gateway_is_free_between_the_commands_of_a_batch() {
     let bench = Bench::new(Model::Cx7);
     let mut device = bench.open().unwrap();
-    device.get(trust()).unwrap();
-    let state = || ppcc_command(command::ENABLE_STATE);
-    let short = bench.count(|| device.get(state()).unwrap());
-    bench.hook(|step| {
-        (step.fetching == REPLY_STATUS && step.gateway.commands == 3).then_some(Ok(BAD_PARAMETER))
+    let (free, seen) = std::sync::mpsc::channel();
+    bench.hook(move |step| {
+        if step.gateway.semaphore == 0 && step.gateway.mailbox_semaphore != 0 {
+            free.send(step.gateway.commands).unwrap();
+        }
+        None
     });
-    let twice = bench.count(|| device.get(state()).unwrap());
-    // Three accesses for each dword: the header, the register, the start, the end and the status.
-    assert_eq!(twice - short, 3 * (5 + 63 + 3));
-
-    bench.hook(|step| (step.fetching == REPLY_STATUS).then_some(Ok(BAD_PARAMETER)));
-    assert_eq!(device.get(state()).unwrap_err().cause, Cause::BadParameter);
+    device.get_all(vec![trust(); 3]);
+    let mut after: Vec<_> = seen.try_iter().collect();
+    after.dedup();
+    assert_eq!(after, [1, 2]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use bench::Bench;
 use mlxreg_sys::reg::ppcc::{self, command};
 use mlxreg_sys::reg::{self, qpts};
 use mlxreg_sys::{Cause, Method, Register};
-use roce_sim::firmware::Model;
+use roce_sim::firmware::{Model, Quirk};
 
 const HARDWARE_ID: Option<(u32, u32)> = Some((0x2, 0xf0014));
 const COMMAND_CONTROL: Option<(u32, u32)> = Some((0x3, 0));
@@ -50,7 +50,7 @@ fn replies_equal_firmwares_own_whatever_the_mailbox_held_before() {
     let bench = Bench::new(Model::Cx7);
     let mut device = bench.open().unwrap();
     let commands = (0..=command::SLOT_TABLE)
-        .filter(|&number| number != 9)
+        .filter(|number| ![command::GET_AND_CLEAR_PARAMETER, 9].contains(number))
         .map(ppcc_command);
     for request in steady_registers().chain(commands) {
         device.get(ppcc_command(command::GET_PARAMETERS)).unwrap();
@@ -80,7 +80,7 @@ fn configuration_accesses_are_few() {
     let info = get(ppcc_command(command::PARAMETER_INFO));
     assert_eq!(
         [open, first, get(trust()), set, state, info],
-        [38, 72, 69, 246, 105, 123]
+        [38, 72, 69, 246, 435, 435]
     );
 }
 
@@ -113,6 +113,16 @@ fn a_failed_mailbox_command_carries_its_syndrome() {
         device.get(trust()).unwrap_err().cause.to_string(),
         "firmware answered \"operational error\" (status 0x3, syndrome 0x123456)"
     );
+}
+
+#[test]
+fn a_refusal_as_a_failed_command_may_mean_no() {
+    let bench = Bench::new(Model::Cx5);
+    bench.state().card.quirks.insert(Quirk::NoIsFailedCommand);
+    let mut device = bench.open().unwrap();
+    let refusal = device.get(ppcc_command(command::SLOT_TABLE)).unwrap_err();
+    assert_eq!(refusal.cause, Cause::from_mailbox_status(3, 0));
+    assert!(refusal.cause.is_ambiguous() && device.get(trust()).is_ok());
 }
 
 #[test]

@@ -2,7 +2,7 @@ use std::fs;
 
 use super::{Host, PCI, SYSFS};
 use crate::RouteKind::{Fwctl, Gateway, Module, Tool};
-use crate::route::open::{Fallback, Opened, first_working};
+use crate::route::open::{Opened, first_working, with_fallback};
 use crate::route::pci::Function;
 use crate::{Cause, Method, Route, RouteKind, Semaphore};
 
@@ -155,7 +155,7 @@ fn a_fault_is_neither_hidden_by_a_bar_nor_retried_with_the_tool() {
 fn what_fwctl_refuses_goes_to_the_next_route() {
     let outcome = |first: Result<(), Cause>, next: Result<(), Cause>| {
         let open_next = move || next.clone().map(|()| Box::new(Fixed(Gateway, Ok(()))) as _);
-        let mut route = Fallback::new(Box::new(Fixed(Fwctl, first)), open_next);
+        let mut route = with_fallback(Box::new(Fixed(Fwctl, first)), None, open_next);
         route
             .access(Method::Get, 0x402c, &mut [0; 4])
             .map(|()| route.kind())
@@ -166,9 +166,20 @@ fn what_fwctl_refuses_goes_to_the_next_route() {
     assert_eq!(outcome(Err(refused.clone()), Ok(())), Ok(Gateway));
     assert_eq!(outcome(Err(Cause::BadParameter), Ok(())), Ok(Gateway));
     assert_eq!(outcome(Err(Cause::Busy), Ok(())), Err(Cause::Busy));
-    assert_eq!(
-        outcome(Err(refused.clone()), Err(Cause::Lockdown)),
-        Err(refused.clone())
-    );
     assert_eq!(outcome(Err(refused), Err(timeout.clone())), Err(timeout));
+    // No refusal over fwctl alone means that the card lacks the register, and no failure is a bar.
+    for status in 1..=7 {
+        let answer = Cause::from_command_status(status, 0);
+        let cause = outcome(Err(answer), Err(Cause::Lockdown)).unwrap_err();
+        assert_eq!(cause.is_denied(), (2..=5).contains(&status), "{cause}");
+        assert!(!cause.is_unsupported() && !cause.is_ambiguous(), "{cause}");
+    }
+}
+
+#[test]
+fn a_named_fwctl_has_nothing_behind_it() {
+    let refusing = Box::new(Fixed(Fwctl, Err(Cause::RegisterNotSupported)));
+    let mut route = with_fallback(refusing, Some(Fwctl), || unreachable!());
+    let cause = route.access(Method::Get, 0x402c, &mut [0; 4]).unwrap_err();
+    assert!(cause.is_denied(), "{cause}");
 }

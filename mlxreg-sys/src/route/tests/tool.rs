@@ -95,6 +95,19 @@ fn the_wordings_of_old_and_new_versions_give_the_same_causes() {
             "Register access bad parameter and the syndrome number is: 0x1",
             Cause::BadParameter,
         ),
+        (
+            "ICMD error 0x3: ICMD operational error, Please check icmd.ctrl.status field",
+            Cause::from_mailbox_status(3, 0),
+        ),
+        (
+            "ME_ICMD_OPERATIONAL_ERROR",
+            Cause::from_mailbox_status(3, 0),
+        ),
+        ("ME_ICMD_BAD_PARAM", Cause::BadParameter),
+        (
+            "Register access resource unavailable",
+            Cause::from_tlv_status(8),
+        ),
         ("Register access failed, device is busy", Cause::Busy),
         ("ME_ICMD_STATUS_SEMAPHORE_TO", held.clone()),
         ("Timed out trying to take the ICMD semaphore", held),

@@ -104,8 +104,11 @@ impl Scrubber {
             (_, Answer::Error(_) | Answer::Refused(_)) => {
                 let mut answer = answer.clone();
                 if let Answer::Error(Failed::Other { message, .. })
-                | Answer::Refused(Refused::NoRoute(message) | Refused::Fault(message)) =
-                    &mut answer
+                | Answer::Refused(
+                    Refused::NoRoute(message)
+                    | Refused::Withheld(message)
+                    | Refused::Fault(message),
+                ) = &mut answer
                 {
                     *message = ids.text(message);
                 }
