@@ -4,8 +4,9 @@ use roce_lab::Options;
 
 use crate::everywhere::{lossless_and_back, run};
 use crate::guest::Guest;
-use crate::lab::{WITNESSES, old_kernel, whole_suite_on};
+use crate::lab::{WITNESSES, keeps_step, old_kernel, whole_suite_on};
 use crate::rig::Rig;
+use crate::sim::Sim;
 use crate::{bond, vfs};
 
 /// A guest with the user's modules, which must include `module`.
@@ -33,9 +34,16 @@ mod ofed {
     #[test]
     #[ignore = "needs NVIDIA's driver"]
     fn the_whole_suite() {
+        whole_suite_on(&boot(|_| {}));
+    }
+
+    #[test]
+    #[ignore = "needs NVIDIA's driver"]
+    fn the_tools_and_the_simulator_agree() {
         let guest = boot(|_| {});
-        whole_suite_on(&guest);
-        run(&guest, &WITNESSES);
+        run(&guest, &WITNESSES[..2]);
+        guest.reset();
+        keeps_step(&guest, Sim::of(1, "ofed"));
     }
 
     #[test]

@@ -9,9 +9,12 @@ use crate::sim::Sim;
 use crate::tools::Tool;
 use crate::{bond, deadline, files, headroom, mishaps, vfs, witnesses};
 
-/// The same tools and the same change must leave the same firmware state under either driver.
 fn the_simulator_keeps_step(guest: &Guest) {
-    let sim = Sim::new(1);
+    keeps_step(guest, Sim::new(1));
+}
+
+/// The same tools and the same change must leave the same firmware state under either driver.
+pub fn keeps_step(guest: &Guest, sim: Sim) {
     let compare = |after: &dyn std::fmt::Debug| {
         let simulated = sim
             .host()

@@ -11,22 +11,28 @@ use crate::tools::{Port, Tool};
 use crate::{deadline, everywhere, mishaps};
 
 pub struct Sim {
-    cards: usize,
+    layout: String,
     ports: Vec<Port>,
     kept: RefCell<(Host, TempDir)>,
 }
 
 impl Sim {
     pub fn new(cards: usize) -> Self {
+        Self::of(cards, "inbox")
+    }
+
+    /// With a driver, as a layout names it.
+    pub fn of(cards: usize, driver: &str) -> Self {
+        let layout = format!("cards={cards},{driver}");
         let port = |n: usize| Port {
             netdev: format!("ens{}np0", n + 1),
             rdma: format!("mlx5_{n}"),
             pci: format!("0000:{:02x}:00.0", 0x17 + 3 * n),
         };
         Self {
-            cards,
             ports: (0..cards).map(port).collect(),
-            kept: RefCell::new(create(cards)),
+            kept: RefCell::new(create(&layout)),
+            layout,
         }
     }
 
@@ -35,14 +41,10 @@ impl Sim {
     }
 }
 
-fn create(cards: usize) -> (Host, TempDir) {
+fn create(layout: &str) -> (Host, TempDir) {
     let directory = tempfile::tempdir().unwrap();
     (
-        Host::create(
-            &directory.path().join("host"),
-            &format!("cards={cards}").parse().unwrap(),
-        )
-        .unwrap(),
+        Host::create(&directory.path().join("host"), &layout.parse().unwrap()).unwrap(),
         directory,
     )
 }
@@ -84,7 +86,7 @@ impl Rig for Sim {
     }
 
     fn reset(&self) {
-        self.kept.replace(create(self.cards));
+        self.kept.replace(create(&self.layout));
     }
 
     fn counts(&self) -> Option<Vec<(u64, u64)>> {

@@ -44,7 +44,9 @@ pub fn they_read_what_we_wrote<R: Rig>(rig: &R) {
         (
             "dcb ets show dev eth0",
             &[
-                "tc-bw 0:40 1:0 2:0 3:60",
+                // The weight of a strict class is 0 on the inbox driver, and 100 on OFED.
+                "tc-bw 0:40 ",
+                " 3:60 ",
                 "tc-tsa 0:ets 1:strict 2:strict 3:ets",
                 "prio-tc 0:0 1:0 2:0 3:3 4:0 5:0 6:6 7:0",
             ],
@@ -115,7 +117,7 @@ pub fn we_read_what_they_wrote<R: Rig>(rig: &R) {
             "trust=dscp dscp_map.33=6 dscp_map.34=4",
         ),
         (
-            "dcb ets set dev eth0 tc-tsa all:strict 1:ets 2:ets tc-bw 1:30 2:70 prio-tc all:1 7:2",
+            "dcb ets set dev eth0 tc-tsa all:strict 1:ets 2:ets tc-bw all:0 1:30 2:70 prio-tc all:1 7:2",
             "ets.classes=1,1,1,1,1,1,1,2 ets.weights=0,30,70,0,0,0,0,0 ets.algorithms=strict,ets,ets,strict,strict,strict,strict,strict",
         ),
         (
