@@ -121,6 +121,9 @@ impl Inspection {
             if let Some(how) = settings::stale_driver(&port.settings) {
                 warn(format!("{how}; applying `{}` repairs this", keys::TRUST));
             }
+            if let Some(short) = settings::Shortfall::of(&port.settings) {
+                warn(short.to_string());
+            }
             if let Some(mtu @ 4096..4192) = port.read(keys::MTU).known() {
                 warn(format!(
                     "MTU {mtu} has no room for the headers of a 4096-byte RoCE packet; use 4200"

@@ -269,6 +269,14 @@ impl Route for Registers {
             return Err(read_only().into());
         }
         let request = Request::Register(self.pci.clone(), id, (&*data).into());
+        // A refusal that may be a passing failure is asked again, and the second answer counts.
+        let is_doubtful =
+            |it: &Answer| matches!(it, Answer::Refused(why) if why.cause().is_ambiguous());
+        let mut log = self.recorder.log();
+        if log.get(&request).is_some_and(is_doubtful) {
+            log.remove(&request);
+        }
+        drop(log);
         let ask = |_: &dyn Machine| match self.route.access(method, id, data) {
             Ok(()) => Answer::Bytes((&*data).into()),
             Err(cause) => refusal(&cause),

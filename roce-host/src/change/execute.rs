@@ -67,6 +67,15 @@ impl Executor<'_, '_> {
                 work.give_up(index, why)?;
             }
             let part = &work.parts[index];
+            // Firmware that was handed the port may have taken other PFC from the switch.
+            if let Some(short) = part
+                .shortfall()
+                .filter(|it| it.is_link_up && !part.is_short)
+                && self.change.kind == ChangeKind::Apply
+                && self.change.state != ChangeState::Undoing
+            {
+                return Err(Detail::on(&device, short.to_string()));
+            }
             let claims = self
                 .change
                 .claims

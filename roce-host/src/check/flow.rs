@@ -299,6 +299,13 @@ impl Packet<'_> {
         // A length that someone set on the host is the best word on the cable, failing that.
         let cable = real.or(host.filter(|&metres| metres != super::host::DEFAULT_CABLE_M));
         let mut findings = Vec::new();
+        let short = crate::settings::Shortfall::of(&self.host.record.settings);
+        findings.extend(short.filter(|it| it.is_link_up).map(|short| {
+            let effect = "packets are lost despite PFC";
+            let owner = assignment(keys::BUFFER_OWNER, crate::BufferOwner::Firmware);
+            Finding::new(Error, "headroom-short", short.to_string(), effect)
+                .host(self.host.fix(&[owner]))
+        }));
         for (end, set) in [("host", host), ("switch", switch)] {
             let Some((set, cable)) = set.zip(cable) else {
                 continue;

@@ -148,11 +148,15 @@ impl Targets {
     }
 
     pub(super) fn keep_only(&mut self, scope: Scope) {
-        let others = self
-            .targets
-            .iter_mut()
-            .filter(|target| target.device.scope != scope);
-        others.for_each(|target| target.wanted = Wanted::default());
+        self.targets.retain(|target| target.device.scope == scope);
+        let ids = self.targets.iter().map(|target| target.device.id.clone());
+        self.places = ids.zip(0..).collect();
+    }
+
+    /// The devices that the goal covers, and wants nothing of.
+    pub(super) fn idle(&self) -> impl Iterator<Item = &Device> {
+        let idle = self.targets.iter().filter(|it| it.wanted.values.is_empty());
+        idle.map(|target| &target.device)
     }
 
     pub fn wanted_of(&self, device: &Device) -> Option<&Wanted> {

@@ -1,9 +1,9 @@
 //! Saved settings whose registers were in reach once, and are not now.
 
 use super::{Targets, Work};
-use crate::settings::{self, may_be_shared, shares_group};
+use crate::settings::{self, shares_group};
 use crate::store::Store;
-use crate::{NoteKind, Reading};
+use crate::{NoteKind, Scope};
 
 impl Work {
     /// A profile may offer what a host has never had a route to. But a route that is missing at this
@@ -15,7 +15,7 @@ impl Work {
             let device = &part.current.device;
             let wanted = targets.wanted_of(device).into_iter();
             for (key, value) in wanted.flat_map(|wanted| &wanted.values) {
-                if !may_be_shared(key) || !matches!(part.current.get(key), Reading::Unreadable(_)) {
+                if device.scope != Scope::Port || part.wanted.contains_key(key) {
                     continue;
                 }
                 let original = original.get_or_insert_with(|| store.original().unwrap_or_default());
@@ -27,7 +27,8 @@ impl Work {
                     });
                 let family = settings::find(key).map(|setting| setting.key);
                 for note in self.notes.iter_mut().filter(|_| is_lost) {
-                    if note.devices == [&*device.name]
+                    if note.kind == NoteKind::Unknown
+                        && note.devices == [&*device.name]
                         && note.keys.first().map(String::as_str) == family
                     {
                         note.kind = NoteKind::Refused;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Step;
 use crate::access::{Area, Io};
-use crate::settings::{self, Edit, GROUPS, Group, Need, is_compared};
-use crate::{Detail, Leftover, Record, Scope, Values};
+use crate::settings::{self, Edit, GROUPS, Group, Need, Shortfall, is_compared};
+use crate::{Detail, Leftover, Record, Scope, Values, keys};
 
 #[derive(Default)]
 pub(crate) struct Part {
@@ -21,6 +21,8 @@ pub(crate) struct Part {
     pub derived: BTreeSet<String>,
     /// A key of each group that a write through the card's other port has set for this one.
     pub shared: Vec<&'static str>,
+    /// Whether its plan already knew of a [`Part::shortfall`].
+    pub is_short: bool,
 }
 
 impl Part {
@@ -42,6 +44,14 @@ impl Part {
                 self.wanted.insert(key, value);
             }
         }
+    }
+
+    /// The headroom that is missing once it is written, unless the thresholds are recorded ones.
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        let is_asked = |key: &String| settings::is_tied(key) && !self.kept.contains(key);
+        let is_recorded = self.asked().contains_key(keys::BUFFER_THRESHOLDS.name());
+        let short = self.with_edit(|edit| Shortfall::of(edit.new));
+        short.filter(|_| !is_recorded && self.wanted.keys().any(is_asked))
     }
 
     /// The wanted keys that do not have their values.

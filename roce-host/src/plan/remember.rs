@@ -4,7 +4,7 @@ use super::{Claim, Mode, Work};
 use crate::access::Session;
 use crate::settings::Need;
 use crate::store::{Booted, Store};
-use crate::{Result, Topology};
+use crate::{Record, Result, Topology, Values};
 
 impl Work {
     /// Adds its devices to the baseline `original`, before its first write.
@@ -36,6 +36,9 @@ impl Work {
         let note = |booted: &mut Booted| {
             booted.forget_all_rdma_but(&topology.rdma);
             (found.iter()).for_each(|claim| claim.note(booted, id, is_reapply));
+            for device in self.idle.iter().filter(|_| is_reapply) {
+                booted.note_reapplied(&Record::new(device, Values::new()), &Values::new(), id);
+            }
             for part in &self.parts {
                 let seen = |&key: &&str| (part.current.device.id.clone(), key.into());
                 booted.shared.extend(part.shared.iter().map(seen));

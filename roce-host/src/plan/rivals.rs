@@ -25,6 +25,15 @@ pub fn stop_waiting_firmware(draft: &mut Draft, mode: Mode) -> Result<(), Detail
     if let Some(fault) = draft.current.fault(owner).filter(|_| draft.will_write) {
         return Err(Detail::about(owner, fault.clone()));
     }
+    if let Reading::Unreadable(why) = draft.current.get(version)
+        && draft.required.contains(owner)
+        && !draft.changes(owner)
+        && *draft.after(owner) == DcbxOwner::Host.into()
+    {
+        let why = format!("the driver reports the host, but firmware cannot be asked: {why}");
+        let device = &draft.current.device.name;
+        (draft.notes).push(Note::about(NoteKind::Unknown, device, Some(owner), why));
+    }
     let is_on = keys::DCBX_VERSION
         .among(&draft.current.settings)
         .is_some_and(|now| now != 0);

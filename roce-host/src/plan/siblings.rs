@@ -147,9 +147,12 @@ impl Sibling {
 
     /// Its own first change would take the shared values for its original ones.
     fn keep_original(&self, store: &Store, session: &mut Session) -> crate::Result<()> {
-        store.keep_original(vec![&self.before.device], &[&self.before], |port| {
-            let mut record = session.io(port).read(&Need::All, |_| true);
-            record.settings.extend(self.before.settings.clone());
+        let functions = self.before.device.functions().collect();
+        store.keep_original(functions, &[&self.before], |function| {
+            let mut record = session.io(function).read(&Need::All, |_| true);
+            let mut earlier = self.before.settings.clone();
+            earlier.retain(|key, _| !function.is_twin() || settings::is_for_twins(key));
+            record.settings.extend(earlier);
             record
         })
     }

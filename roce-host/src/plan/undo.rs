@@ -279,7 +279,7 @@ pub(crate) fn claim_reapplied(
     let [before, after] = [site.followed(&saved.before)?, site.followed(&saved.after)?];
     let [before, after] = [&before, &after].map(|saved| Stacks::new(saved, site.topology));
     let original = site.store.original().unwrap_or_default();
-    for (device, _) in after.iter() {
+    for device in after.iter().flat_map(|(device, _)| device.functions()) {
         let is_claimed = |own: &Claim| own.before.device.id == device.id;
         let Some(reapplied) = booted.reapplied(device) else {
             continue;

@@ -61,6 +61,8 @@ pub(crate) struct Work {
     pub(super) mode: Mode,
     /// What an undo wants of devices that it cannot find.
     pub(super) out_of_reach: Vec<Leftover>,
+    /// The devices that are right as they are, since nothing is wanted of them.
+    pub(super) idle: Vec<Device>,
 }
 
 impl Work {
@@ -73,6 +75,7 @@ impl Work {
     ) -> Result<Self> {
         let mut work = Self {
             notes: [&targets.notes[..], &targets.class_notes].concat(),
+            idle: targets.idle().cloned().collect(),
             ..Self::new(mode)
         };
         let mut lldpad = Lldpad::new(targets);
@@ -241,7 +244,7 @@ impl Work {
             }
         }
         draft.skip_unavailable(|_| true)?;
-        let notes = draft.notes;
+        let mut notes = draft.notes;
         let mut part = Part {
             derived: Default::default(),
             kept: draft.kept,
@@ -249,6 +252,7 @@ impl Work {
             met: draft.met,
             skipped: draft.skipped,
             shared: Vec::new(),
+            is_short: false,
             current,
         };
         for group in GROUPS {
@@ -259,6 +263,21 @@ impl Work {
                 }
                 part.derive(group);
             }
+        }
+
+        if let Some(short) = part.shortfall().filter(|_| mode != Mode::Undo) {
+            let kind = match short.is_link_up && !will_write {
+                true => NoteKind::Refused,
+                false => NoteKind::Advice,
+            };
+            let key = Some(keys::BUFFER_SIZES.name());
+            notes.push(Note::about(
+                kind,
+                &part.current.device.name,
+                key,
+                short.to_string(),
+            ));
+            part.is_short = true;
         }
 
         let changed: Vec<_> = part

@@ -23,9 +23,6 @@ pub(crate) struct Layer {
     /// Whether `--vfs` was given.
     pub vfs: bool,
     pub host: HostPart,
-    /// False if an earlier release saved it, for which congestion control reached the whole card.
-    #[serde(default)]
-    pub is_per_port: bool,
     /// Keys, and whole families of them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub forgotten: BTreeSet<String>,
@@ -59,7 +56,6 @@ impl Layer {
             ports: ports.clone(),
             vfs,
             host,
-            is_per_port: true,
             forgotten: BTreeSet::new(),
             values: BTreeMap::new(),
         };
@@ -77,7 +73,6 @@ impl Layer {
             ports: Ports::all(),
             vfs: true,
             host: HostPart::Named,
-            is_per_port: true,
             forgotten: BTreeSet::new(),
             values,
         })

@@ -62,19 +62,7 @@ impl<'a> Stacks<'a> {
 
         let mut devices = vec![(Device::host(), Vec::new())];
         for port in &present.ports {
-            let own = says(port, &by_port[&port.id]).into_iter();
-            let mut own: BTreeMap<_, _> = own.map(|say| (say.place, say)).collect();
-            for sibling in present.siblings(std::slice::from_ref(port)) {
-                let mut theirs = by_port[&sibling.id].clone();
-                theirs.retain(|&place, _| !saved.profiles[place].is_per_port);
-                for mut shared in says(port, &theirs) {
-                    shared.wanted = shared.wanted.only(settings::is_card_key);
-                    (own.entry(shared.place))
-                        .and_modify(|own| own.wanted.fill_from(&shared.wanted))
-                        .or_insert(shared);
-                }
-            }
-            devices.push((port.clone(), own.into_values().collect()));
+            devices.push((port.clone(), says(port, &by_port[&port.id])));
         }
         let mut vfs = Vec::new();
         for rdma in &present.rdma {
@@ -140,9 +128,11 @@ impl<'a> Stacks<'a> {
             .map(|(device, says)| (device, &says[..]))
     }
 
+    /// What is said of a port is said of its twins too.
     pub fn of(&self, device: &Device) -> &[Say<'a>] {
+        let port = device.ports.first().filter(|_| device.is_twin());
         self.places
-            .get(&device.id)
+            .get(port.unwrap_or(&device.id))
             .map_or(&[], |&place| &self.devices[place].1)
     }
 
@@ -198,6 +188,9 @@ impl<'a> Stacks<'a> {
             }
         }
         settings::drop_overruled(&mut merged.wanted.values);
+        if io.device.is_twin() {
+            merged.wanted = merged.wanted.only(settings::is_for_twins);
+        }
         merged
     }
 }

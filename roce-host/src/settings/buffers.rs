@@ -12,8 +12,8 @@ use super::{
 use crate::access::Io;
 use crate::kernel::dcb::Buffers;
 use crate::kernel::link::Link;
-use crate::model::{Attempt, Failure, if_present};
-use crate::{Detail, Kind, NoteKind, Record, Scope, Typed};
+use crate::model::{Attempt, Failure};
+use crate::{Detail, Kind, Note, NoteKind, Record, Scope, Typed};
 
 words! {
     /// Who sizes a port's receive buffers.
@@ -154,33 +154,33 @@ fn read(io: &mut Io, need: &Need, record: &mut Record) {
     if headroom::is_manual(&record.settings)
         || matches!(need, Need::For(wanted) if takes_them(wanted))
     {
-        let thresholds = thresholds(io);
+        // Thresholds that cannot be judged are no better known than ones that cannot be read.
+        let thresholds = read_surroundings(io, record).and_then(|()| thresholds(io));
         if let Err(failure) = &thresholds {
             bar(record, failure);
         }
         record.put(BUFFER_THRESHOLDS, thresholds);
-        read_surroundings(io, record);
     }
 }
 
 /// The shared buffer, and the inputs to headroom that are no settings.
-fn read_surroundings(io: &mut Io, record: &mut Record) {
+fn read_surroundings(io: &mut Io, record: &mut Record) -> Attempt {
     /// The driver's, on a card without SBCAM.
     const USUAL_CELL: u32 = 128;
-    let shared = if_present(io.get(Register::new(&sbcam::LAYOUT)));
-    if matches!(shared, Ok(Some(_))) {
-        pools::read(io, record);
+    let Buffers { sizes, total, .. } = live(io)?;
+    let is_usual = sizes
+        .iter()
+        .chain([&total])
+        .all(|size| size % USUAL_CELL == 0);
+    match io.get(Register::new(&sbcam::LAYOUT)) {
+        Err(Failure::Unsupported(_)) if is_usual => record.set(BUFFER_CELL, USUAL_CELL),
+        reply => {
+            record.set(BUFFER_CELL, reply?.get(sbcam::CAP_CELL_SIZE));
+            pools::read(io, record)?;
+        }
     }
-    let cell = |reply: Register| reply.get(sbcam::CAP_CELL_SIZE);
-    record.put(
-        BUFFER_CELL,
-        shared.map(|reply| reply.map_or(USUAL_CELL, cell)),
-    );
-    let largest = |reply: Register| reply.get(pmtu::MAX_MTU).saturating_sub(mtu::FRAMING);
-    record.put(
-        BUFFER_MAX_MTU,
-        io.get(Register::new(&pmtu::LAYOUT)).map(largest),
-    );
+    let largest = io.get(Register::new(&pmtu::LAYOUT))?.get(pmtu::MAX_MTU);
+    record.set(BUFFER_MAX_MTU, largest.saturating_sub(mtu::FRAMING));
     let twins = io.device.functions().skip(1);
     let mtus = twins.filter_map(|twin| {
         Link {
@@ -192,18 +192,16 @@ fn read_surroundings(io: &mut Io, record: &mut Record) {
     });
     mtus.max().inspect(|&mtu| record.set(BUFFER_TWIN_MTU, mtu));
     if let Some(speed) = io.link().speed() {
-        return record.set(BUFFER_SPEED, speed);
+        record.set(BUFFER_SPEED, speed);
+        return Ok(());
     }
     // An interface that is down shows no speed, though its link may be up.
-    let modes = io.get(Register::new(&ptys::LAYOUT).with(ptys::PROTO_MASK, ptys::ETHERNET));
-    let speed = modes.as_ref().ok().and_then(ptys::speed);
-    record.set(BUFFER_SPEED, speed.unwrap_or(0));
-    if speed.is_none() {
-        record.put(
-            BUFFER_TOP_SPEED,
-            modes.map(|modes| ptys::top_speed(&modes).unwrap_or(0)),
-        );
+    let modes = io.get(Register::new(&ptys::LAYOUT).with(ptys::PROTO_MASK, ptys::ETHERNET))?;
+    record.set(BUFFER_SPEED, ptys::speed(&modes).unwrap_or(0));
+    if ptys::speed(&modes).is_none() {
+        record.set(BUFFER_TOP_SPEED, ptys::top_speed(&modes).unwrap_or(0));
     }
+    Ok(())
 }
 
 fn complete(draft: &mut Draft) -> Result<(), Detail> {
@@ -214,6 +212,25 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
         if let Some(why) = draft.current.barred(key).filter(|_| is_written) {
             draft.skip(key, NoteKind::Unknown, why)?;
         }
+    }
+    let is_sized = [BUFFER_SIZES, BUFFER_MAP]
+        .iter()
+        .any(|key| draft.wanted.contains_key(*key));
+    if is_sized
+        && !draft.will_write
+        && draft.undoing.is_none()
+        && let Some(why) = [BUFFER_OWNER, BUFFER_THRESHOLDS]
+            .iter()
+            .find_map(|key| draft.current.unreadable.get(*key))
+    {
+        let why = format!("the headroom cannot be judged: {why}");
+        let device = &draft.current.device.name;
+        (draft.notes).push(Note::about(
+            NoteKind::Unknown,
+            device,
+            Some(BUFFER_SIZES),
+            why,
+        ));
     }
     if *draft.after(BUFFER_OWNER) == Firmware.into() {
         draft.spare_from_firmware(&[BUFFER_OWNER], &[BUFFER_SIZES, BUFFER_MAP])?;

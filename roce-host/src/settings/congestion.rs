@@ -9,7 +9,7 @@ use super::declare::{declare, words};
 use super::ppcc::{self, DCQCN_SLOT, request};
 use super::{Algorithm, Draft, Edit, Entries, Group, Need, Role};
 use crate::access::Io;
-use crate::model::{Attempt, Failure, if_present};
+use crate::model::{Attempt, Failure};
 use crate::{Detail, Kind, NoteKind, Record, Scope, Typed, Value, Values, text};
 
 words! {
@@ -130,7 +130,12 @@ fn read_slots(io: &mut Io, need: &Need, record: &mut Record) -> Attempt {
             record.set(format!("{CC_ID}.{slot}"), id);
         }
         if needs_values(slot) {
-            values = if_present(ppcc::parameter_values(io, slot))?.unwrap_or_default();
+            match ppcc::parameter_values(io, slot) {
+                Err(no @ Failure::Unsupported(_)) => {
+                    record.fail(&format!("{CC_PARAM}.{slot}"), &no)
+                }
+                read => values = read?,
+            }
         }
         values
             .iter()

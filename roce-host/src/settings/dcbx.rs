@@ -4,7 +4,7 @@ use mlxreg_sys::reg::dcbx_param;
 use mlxreg_sys::{Field, Register};
 
 use super::declare::{declare, words};
-use super::{Draft, Edit, Group, Need, Role, Stage, flow, scheduling};
+use super::{Draft, Edit, Group, Need, Role, Stage, buffers, flow, mtu, scheduling};
 use crate::access::{Area, Io};
 use crate::kernel::dcb::DcbxMode;
 use crate::model::{Attempt, Failure};
@@ -27,7 +27,7 @@ declare! {
             mlxconfig("LLDP_NB_DCBX=1, LLDP_NB_RX_MODE=2 and LLDP_NB_TX_MODE=2");
         DCBX_VERSION: Key<u8> = "dcbx_version", Kind::Int(0, 7),
             "The DCBX dialects that firmware speaks.",
-            serving(DCBX, "firmware's dialects differ");
+            serving(DCBX, "firmware's agent is set otherwise");
         DCBX_WILLING: Key<u8> = "dcbx_willing", Kind::Int(0, 1),
             "Whether firmware adopts the switch's settings.",
             serving(DCBX, "firmware's willingness differs");
@@ -44,6 +44,8 @@ const FIELDS: [(&str, Field); 2] = [
 ];
 
 pub static GROUP: Group = Group {
+    // The switch's PFC may fall on a buffer that was not sized for it.
+    inputs: &[buffers::BUFFER_OWNER, mtu::MTU],
     disturbs: &[
         DCBX,
         DCBX_VERSION,

@@ -79,7 +79,6 @@ pub static GROUP: Group = Group {
         }
     },
     complete,
-    check,
     ..Group::new(Scope::Port, SETTINGS, read, write)
 };
 
@@ -218,29 +217,21 @@ fn complete(draft: &mut Draft) -> Result<(), Detail> {
             }
             _ => {}
         }
-    }
-    Ok(())
-}
-
-fn check(edit: &Edit) -> Result<(), Detail> {
-    for (number, flag, usual) in COUPLED
-        .into_iter()
-        .filter(|(number, flag, _)| edit.changes(number) || edit.changes(flag))
-    {
-        for (edit, which) in [
-            (*edit, ""),
-            (
-                edit.reversed(),
-                "the present values could not be put back: ",
-            ),
-        ] {
-            if *edit.after(flag) == (!usual).into() && edit.after(number).int() != Some(0) {
-                return Err(format!(
-                    "{which}the driver can turn {flag} {} only with {number} = 0",
-                    edit.after(flag)
-                )
-                .into());
+        let is_unwritable = |number: &Value, flag: &Value| {
+            *flag == (!usual).into() && number.int().is_some_and(|number| number != 0)
+        };
+        let old = |key| draft.old(key).unwrap_or(&Value::Unset);
+        let why = match draft.will_write && (draft.changes(number) || draft.changes(flag)) {
+            true if is_unwritable(draft.after(number), draft.after(flag)) => "",
+            true if is_unwritable(old(number), old(flag)) => {
+                "a change could not be undone, because "
             }
+            _ => continue,
+        };
+        let state = Value::from(!usual);
+        let why = format!("{why}the driver can turn {flag} {state} only with {number} = 0");
+        for key in [number, flag] {
+            draft.skip(key, NoteKind::Skipped, &why)?;
         }
     }
     Ok(())

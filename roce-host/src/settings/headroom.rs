@@ -117,6 +117,12 @@ impl Demand {
             .unwrap_or_else(|| Self::of(values))
     }
 
+    /// The bytes above a buffer's pause threshold. A lossy one has none.
+    fn above(self, size: u32, thresholds: u32) -> u32 {
+        let xoff = (thresholds >> 16).saturating_mul(self.cell);
+        size.saturating_sub(xoff) * u32::from(thresholds != 0)
+    }
+
     /// The smallest lossless buffer that the driver accepts.
     pub fn smallest(self) -> u32 {
         let bytes = self.headroom.saturating_add(self.gap + self.cell);
@@ -168,6 +174,12 @@ pub(super) fn paused(values: &Values) -> u8 {
     }
 }
 
+/// The priorities whose buffer has no bytes, as a mask.
+fn without_buffer(values: &Values) -> u8 {
+    let Buffers { sizes, map, .. } = buffers(values);
+    mask(map.map(|buffer| sizes[usize::from(buffer & 7)] == 0))
+}
+
 /// The buffers that have to be lossless, as a mask.
 fn lossless(values: &Values) -> u8 {
     carrying(paused(values), buffers(values).map)
@@ -176,19 +188,65 @@ fn lossless(values: &Values) -> u8 {
 /// Whether the thresholds have to be worked out anew: what they follow from changes, or they leave
 /// too little headroom. More than enough is left alone, and so are recorded ones that are put back.
 pub(super) fn is_outdated(edit: &Edit) -> bool {
-    let is_known = [BUFFER_THRESHOLDS, BUFFER_MAX_MTU].map(|key| edit.old.contains_key(key));
-    if !is_manual(edit.new) || is_known != [true; 2] || edit.wanted.contains_key(BUFFER_THRESHOLDS)
-    {
+    let is_known = edit.old.contains_key(BUFFER_THRESHOLDS);
+    if !is_manual(edit.new) || !is_known || edit.wanted.contains_key(BUFFER_THRESHOLDS) {
         return false;
     }
     let (demand, sizes) = (Demand::of(edit.new), buffers(edit.new).sizes);
     let now = edit.old(BUFFER_THRESHOLDS).eight();
-    let is_short = |i: usize| {
-        let above = sizes[i].saturating_sub((now[i] >> 16).saturating_mul(demand.cell));
-        has(lossless(edit.new), i) && (now[i] == 0 || above < demand.headroom)
-    };
+    let is_short =
+        |i| has(lossless(edit.new), i) && demand.above(sizes[i], now[i]) < demand.headroom;
     let mut asked = SOURCES.iter().filter(|key| edit.wanted.contains_key(**key));
     asked.any(|key| edit.changes(key) || (0..8).any(is_short))
+}
+
+/// A lossless buffer that would drop packets.
+pub(crate) struct Shortfall {
+    buffer: usize,
+    has: u32,
+    needs: u32,
+    speed_mbps: u32,
+    /// If not, it is judged at the highest speed that the link may come up with.
+    pub is_link_up: bool,
+}
+
+impl Shortfall {
+    /// The first on a port with these values, where software owns the buffers and all is known.
+    pub fn of(values: &Values) -> Option<Self> {
+        let thresholds = values.get(BUFFER_THRESHOLDS)?.eight();
+        let (now, top) = (
+            number(values, BUFFER_SPEED),
+            number(values, BUFFER_TOP_SPEED),
+        );
+        let (demand, sizes) = (Demand::at(now.max(top), values), buffers(values).sizes);
+        let short = |buffer| Self {
+            buffer,
+            has: demand.above(sizes[buffer], thresholds[buffer]),
+            needs: demand.headroom,
+            speed_mbps: now.max(top).max(SLOWEST_MBPS),
+            is_link_up: now > 0,
+        };
+        let lossless = (0..8).filter(|&i| is_manual(values) && has(lossless(values), i));
+        lossless.map(short).find(|it| it.has < it.needs)
+    }
+}
+
+impl std::fmt::Display for Shortfall {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self {
+            buffer, has, needs, ..
+        } = self;
+        let when = if self.is_link_up {
+            "at"
+        } else {
+            "if the link comes up at"
+        };
+        let gbps = self.speed_mbps / 1000;
+        write!(
+            f,
+            "buffer {buffer} has {has} bytes of headroom, and needs {needs} {when} {gbps} Gbit/s"
+        )
+    }
 }
 
 /// The thresholds, with the buffers that they hold for.
@@ -211,17 +269,23 @@ pub(super) fn check(edit: &Edit) -> Result<(), Detail> {
     if !is_manual(edit.new) {
         return Ok(());
     }
-    let Buffers { sizes, total, .. } = buffers(edit.new);
+    let Buffers { sizes, total, map } = buffers(edit.new);
     let demand = Demand::of(edit.new);
     // Recorded buffers are put back as they were, even if they were too small.
     let is_recorded = edit.wanted.contains_key(BUFFER_THRESHOLDS);
     let short = lossless(edit.new) & demand.unmet(sizes);
+    let starved = without_buffer(edit.new) & !without_buffer(edit.old);
     let why = if let Some(i) = (0..8).find(|&i| has(short, i) && !is_recorded) {
         let (cable, mtu) = (edit.after(CABLE_LENGTH), edit.after(MTU));
         format!(
             "buffer {i} is lossless and has {} bytes, but needs {} at this speed with {cable} m of cable and MTU {mtu}; raise it in {BUFFER_SIZES}, or set {BUFFER_OWNER} = \"firmware\"",
             sizes[i],
             demand.smallest()
+        )
+    } else if let Some(priority) = (0..8).find(|&i| has(starved, i) && !is_recorded) {
+        format!(
+            "priority {priority} is in buffer {}, which has no bytes; set {BUFFER_SIZES} and {BUFFER_MAP} together",
+            map[priority]
         )
     } else if sum(sizes) > total.into() {
         format!(

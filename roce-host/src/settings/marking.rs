@@ -222,10 +222,11 @@ fn canonical_rules<'a>(lines: impl Iterator<Item = &'a str>) -> Result<Vec<Strin
             .split_once(',')
             .and_then(|(_, rest)| rest.split('/').next())
             .map(str::to_owned);
-        if identities.contains(&identity) || identities.len() == MOST_RULES {
-            return Err(format!(
-                "`{line}` repeats an address or is past the limit of {MOST_RULES} rules"
-            ));
+        if identities.contains(&identity) {
+            return Err(format!("`{line}` has the addresses of an earlier rule"));
+        }
+        if identities.len() == MOST_RULES {
+            return Err(format!("`{line}` is past the limit of {MOST_RULES} rules"));
         }
         identities.push(identity);
         rules.push(rule);

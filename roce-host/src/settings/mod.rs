@@ -41,6 +41,7 @@ pub(crate) use draft::{Draft, Undoing, kept_with, spelt_out};
 pub(crate) use factory::is_untouched;
 pub use flow::Pause;
 pub(crate) use group::{Edit, Group, Need, Stage};
+pub(crate) use headroom::Shortfall;
 pub use headroom::headroom;
 pub(crate) use libraries::UCX_DEFAULT_TOS;
 pub use marking::PortRole;

@@ -24,13 +24,24 @@ declare! {
         MTU_ABOVE: Family<u32> = "mtu_above", Kind::Int(0, u32::MAX),
             "The MTU of each VLAN or bridge above the port, which the kernel lowers with the port's.",
             family(Entries::Named("NETDEV")), role(Role::Restored), transient(), following(MTU);
+        PORT_MTU: Key<u32> = "port_mtu", Kind::Int(0, u32::MAX),
+            "The MTU that firmware has for a port with twins, each of whose drivers writes its own.",
+            serving(MTU, "the card has another MTU");
     ];
 }
 
 pub static GROUP: Group = Group {
     inputs: &[flow::PFC, buffers::BUFFER_OWNER],
-    disturbs: &[MTU_ABOVE, buffers::BUFFER_THRESHOLDS],
+    disturbs: &[MTU_ABOVE, PORT_MTU, buffers::BUFFER_THRESHOLDS],
     complete,
+    is_outdated: |edit| {
+        edit.wanted.contains_key(MTU)
+            && edit
+                .old
+                .get(PORT_MTU)
+                .is_some_and(|card| card != edit.after(MTU))
+    },
+    derive: |edit| [(PORT_MTU.into(), edit.after(MTU).clone())].into(),
     check,
     stage: |_| Stage::Mtu,
     interrupts: |port, edit| {
@@ -109,6 +120,9 @@ fn read(io: &mut Io, _: &Need, record: &mut Record) {
         record.fail(MTU_ABOVE, failure);
     }
     record.put(MTU, mtu);
+    if io.device.is_twin() || !io.device.twins.is_empty() {
+        record.put(PORT_MTU, card_mtu(io));
+    }
 }
 
 /// Every netdev stacked on this one, nearest first.
@@ -160,6 +174,11 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
         }
     }
     outcome?;
+    if let Some(mtu) = edit.wanted.get(PORT_MTU).and_then(Value::int)
+        && card_mtu(io)? != mtu
+    {
+        io.set(Register::new(&pmtu::LAYOUT).with(pmtu::ADMIN_MTU, mtu + FRAMING))?;
+    }
     above(machine, &io.device.name)?
         .iter()
         .try_for_each(|netdev| set(netdev, earlier(netdev)))

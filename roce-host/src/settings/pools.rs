@@ -33,14 +33,15 @@ fn packed(reply: &Register, fields: Fields) -> u32 {
     parts.map(|(field, shift)| reply.get(field) << shift).sum()
 }
 
-pub(super) fn read(io: &mut Io, record: &mut Record) {
+pub(super) fn read(io: &mut Io, record: &mut Record) -> Attempt {
     io.fetch(quotas().into_iter().chain(pools().map(|(_, pool)| pool)));
     let mut read = |request, fields| io.get(request).map(|reply| packed(&reply, fields));
     let all = quotas().into_iter().map(|request| read(request, QUOTA));
-    record.put(BUFFER_QUOTAS, all.collect::<Attempt<Vec<_>>>());
+    record.set(BUFFER_QUOTAS, all.collect::<Attempt<Vec<_>>>()?);
     for (key, request) in pools() {
-        record.put(key, read(request, POOL));
+        record.set(key, read(request, POOL)?);
     }
+    Ok(())
 }
 
 pub(super) fn write(io: &mut Io, wanted: &Values) -> Attempt {

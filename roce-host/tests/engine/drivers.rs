@@ -102,8 +102,8 @@ fn a_cnp_s_priority_is_not_written_over_a_mode_that_could_not_come_back() {
     for (layout, why) in [
         ("ofed,lockdown,quirk=cnp-priority-mode", "cannot be read"),
         ("ofed,bond,cards=1", "cannot be read"),
-        ("ofed,quirk=cnp-priority-mode", "could not be put back"),
-        ("quirk=cnp-priority-mode", "could not be put back"),
+        ("ofed,quirk=cnp-priority-mode", "could not be undone"),
+        ("quirk=cnp-priority-mode", "could not be undone"),
     ] {
         let bench = Bench::new(layout);
         assert_has(bench.refusal("cnp.priority=5", &[]), why);
@@ -266,4 +266,18 @@ fn a_connectx_5_s_counters_are_all_found_among_its_names() {
         let (key, _) = keys.iter().find(|(_, its)| *its == name).unwrap();
         assert!(port.counters.contains_key(key), "{name}");
     }
+}
+
+#[test]
+fn an_optional_cnp_priority_that_could_not_be_undone_is_skipped() {
+    let bench = Bench::new("cards=1,quirk=cnp-priority-mode");
+    let outcome = bench.apply_file(
+        "o.toml",
+        "optional = ['cnp.*']\ncnp.priority = 5\nmtu = 9000",
+    );
+    assert_has(
+        crate::bench::notes(&outcome),
+        "a change could not be undone",
+    );
+    assert_eq!(bench.values("mtu"), ["9000"]);
 }

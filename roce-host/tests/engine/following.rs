@@ -118,7 +118,7 @@ fn a_port_that_is_excluded_later_is_let_go() {
 #[test]
 fn what_a_reset_card_could_not_reach_is_not_saved() {
     let bench = Bench::new("cards=1");
-    bench.apply("lossy buffer.map=0,0,0,1,0,0,0,0");
+    bench.apply("lossy buffer.map=0,0,0,1,0,0,0,0 buffer.sizes=65536,12800,0,0,0,0,0,0");
     let once = Options {
         once: true,
         ..options()
@@ -490,4 +490,21 @@ fn a_restore_writes_no_entry_that_it_could_not_put_back() {
     let booted = bench.everything();
     (bench.host.restore(&snapshot, &Selection::all(), &options())).unwrap();
     bench.rolls_back_to(&booted);
+}
+
+#[test]
+fn what_a_change_gave_up_comes_back_in_its_rollback_after_a_reboot() {
+    let give_up: [fn(&Bench); 2] = [
+        |bench| drop(bench.apply_file("site.toml", "pfc = [3]")),
+        Bench::restore_original,
+    ];
+    for give_up in give_up {
+        let bench = Bench::new("");
+        bench.apply_file("site.toml", "trust = 'dscp'\npfc = [3]\ntos = 106");
+        give_up(&bench);
+        bench.reboot();
+        bench.host.rollback(&options()).unwrap();
+        assert_eq!(bench.drift().steps, []);
+        assert_eq!(bench.marking("tos"), [106u8.into(), 106u8.into()]);
+    }
 }

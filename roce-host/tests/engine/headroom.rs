@@ -213,3 +213,82 @@ fn sizes_match_in_whole_cells_also_where_the_cell_cannot_be_read() {
     assert!(!differs("buffer.sizes=65536,393216,0,0,0,0,0,0"));
     assert!(differs("buffer.sizes=65536,393500,0,0,0,0,0,0"));
 }
+
+#[test]
+fn headroom_that_cannot_be_judged_is_neither_changed_nor_called_right() {
+    use mlxreg_sys::reg::{pmtu, ptys, sbcam, sbcm, sbpr};
+    for register in [
+        &pmtu::LAYOUT,
+        &sbcam::LAYOUT,
+        &sbcm::LAYOUT,
+        &sbpr::LAYOUT,
+        &ptys::LAYOUT,
+    ] {
+        let bench = Bench::new("cards=1");
+        bench.apply(&format!("lossless {LAYOUT}"));
+        // The speed is asked of firmware only while the link is down.
+        bench.sim.set_link(PCI, false).unwrap();
+        let fault = roce_sim::Fault::RefuseReads(register.id);
+        bench.sim.inject(fault).unwrap();
+        assert_has(bench.refusal("mtu=9000", &[]), register.name);
+        assert!(bench.drift().has_unknowns(), "{}", register.name);
+    }
+}
+
+#[test]
+fn buffers_that_are_too_small_for_a_new_card_are_told_at_boot_and_once_the_link_is_up() {
+    let bench = Bench::new("cards=1,model=cx5");
+    bench.apply("lossless buffer.sizes=32768,120000,0,0,0,0,0,0 buffer.map=0,0,0,1,0,0,0,0");
+    bench.sim.replace_card(PCI, roce_sim::Model::Cx7).unwrap();
+    bench.sim.set_link(PCI, false).unwrap();
+    let booted = bench.host.reapply(&options()).unwrap();
+    assert_has(
+        crate::bench::notes(&booted),
+        "if the link comes up at 400 Gbit/s",
+    );
+    bench.sim.set_link(PCI, true).unwrap();
+    assert!(bench.drift().has_refusals());
+    let warnings = bench
+        .host
+        .inspect(&Selection::all(), false)
+        .unwrap()
+        .warnings();
+    assert_has(
+        &warnings[0],
+        "bytes of headroom, and needs 130480 at 400 Gbit/s",
+    );
+}
+
+#[test]
+fn a_handover_that_moves_pfc_to_a_buffer_without_headroom_is_undone() {
+    let bench = Bench::new("cards=1,firmware-dcbx");
+    bench.apply(&format!("lossless dcbx=host {LAYOUT}"));
+    let before = bench.everything();
+    let error = bench.try_apply("dcbx=firmware", &[]).unwrap_err();
+    assert_eq!(error.exit_code(), 3);
+    assert_has(error, "buffer 0 has 0 bytes of headroom");
+    assert_eq!(bench.everything(), before);
+}
+
+#[test]
+fn no_priority_is_left_without_a_buffer() {
+    let words = "lossy buffer.map=0,0,0,5,0,0,0,0 buffer.sizes=65536,65536,0,0,0,0,0,0";
+    assert_has(
+        Bench::new("cards=1").refusal(words, &[]),
+        "priority 3 is in buffer 5",
+    );
+}
+
+#[test]
+fn without_registers_matching_sizes_do_not_show_that_the_headroom_is_right() {
+    let bench = Bench::new("cards=1,quirk=narrow-fwctl");
+    bench.apply(&format!("pfc=3 {LAYOUT}"));
+    let narrow = bench
+        .host
+        .clone()
+        .with_route(Some(roce_host::RouteKind::Fwctl));
+    let plan = narrow
+        .diff(roce_host::Goal::Saved, &Selection::all())
+        .unwrap();
+    assert!(plan.is_empty() && plan.has_unknowns(), "{plan:?}");
+}

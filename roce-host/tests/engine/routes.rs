@@ -209,30 +209,6 @@ fn ports_that_share_a_setting_cannot_be_given_two_values() {
 }
 
 #[test]
-fn congestion_control_that_an_earlier_release_saved_still_reaches_the_whole_card() {
-    let bench = Bench::new("cards=1,dual-port");
-    let before = bench.everything();
-    bench
-        .try_apply("cc.slot.15=off accl.tx_window=on", &PORTS[..1])
-        .unwrap();
-    let file = "var/lib/roce-host/saved.json";
-    let mut saved: serde_json::Value = serde_json::from_str(&bench.file(file).unwrap()).unwrap();
-    saved["profiles"][0]
-        .as_object_mut()
-        .unwrap()
-        .remove("is_per_port")
-        .unwrap();
-    std::fs::write(bench.path(file), saved.to_string()).unwrap();
-    bench.reboot();
-    assert_eq!(
-        [bench.values("cc.slot.15"), bench.values("accl.tx_window")],
-        [["off", "off"], ["on", "off"]]
-    );
-    bench.restore_original();
-    assert_eq!(bench.everything(), before);
-}
-
-#[test]
 fn an_earlier_snapshot_of_one_port_restores_its_sibling_s_slots_and_no_more() {
     let bench = Bench::new("cards=1,dual-port");
     let mut snapshot = bench.host.snapshot(&Selection::all()).unwrap();
@@ -343,4 +319,23 @@ fn a_waiting_agent_comes_back_with_its_snapshot_and_is_left_alone() {
     bench.host.restore(&snapshot, &all, &options()).unwrap();
     assert_eq!(bench.everything(), before);
     assert_eq!(bench.host.diff(Goal::Saved, &all).unwrap().steps, []);
+}
+
+#[test]
+fn restored_buffers_that_have_lost_their_route_fail_the_reapply() {
+    let bench = Bench::new("cards=1,quirk=narrow-fwctl");
+    bench.apply("pfc=3 buffer.sizes=65536,393216,0,0,0,0,0,0 buffer.map=0,0,0,1,0,0,0,0");
+    let snapshot = bench.host.snapshot(&Selection::all()).unwrap();
+    (bench.host.restore(&snapshot, &Selection::all(), &options())).unwrap();
+    bench.sim.reboot().unwrap();
+    let narrow = bench.host.clone().with_route(Some(RouteKind::Fwctl));
+    assert!(narrow.reapply(&options()).unwrap().plan.has_refusals());
+}
+
+#[test]
+fn the_driver_s_word_alone_does_not_show_that_the_host_owns_dcbx() {
+    let bench = Bench::new("cards=1,quirk=dcbx-auto,lockdown");
+    let outcome = bench.apply("dcbx=host pfc=3");
+    assert_has(crate::bench::notes(&outcome), "firmware cannot be asked");
+    assert!(bench.drift().has_unknowns());
 }

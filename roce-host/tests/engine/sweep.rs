@@ -10,9 +10,13 @@ use crate::bench::{Bench, Everything, NCCL, options, profile};
 use crate::sabotage::{Fate, Operation, sabotaged};
 
 /// Touches every group of settings but the two that take over from a rival.
-const EVERYTHING: &str = "lossless tos=104 mtu=9000 cable_length=30 pfc_stall_ms=100 roce_version=1 tcp_ecn=1 \
-    traffic_class_rules=8,src_ip=10.0.0.1 dscp_map.10=3 ets.classes=0,0,0,3,0,0,6,0 rate_limit_mbps=0,0,0,0,0,0,100,0 \
-    buffer.sizes=61440,196608,0,0,0,0,0,0 buffer.map=0,0,0,1,0,0,0,0 ecn.rp=0-6 cnp.dscp=40 cc.slot.15=off cc.param.0.4=36";
+#[rustfmt::skip]
+const EVERYTHING: [&str; 16] = [
+    "lossless", "tos=104", "mtu=9000", "cable_length=30", "pfc_stall_ms=100", "roce_version=1", "tcp_ecn=1",
+    "traffic_class_rules=8,src_ip=10.0.0.1", "dscp_map.10=3", "ets.classes=0,0,0,3,0,0,6,0",
+    "rate_limit_mbps=0,0,0,0,0,0,100,0", "buffer.sizes=61440,196608,0,0,0,0,0,0 buffer.map=0,0,0,1,0,0,0,0",
+    "ecn.rp=0-6", "cnp.dscp=40", "cc.slot.15=off", "cc.param.0.4=36",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mishap {
@@ -55,7 +59,7 @@ impl Case {
         let layout = format!("{layout},link-ms=5");
         let bench = Bench::new(&layout);
         let mut words = String::new();
-        for word in EVERYTHING.split_whitespace() {
+        for word in EVERYTHING {
             let more = format!("{words} {word}");
             if bench
                 .host
@@ -71,11 +75,7 @@ impl Case {
 
     fn usual() -> Self {
         let case = Self::new("ofed,cards=2");
-        assert!(
-            case.words
-                .split_whitespace()
-                .eq(EVERYTHING.split_whitespace())
-        );
+        assert_eq!(case.words.trim(), EVERYTHING.join(" "));
         case
     }
 

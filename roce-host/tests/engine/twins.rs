@@ -135,7 +135,8 @@ fn an_edit_of_the_twin_alone_is_seen_and_mended() {
         bench.everything(),
         bench.host.snapshot(&Selection::all()).unwrap(),
     );
-    for tool in [Tool::Mtu(1500), Tool::CmTos(0)] {
+    // The twin's MTU reaches the card too.
+    for (tool, steps) in [(Tool::Mtu(1500), 2), (Tool::CmTos(0), 1)] {
         tool.on_sim(&bench.sim, &twin(&bench));
         let warnings = bench
             .host
@@ -151,7 +152,7 @@ fn an_edit_of_the_twin_alone_is_seen_and_mended() {
                     .unwrap()
                     .steps
                     .len(),
-                1
+                steps
             );
         }
         bench.host.reapply(&options()).unwrap();
@@ -202,4 +203,43 @@ fn a_second_uplink_is_not_given_a_representor_s_rdma_port() {
         .unwrap();
     let rdma = topology.rdma_of(&topology.ports[1]).unwrap();
     assert_eq!((rdma.rdma_port, rdma.ports.len()), (Some(1), 2));
+}
+
+#[test]
+fn a_rollback_after_a_reboot_reaches_the_twins() {
+    let bench = Bench::new(SPARK);
+    let before = bench.everything();
+    bench.apply(CHANGE);
+    bench.reboot();
+    bench.rolls_back_to(&before);
+}
+
+#[test]
+fn original_has_a_twin_as_it_was_before_its_card_s_other_port_reached_it() {
+    let bench = Bench::new(&format!("{SPARK},quirk=accl-per-card"));
+    let before = bench.everything();
+    bench
+        .try_apply("accl.tx_window=on", &["ens1f0np0"])
+        .unwrap();
+    bench.try_apply("mtu=9000", &["ens1f1np1"]).unwrap();
+    bench.restore_original();
+    assert_eq!(bench.everything(), before);
+}
+
+#[test]
+fn the_port_s_own_mtu_is_checked_and_put_back() {
+    let bench = Bench::new(SPARK);
+    bench.tool(0, Tool::Mtu(9000));
+    let before = bench.everything();
+    for mtu in [4200, 9000] {
+        bench.apply(&format!("mtu={mtu}"));
+        bench.rolls_back_to(&before);
+    }
+    bench.apply("mtu=9000");
+    let lower =
+        |card: &mut roce_sim::firmware::Card, port: usize| card.ports[port].settings.mtu = 1522;
+    bench.sim.with_card(&bench.port(0).pci, lower).unwrap();
+    assert_has(&bench.drift().steps[0].old, "the card has another MTU");
+    bench.host.reapply(&options()).unwrap();
+    assert_eq!(bench.drift().steps, []);
 }

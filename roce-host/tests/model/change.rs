@@ -288,12 +288,7 @@ impl World<'_> {
             require!(unasked.is_none(), "written unasked: {unasked:?}");
             if is_reapply {
                 self.ledger.reapplied_keys.extend(wish.keys().cloned());
-                let devices = BTreeSet::from_iter(wish.keys().map(|(device, _)| device));
-                let found = start
-                    .keys
-                    .iter()
-                    .filter(|(key, _)| devices.contains(&key.0));
-                for (key, value) in found {
+                for (key, value) in &start.keys {
                     (self.ledger.reapplied.entry(key.clone())).or_insert(value.clone());
                 }
             }

@@ -43,7 +43,8 @@ fn boot(lab: &mut Lab, what: &str) {
     lab.ok("sync");
     // A shutdown could take the management port down too.
     lab.reboot(Shutdown::PowerCut).unwrap();
-    until(lab, "systemctl -q is-active roce-agent");
+    // Polling would take the guest's one processor from the unit.
+    lab.ok("systemctl is-system-running --wait; systemctl is-active roce-agent");
     let result = lab.ok("systemctl show -P Result roce-host");
     assert_eq!(result, "success\n", "{}", log(lab));
     let drops = [0, 1].map(|card| (lab.statistics(card, 0) - before[card]).link_drops);
