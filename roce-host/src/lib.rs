@@ -47,6 +47,8 @@ pub mod diagnosis;
 pub mod fleet;
 #[cfg(feature = "analysis")]
 pub mod habits;
+pub mod health;
+pub mod history;
 mod host;
 mod inspect;
 mod kernel;
@@ -55,6 +57,7 @@ pub mod machine;
 mod metrics;
 mod model;
 mod plan;
+pub mod probe;
 mod profile;
 pub mod reconcile;
 #[cfg(feature = "analysis")]

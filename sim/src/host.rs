@@ -66,6 +66,11 @@ impl Host {
         self.call(|world, tree| tree.read(world, path))
     }
 
+    /// Reads a part of a binary attribute.
+    pub fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        self.call(|world, tree| tree.read_at(world, path, offset, length))
+    }
+
     /// Writes to an existing file, in one call.
     pub fn write(&self, path: &Path, data: &[u8]) -> io::Result<()> {
         self.call(|world, tree| tree.write(world, path, data))
@@ -110,6 +115,11 @@ impl Host {
     /// As [`Self::netlink`], for `NETLINK_RDMA`.
     pub fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
         self.call(|world, _| netlink::rdma_exchange(world, request))
+    }
+
+    /// As [`Self::netlink`], for `NETLINK_GENERIC`.
+    pub fn generic_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.call(|world, _| netlink::generic_exchange(world, request))
     }
 
     /// Makes a `SIOCETHTOOL` call whose data is `buffer`.

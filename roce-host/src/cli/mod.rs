@@ -9,10 +9,12 @@ mod diagnose;
 mod doroce;
 mod duration;
 mod fleet;
+mod health;
 mod history;
 mod metrics;
 mod output;
 mod plan;
+mod probe;
 mod profile;
 mod reg;
 mod relay;
@@ -110,6 +112,10 @@ enum Command {
     Counters(counters::Counters),
     /// Show every port's traffic, pause and CNPs live
     Watch(watch::Watch),
+    /// Tell whether this node is fit for jobs. It needs no traffic, and writes to no device
+    Health(health::Health),
+    /// Send a few packets down each rail, and tell what the path did to them
+    Probe(probe::Probe),
     /// Name the likely cause of slow RoCE, with its evidence and its fix
     Diagnose(diagnose::Diagnose),
     /// Print one Markdown page of evidence for a ticket
@@ -260,6 +266,8 @@ pub fn main() -> ExitCode {
         Command::History(history) => history.run(&context),
         Command::Counters(counters) => counters.run(&context),
         Command::Watch(watch) => watch.run(&context),
+        Command::Health(health) => health.run(&context),
+        Command::Probe(probe) => probe.run(&context),
         Command::Diagnose(diagnose) => diagnose.run(&context),
         Command::Report(report) => report.run(&context),
         Command::Capture(capture) => capture.run(&context),

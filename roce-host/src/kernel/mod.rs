@@ -4,6 +4,7 @@ pub mod cmdline;
 pub mod configfs;
 pub mod dcb;
 pub mod ethtool;
+pub mod generic;
 pub mod gid;
 pub mod link;
 pub mod netlink;

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -20,6 +20,13 @@ pub struct Linux;
 impl Machine for Linux {
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         files::read(path)
+    }
+
+    fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let length = fs::File::open(path)?.read_at(&mut bytes, offset)?;
+        bytes.truncate(length);
+        Ok(bytes)
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -72,6 +79,10 @@ impl Machine for Linux {
 
     fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
         netlink::rdma(request)
+    }
+
+    fn generic_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        netlink::generic(request)
     }
 
     fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {

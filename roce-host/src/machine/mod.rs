@@ -34,6 +34,10 @@ pub type FrameHandler<'a> = dyn FnMut(&str, &[u8]) -> bool + 'a;
 pub trait Machine: Send + Sync {
     /// Reads a whole file.
     fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
+    /// Reads at most `length` bytes of a kernel attribute, such as a PCI function's `config`.
+    fn read_at(&self, _path: &Path, _offset: u64, _length: usize) -> io::Result<Vec<u8>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// Writes a kernel attribute in one call.
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
     /// Creates, replaces or (with `None`) removes an ordinary file, atomically and durably.
@@ -64,6 +68,10 @@ pub trait Machine: Send + Sync {
     fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>>;
     /// As [`Machine::netlink`], for `NETLINK_RDMA`.
     fn rdma_netlink(&self, _request: &[u8]) -> io::Result<Vec<u8>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// As [`Machine::netlink`], for `NETLINK_GENERIC`.
+    fn generic_netlink(&self, _request: &[u8]) -> io::Result<Vec<u8>> {
         Err(io::ErrorKind::Unsupported.into())
     }
     /// Makes a `SIOCETHTOOL` call on `buffer`.

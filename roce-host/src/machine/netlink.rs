@@ -4,7 +4,7 @@ use std::io;
 
 use netlink_packet_core::NetlinkBuffer;
 use netlink_sys::Socket;
-use netlink_sys::protocols::{NETLINK_RDMA, NETLINK_ROUTE};
+use netlink_sys::protocols::{NETLINK_GENERIC, NETLINK_RDMA, NETLINK_ROUTE};
 
 pub(super) fn route(request: &[u8]) -> io::Result<Vec<u8>> {
     let socket = Socket::new(NETLINK_ROUTE)?;
@@ -16,6 +16,10 @@ pub(super) fn route(request: &[u8]) -> io::Result<Vec<u8>> {
 
 pub(super) fn rdma(request: &[u8]) -> io::Result<Vec<u8>> {
     exchange(&Socket::new(NETLINK_RDMA)?, request)
+}
+
+pub(super) fn generic(request: &[u8]) -> io::Result<Vec<u8>> {
+    exchange(&Socket::new(NETLINK_GENERIC)?, request)
 }
 
 fn exchange(socket: &Socket, request: &[u8]) -> io::Result<Vec<u8>> {

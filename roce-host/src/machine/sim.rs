@@ -28,6 +28,10 @@ impl Machine for Simulated {
         }
     }
 
+    fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        self.0.read_at(path, offset, length)
+    }
+
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         self.0.write(path, bytes)
     }
@@ -86,6 +90,10 @@ impl Machine for Simulated {
 
     fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
         self.0.rdma_netlink(request)
+    }
+
+    fn generic_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.0.generic_netlink(request)
     }
 
     fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {

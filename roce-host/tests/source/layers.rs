@@ -7,7 +7,7 @@ use proc_macro2::{Delimiter, TokenTree};
 use crate::{code, files, inside, is};
 
 /// The library's modules, lowest first.
-const ORDER: [&str; 24] = [
+const ORDER: [&str; 27] = [
     "model",
     "machine",
     "kernel",
@@ -22,8 +22,11 @@ const ORDER: [&str; 24] = [
     "change",
     "host",
     "inspect",
-    "reconcile",
     "counters",
+    "health",
+    "probe",
+    "reconcile",
+    "history",
     "check",
     "diagnosis",
     "fleet",

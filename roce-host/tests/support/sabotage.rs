@@ -97,6 +97,12 @@ impl Machine for Sabotaged<Simulated> {
     fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
         self.1.read(|| self.0.rdma_netlink(request))
     }
+    fn generic_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.1.read(|| self.0.generic_netlink(request))
+    }
+    fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        self.1.read(|| self.0.read_at(path, offset, length))
+    }
     fn writable(&self, path: &Path) -> bool {
         self.0.writable(path)
     }

@@ -2,6 +2,7 @@
 
 mod configfs;
 mod congestion;
+mod hwmon;
 mod net;
 mod node;
 mod proc;
@@ -98,6 +99,17 @@ impl Tree {
             return Ok(format!("{text}\n").into_bytes());
         }
         (self.open(world, path, false)?.read)(world).map(String::into_bytes)
+    }
+
+    pub fn read_at(
+        &self,
+        world: &mut World,
+        path: &Path,
+        offset: u64,
+        length: usize,
+    ) -> Kernel<Vec<u8>> {
+        let bytes = self.read(world, path)?.into_iter();
+        Ok(bytes.skip(offset as usize).take(length).collect())
     }
 
     pub fn write(&self, world: &mut World, path: &Path, data: &[u8]) -> Kernel {

@@ -1,7 +1,7 @@
 //! The top of /sys, and its PCI devices.
 
 use super::node::{Entries, Node, dir, failing, holding, text};
-use super::{configfs, congestion, net, rdma};
+use super::{configfs, congestion, hwmon, net, rdma};
 use crate::world::{At, Dev, LinkKind, Role, World};
 
 const PCI_ROOT: &str = "/sys/devices/pci0000:00";
@@ -172,6 +172,9 @@ fn pci_device(world: &World, dev: Dev) -> Entries {
 
 fn physical_function(world: &World, pf: At) -> Entries {
     let mut entries = class_devices(world, Dev::Mlx5(pf), net::representors(world, pf));
+    if let Some(sensors) = hwmon::directory(world, pf) {
+        entries.add("hwmon", sensors);
+    }
     entries.add("msi_irqs", holding("64", text("msix").into()));
     for at in world
         .functions_of(pf.nic)

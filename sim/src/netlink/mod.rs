@@ -80,6 +80,11 @@ pub fn rdma_exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
     })
 }
 
+/// Answers one request to `NETLINK_GENERIC`.
+pub fn generic_exchange(_: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
+    frame(request, |_, _, _, _| Err(libc::ENOENT))
+}
+
 /// Hands a request's type, flags and body to `answer`, and puts headers on what it replies.
 fn frame(
     request: &[u8],

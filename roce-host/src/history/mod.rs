@@ -1,0 +1,1 @@
+//! A bounded record of counters, link events, drift and changes.

@@ -1,0 +1,5 @@
+//! `health` on simulated hosts, and in the lab.
+
+mod link;
+mod pcie;
+mod rig;

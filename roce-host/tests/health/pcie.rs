@@ -1,0 +1,1 @@
+//! The checks of PCIe and the GPUs.
