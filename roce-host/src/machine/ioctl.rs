@@ -1,4 +1,4 @@
-//! The `SIOCETHTOOL` call and the LLDP socket, which are this crate's only unsafe code.
+//! The `SIOCETHTOOL` call and the socket calls that nix lacks, which are this crate's only unsafe code.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -30,6 +30,28 @@ pub fn ethtool(socket: impl AsFd, netdev: &str, buffer: &mut [u8]) -> io::Result
 pub fn lldp_socket(ifindex: u32) -> io::Result<OwnedFd> {
     const ETHERTYPE: u16 = 0x88cc;
     const NEAREST_BRIDGE: [u8; 8] = [0x01, 0x80, 0xc2, 0x00, 0x00, 0x0e, 0, 0];
+    let socket = packet_socket(ifindex, ETHERTYPE, &[])?;
+    let group = libc::packet_mreq {
+        mr_ifindex: ifindex as i32,
+        mr_type: libc::PACKET_MR_MULTICAST as u16,
+        mr_alen: 6,
+        mr_address: NEAREST_BRIDGE,
+    };
+    set_option(
+        &socket,
+        libc::SOL_PACKET,
+        libc::PACKET_ADD_MEMBERSHIP,
+        &group,
+    )?;
+    Ok(socket)
+}
+
+/// A socket for one interface's frames of one type. An empty `filter` lets them all in.
+pub fn packet_socket(
+    ifindex: u32,
+    ethertype: u16,
+    filter: &[libc::sock_filter],
+) -> io::Result<OwnedFd> {
     // With no protocol it receives nothing until it is bound, so no other interface's frames get in.
     let socket = socket(
         AddressFamily::Packet,
@@ -37,35 +59,34 @@ pub fn lldp_socket(ifindex: u32) -> io::Result<OwnedFd> {
         SockFlag::SOCK_CLOEXEC,
         None,
     )?;
+    if !filter.is_empty() {
+        let program = libc::sock_fprog {
+            len: filter.len() as u16,
+            filter: filter.as_ptr().cast_mut(),
+        };
+        set_option(&socket, libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, &program)?;
+    }
     let address = libc::sockaddr_ll {
         sll_family: libc::AF_PACKET as u16,
-        sll_protocol: ETHERTYPE.to_be(),
+        sll_protocol: ethertype.to_be(),
         sll_ifindex: ifindex as i32,
         sll_hatype: 0,
         sll_pkttype: 0,
         sll_halen: 0,
         sll_addr: [0; 8],
     };
-    let group = libc::packet_mreq {
-        mr_ifindex: ifindex as i32,
-        mr_type: libc::PACKET_MR_MULTICAST as u16,
-        mr_alen: 6,
-        mr_address: NEAREST_BRIDGE,
-    };
     let fd = socket.as_raw_fd();
     // SAFETY: the pointer is to a live value of the type that a packet socket takes, with its size.
     Errno::result(unsafe {
         libc::bind(fd, (&raw const address).cast(), size_of_val(&address) as _)
     })?;
-    // SAFETY: as above, for the type that this option takes.
-    Errno::result(unsafe {
-        libc::setsockopt(
-            fd,
-            libc::SOL_PACKET,
-            libc::PACKET_ADD_MEMBERSHIP,
-            (&raw const group).cast(),
-            size_of_val(&group) as _,
-        )
-    })?;
     Ok(socket)
+}
+
+/// Sets a socket option. `T` must be the type that the option takes.
+pub fn set_option<T>(socket: &OwnedFd, level: i32, name: i32, value: &T) -> io::Result<()> {
+    let (fd, size) = (socket.as_raw_fd(), size_of::<T>() as _);
+    // SAFETY: the pointer is to a live value of that size, which the kernel only reads.
+    Errno::result(unsafe { libc::setsockopt(fd, level, name, (&raw const *value).cast(), size) })?;
+    Ok(())
 }

@@ -4,6 +4,7 @@
 //! what the library does.
 
 mod detach;
+pub(crate) mod echo;
 mod files;
 mod ioctl;
 mod linux;
