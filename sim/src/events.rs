@@ -4,13 +4,13 @@
 
 use std::{fs, io};
 
-use libc::{EEXIST, EINVAL, ENODEV, ENOSPC};
+use libc::{EBUSY, EEXIST, EINVAL, ENODEV, ENOSPC};
 
 use crate::driver::{Driver, Mqprio};
 use crate::firmware::{Card, Fault, Link, Model, Scenario};
 use crate::fs::GID_SLOTS;
 use crate::layout::{MAX_FUNCTIONS, is_name};
-use crate::world::{At, Dev, Planted, Role, World};
+use crate::world::{At, Dev, Part, Planted, Role, World};
 use crate::{Host, Kernel, ensure};
 
 impl Host {
@@ -114,6 +114,27 @@ impl Host {
     /// Unloads and loads the driver. Firmware keeps what the driver does not overwrite.
     pub fn reload_driver(&self) -> io::Result<()> {
         self.on_host(|world| (0..world.nics.len()).for_each(|nic| world.attach(nic)))
+    }
+
+    /// Takes the driver from a port's function, which stays on the bus. A reload or a reboot
+    /// binds it again too.
+    pub fn unbind(&self, pci: &str) -> io::Result<()> {
+        self.on_port(pci, |world, at| {
+            ensure(world.pci(at) == pci, EINVAL)?;
+            world.unbind(at);
+            Ok(())
+        })
+    }
+
+    /// Gives the driver back to a function that [`Self::unbind`] took it from.
+    pub fn bind(&self, pci: &str) -> io::Result<()> {
+        self.call(|world, _| match world.part_at(pci)? {
+            part @ Part::Function(at) if world.driver_of(part).is_none() => {
+                world.bind(at);
+                Ok(())
+            }
+            _ => Err(EBUSY),
+        })
     }
 
     /// Unloads and loads `mlx5_ib` alone. The RDMA devices lose their marking, and the netdevs stay.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ParseError;
 use crate::firmware::{Model, Quirk, Rights};
+use crate::pcie::Board;
 
 const HELP: &str = "\
 inbox                 the upstream driver (default)
@@ -33,6 +34,12 @@ bluefield-restricted  as bluefield-dpu, with no DCB and no port counters
 infiniband            adds an InfiniBand card
 other-vendor          adds another vendor's RDMA NIC
 broken                adds a function whose every query fails
+pcie-switches         each two cards share a PCIe switch
+gpus[=R]              and each has a GPU there, reached by dma-buf; R is peermem or no-route
+data-direct           adds ConnectX-8's Data Direct function
+iommu=M               an IOMMU that translates (on) or passes through (pt)
+vm                    a virtual machine, whose PCIe bridges are invented
+arm                   an Arm CPU, which has no flag for a hypervisor
 lockdown              kernel lockdown: no gateway, no debugfs
 unprivileged          the caller can only read
 net-admin             the caller has CAP_NET_ADMIN but is not root
@@ -87,6 +94,8 @@ pub struct Layout {
     pub(crate) firmware_dcbx: bool,
     pub(crate) lldpad: bool,
     pub(crate) stale_driver: bool,
+    #[serde(default)]
+    pub(crate) board: Board,
     hostname: Option<String>,
 }
 
@@ -153,6 +162,7 @@ impl Layout {
             ("lldpad", None) => self.lldpad = true,
             ("stale-driver", None) => self.stale_driver = true,
             ("hostname", Some(name)) if is_name(name, 64) => self.hostname = Some(name.to_owned()),
+            (word, value) if self.board.take(word, value) => {}
             _ => {
                 let message = format!("{item:?} is not a layout word; the words are\n{HELP}");
                 return Err(ParseError(message.trim_end().to_owned()));

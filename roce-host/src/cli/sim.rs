@@ -1,7 +1,7 @@
 //! `sim`: makes a simulated host, and makes things happen to it.
 
 use clap::Subcommand;
-use roce_sim::{Fault, Layout, Scenario};
+use roce_sim::{Fault, Layout, PcieCondition, Scenario};
 
 use super::{Context, Status};
 use crate::{Error, Options, Profile, Result, Selection};
@@ -24,6 +24,23 @@ pub enum Sim {
     Heal,
     /// Reload the driver
     Reload,
+    /// Take the driver from a port, which stays on the bus
+    Unbind {
+        /// Its address, such as 0000:17:00.0
+        pci: String,
+    },
+    /// Give the driver back to a port
+    Bind {
+        /// Its address
+        pci: String,
+    },
+    /// Put a card, PCIe bridge or GPU into a condition
+    #[command(after_help = PcieCondition::HELP)]
+    Pcie {
+        /// Its address, such as 0000:17:00.0, or 0000:00:01.0 for the root port above that
+        pci: String,
+        condition: PcieCondition,
+    },
     /// Put a new card into a slot
     Replace {
         /// The address of its first port, such as 0000:17:00.0
@@ -68,6 +85,15 @@ impl Sim {
             Self::Reload => open()
                 .and_then(|host| host.reload_driver())
                 .map(|()| "The driver was reloaded."),
+            Self::Unbind { pci } => open()
+                .and_then(|host| host.unbind(pci))
+                .map(|()| "The port has no driver."),
+            Self::Bind { pci } => open()
+                .and_then(|host| host.bind(pci))
+                .map(|()| "The port has its driver."),
+            Self::Pcie { pci, condition } => open()
+                .and_then(|host| host.set_pcie(pci, *condition))
+                .map(|()| "The condition is in force."),
             Self::Replace { pci, model } => open()
                 .and_then(|host| host.replace_card(pci, *model))
                 .map(|()| "The card was replaced."),

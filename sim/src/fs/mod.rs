@@ -5,6 +5,7 @@ mod congestion;
 mod hwmon;
 mod net;
 mod node;
+mod pci;
 mod proc;
 mod rdma;
 mod sys;
@@ -79,10 +80,15 @@ impl Tree {
         self.follow(world, self.walk(world, path)?)
     }
 
-    fn open(&self, world: &World, path: &Path, for_writing: bool) -> Kernel<File> {
-        let trail = self.resolve(world, path)?;
-        let Node::File(file) = self.end(&trail) else {
-            return Err(EISDIR);
+    fn node(&self, world: &World, path: &Path) -> Kernel<Node> {
+        Ok(self.end(&self.resolve(world, path)?).clone())
+    }
+
+    fn open(world: &World, node: Node, for_writing: bool) -> Kernel<File> {
+        let file = match node {
+            Node::File(file) => file,
+            Node::Binary(_) => return Err(EACCES),
+            _ => return Err(EISDIR),
         };
         let privileged =
             world.is_root() || file.guard == Guard::NetAdminWrites && world.is_net_admin();
@@ -91,14 +97,17 @@ impl Tree {
             file.guard != Guard::Debugfs || !world.system.layout.lockdown,
             EPERM,
         )?;
-        Ok(file.clone())
+        Ok(file)
     }
 
     pub fn read(&self, world: &mut World, path: &Path) -> Kernel<Vec<u8>> {
         if let Some(Planted::File(text)) = world.system.planted.get(path) {
             return Ok(format!("{text}\n").into_bytes());
         }
-        (self.open(world, path, false)?.read)(world).map(String::into_bytes)
+        match self.node(world, path)? {
+            Node::Binary(read) => Ok(read(world)),
+            node => (Self::open(world, node, false)?.read)(world).map(String::into_bytes),
+        }
     }
 
     pub fn read_at(
@@ -113,12 +122,14 @@ impl Tree {
     }
 
     pub fn write(&self, world: &mut World, path: &Path, data: &[u8]) -> Kernel {
-        let write = self.open(world, path, true)?.write.ok_or(EACCES)?;
+        let file = Self::open(world, self.node(world, path)?, true)?;
+        let write = file.write.ok_or(EACCES)?;
         write(world, str::from_utf8(data).map_err(|_| EINVAL)?)
     }
 
     pub fn writable(&self, world: &World, path: &Path) -> bool {
-        match self.open(world, path, true) {
+        let node = self.node(world, path);
+        match node.and_then(|node| Self::open(world, node, true)) {
             // Root passes the check of a directory's mode, though only configfs lets it make one.
             Err(EISDIR) => world.is_root(),
             opened => opened.is_ok(),

@@ -9,12 +9,15 @@ use crate::world::World;
 
 type Reader = dyn Fn(&mut World) -> Kernel<String> + Send + Sync;
 type Writer = dyn Fn(&mut World, &str) -> Kernel + Send + Sync;
+type Bytes = dyn Fn(&World) -> Vec<u8> + Send + Sync;
 type Lister = dyn Fn(&World) -> Entries + Send + Sync;
 
 #[derive(Clone)]
 pub enum Node {
     Dir(Arc<Dir>),
     File(File),
+    /// A binary attribute, which cannot be written.
+    Binary(Arc<Bytes>),
     /// With the absolute path of its target.
     Link(String),
 }
@@ -96,6 +99,10 @@ pub fn file<T: Display>(read: impl Fn(&mut World) -> Kernel<T> + Send + Sync + '
         write: None,
         guard: Guard::RootWrites,
     }
+}
+
+pub fn binary(read: impl Fn(&World) -> Vec<u8> + Send + Sync + 'static) -> Node {
+    Node::Binary(Arc::new(read))
 }
 
 pub fn text(line: impl Display) -> File {

@@ -1,8 +1,9 @@
 //! The top of /sys, and its PCI devices.
 
 use super::node::{Entries, Node, dir, failing, holding, text};
-use super::{configfs, congestion, hwmon, net, rdma};
-use crate::world::{At, Dev, LinkKind, Role, World};
+use super::{configfs, congestion, hwmon, net, pci, rdma};
+use crate::pcie::GpuRoute;
+use crate::world::{At, Dev, LinkKind, Part, Role, World};
 
 const PCI_ROOT: &str = "/sys/devices/pci0000:00";
 const MLX5: &str = "mlx5_core";
@@ -14,23 +15,55 @@ pub fn root() -> Node {
             .with("class", dir(classes))
             .with("devices", dir(devices))
             .with("kernel", dir(kernel))
-            .with("module", holding(MLX5, dir(module)))
+            .with("module", dir(modules))
     })
 }
 
-/// A PCI function's address and driver.
-fn on_bus(world: &World, dev: Dev) -> Option<(String, &str)> {
-    match (dev, world.link_kind(dev)) {
-        (Dev::Mlx5(at), _)
-            if matches!(world.function(at).role, Role::Physical | Role::Virtual(_)) =>
-        {
-            Some((world.pci(at), MLX5))
-        }
-        (_, Some(LinkKind::Foreign { bus, driver, .. })) => {
-            Some((format!("0000:{bus:02x}:00.0"), driver))
-        }
-        _ => None,
-    }
+/// A device on the PCI bus.
+struct OnBus<'a> {
+    address: String,
+    path: String,
+    driver: Option<&'a str>,
+}
+
+/// Another vendor's NIC, which sits on the root bus, and its identity.
+fn foreign(world: &World, dev: Dev) -> Option<(OnBus<'_>, [u16; 2])> {
+    let LinkKind::Foreign {
+        bus,
+        vendor,
+        device,
+        driver,
+    } = world.link_kind(dev)?
+    else {
+        return None;
+    };
+    let address = format!("0000:{bus:02x}:00.0");
+    let (path, driver) = (format!("{PCI_ROOT}/{address}"), Some(&**driver));
+    Some((
+        OnBus {
+            address,
+            path,
+            driver,
+        },
+        [*vendor, *device],
+    ))
+}
+
+fn part_path(world: &World, part: Part) -> String {
+    let above = world.above(part).map(|above| part_path(world, above));
+    format!(
+        "{}/{}",
+        above.as_deref().unwrap_or(PCI_ROOT),
+        world.address(part)
+    )
+}
+
+fn function_path(world: &World, at: At) -> String {
+    let is_vf = matches!(world.function(at).role, Role::Virtual(_));
+    part_path(
+        world,
+        Part::Function(if is_vf { at } else { world.physical(at) }),
+    )
 }
 
 fn subfunction_name(at: At) -> String {
@@ -41,44 +74,43 @@ fn subfunction_name(at: At) -> String {
 pub fn parent_path(world: &World, dev: Dev) -> Option<String> {
     match dev {
         Dev::Mlx5(at) if matches!(world.function(at).role, Role::Sub(_)) => Some(format!(
-            "{PCI_ROOT}/{}/{}",
-            world.pci(at),
+            "{}/{}",
+            function_path(world, at),
             subfunction_name(at)
         )),
-        Dev::Mlx5(at) => Some(format!("{PCI_ROOT}/{}", world.pci(at))),
-        Dev::Link(_) => on_bus(world, dev).map(|(pci, _)| format!("{PCI_ROOT}/{pci}")),
+        Dev::Mlx5(at) => Some(function_path(world, at)),
+        Dev::Link(_) => Some(foreign(world, dev)?.0.path),
     }
 }
 
-fn pci_link(pci: &str) -> Node {
-    Node::Link(format!("{PCI_ROOT}/{pci}"))
+fn pci_devices(world: &World) -> impl Iterator<Item = OnBus<'_>> {
+    let parts = world.parts().into_iter().map(|part| OnBus {
+        address: world.address(part),
+        path: part_path(world, part),
+        driver: world.driver_of(part),
+    });
+    parts.chain(world.devs().filter_map(|dev| Some(foreign(world, dev)?.0)))
 }
 
-fn pci_devices(world: &World) -> impl Iterator<Item = (String, &str)> {
-    world.devs().filter_map(|dev| on_bus(world, dev))
+fn links<'a>(devices: impl Iterator<Item = OnBus<'a>>) -> Entries {
+    devices
+        .map(|it| (it.address, Node::Link(it.path)))
+        .collect()
 }
 
 fn bus(_: &World) -> Entries {
-    let devices = dir(|world| {
-        pci_devices(world)
-            .map(|(pci, _)| (pci.clone(), pci_link(&pci)))
-            .collect()
-    });
     let drivers = dir(|world| {
-        let names = pci_devices(world).map(|(_, driver)| driver).chain([MLX5]);
+        let names = pci_devices(world).filter_map(|it| it.driver).chain([MLX5]);
         names.map(|name| (name, driver(name.to_owned()))).collect()
     });
     Entries::default()
-        .with("devices", devices)
+        .with("devices", dir(|world| links(pci_devices(world))))
         .with("drivers", drivers)
 }
 
 fn driver(name: String) -> Node {
     dir(move |world| {
-        let bound = pci_devices(world).filter(|&(_, driver)| driver == name);
-        let mut entries: Entries = bound
-            .map(|(pci, _)| (pci.clone(), pci_link(&pci)))
-            .collect();
+        let mut entries = links(pci_devices(world).filter(|it| it.driver == Some(&name)));
         for control in ["bind", "new_id", "remove_id", "uevent", "unbind"] {
             entries.add(control, failing(libc::EACCES));
         }
@@ -105,20 +137,45 @@ fn classes(_: &World) -> Entries {
 
 fn devices(world: &World) -> Entries {
     let pci = dir(|world| {
-        let entry = |dev| {
-            Some((
-                on_bus(world, dev)?.0,
-                dir(move |world| pci_device(world, dev)),
-            ))
-        };
-        world.devs().filter_map(entry).collect()
+        let mut entries = parts_below(world, None);
+        for dev in world.devs() {
+            if let Some((device, _)) = foreign(world, dev) {
+                entries.add(device.address, dir(move |world| foreign_device(world, dev)));
+            }
+        }
+        entries
     });
     let links = (0..world.system.links.len()).map(Dev::Link);
-    let without_device = links.filter(|&dev| on_bus(world, dev).is_none());
-    Entries::default().with("pci0000:00", pci).with(
-        "virtual",
-        holding("net", net::directory(without_device.collect())),
-    )
+    let without_device = links.filter(|&dev| foreign(world, dev).is_none());
+    Entries::default()
+        .with("pci0000:00", pci)
+        .with("system", holding("cpu/modalias", text(cpu(world)).into()))
+        .with(
+            "virtual",
+            holding("net", net::directory(without_device.collect())),
+        )
+}
+
+/// Feature 0x9f of x86 is `hypervisor`.
+fn cpu(world: &World) -> &'static str {
+    let board = &world.system.layout.board;
+    match (board.arm, board.vm) {
+        (true, _) => "cpu:type:aarch64:feature:,0000,0001,009F",
+        (_, true) => "cpu:type:x86,ven0000fam0006mod008F:feature:,0000,0001,009F,00C0",
+        _ => "cpu:type:x86,ven0000fam0006mod008F:feature:,0000,0001,00C0",
+    }
+}
+
+fn parts_below(world: &World, bridge: Option<Part>) -> Entries {
+    let parts = world.parts().into_iter();
+    (parts.filter(|&part| world.above(part) == bridge))
+        .map(|part| {
+            (
+                world.address(part),
+                dir(move |world| pci_device(world, part)),
+            )
+        })
+        .collect()
 }
 
 /// The `net` and `infiniband` directories of a device.
@@ -134,40 +191,41 @@ fn class_devices(world: &World, dev: Dev, representors: Vec<Dev>) -> Entries {
     entries
 }
 
-fn pci_device(world: &World, dev: Dev) -> Entries {
-    let (mut entries, vendor, device) = match (dev, world.link_kind(dev)) {
-        (Dev::Mlx5(at), _) if world.is_physical(at) => (
-            physical_function(world, at),
-            0x15b3,
-            world.card(at).model.device_id(),
-        ),
-        (Dev::Mlx5(at), _) => {
-            let physfn = pci_link(&world.pci(world.physical(at)));
-            let entries = class_devices(world, dev, Vec::new()).with("physfn", physfn);
-            (entries, 0x15b3, world.card(at).model.vf_device_id())
-        }
-        (_, Some(&LinkKind::Foreign { vendor, device, .. })) => {
-            (class_devices(world, dev, Vec::new()), vendor, device)
-        }
-        _ => return Entries::default(),
-    };
-    if let Some((_, driver)) = on_bus(world, dev) {
+fn with_driver(mut entries: Entries, attributes: Entries, driver: Option<&str>) -> Entries {
+    entries.0.extend(attributes.0);
+    if let Some(driver) = driver {
         entries.add(
             "driver",
             Node::Link(format!("/sys/bus/pci/drivers/{driver}")),
         );
     }
     entries
-        .with(
-            "class",
-            text(if world.is_infiniband(dev) {
-                "0x020700"
-            } else {
-                "0x020000"
-            }),
-        )
-        .with("vendor", text(format!("{vendor:#06x}")))
-        .with("device", text(format!("{device:#06x}")))
+}
+
+fn foreign_device(world: &World, dev: Dev) -> Entries {
+    let Some((on_bus, [vendor, device])) = foreign(world, dev) else {
+        return Entries::default();
+    };
+    let identity = pci::identity_files((vendor, device, 0x02_0000));
+    with_driver(
+        class_devices(world, dev, Vec::new()),
+        identity,
+        on_bus.driver,
+    )
+}
+
+fn pci_device(world: &World, part: Part) -> Entries {
+    let driver = world.driver_of(part);
+    let entries = match part {
+        Part::Function(_) if driver.is_none() => Entries::default(),
+        Part::Function(at) if world.is_physical(at) => physical_function(world, at),
+        Part::Function(at) => {
+            let physfn = Node::Link(function_path(world, world.physical(at)));
+            class_devices(world, Dev::Mlx5(at), Vec::new()).with("physfn", physfn)
+        }
+        _ => parts_below(world, Some(part)),
+    };
+    with_driver(entries, pci::attributes(world, part), driver)
 }
 
 fn physical_function(world: &World, pf: At) -> Entries {
@@ -181,7 +239,9 @@ fn physical_function(world: &World, pf: At) -> Entries {
         .filter(|&at| world.physical(at) == pf)
     {
         match world.function(at).role {
-            Role::Virtual(n) => entries.add(format!("virtfn{n}"), pci_link(&world.pci(at))),
+            Role::Virtual(n) => {
+                entries.add(format!("virtfn{n}"), Node::Link(function_path(world, at)))
+            }
             Role::Sub(n) => entries.add(
                 subfunction_name(at),
                 dir(move |world| {
@@ -209,7 +269,19 @@ fn kernel(world: &World) -> Entries {
     Entries::default()
         .with("config", config)
         .with("debug", congestion::debugfs())
+        .with("iommu_groups", dir(pci::iommu_groups))
         .with("security", holding("lockdown", text(lockdown).into()))
+}
+
+fn modules(world: &World) -> Entries {
+    let mut entries = Entries::default().with(MLX5, dir(module));
+    if world.system.layout.board.gpus == Some(GpuRoute::Peermem) {
+        entries.add(
+            "nvidia_peermem",
+            holding("version", text("580.95.05").into()),
+        );
+    }
+    entries
 }
 
 fn module(world: &World) -> Entries {

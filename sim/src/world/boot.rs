@@ -21,6 +21,9 @@ impl World {
             }
             link.rdma = link.rdma.take().map(|old| rdma(old.name));
         }
+        for device in system.pcie.values_mut() {
+            device.errors = [0; 3];
+        }
         let lldpad = system.layout.lldpad;
         let faults = std::mem::take(&mut self.live.faults);
         *self.live_mut() = Live {
@@ -56,7 +59,35 @@ impl World {
 
     /// Binds the driver to a card, and brings its netdevs up as the network manager would.
     pub fn attach(&mut self, nic: usize) {
-        for at in self.functions_of(nic) {
+        self.reshape(nic).unbound.clear();
+        for port in 0..self.nics[nic].card.ports.len() {
+            self.bind(At {
+                nic,
+                function: port,
+            });
+        }
+    }
+
+    /// Takes the driver from a port, and so its VFs and SFs too. It leaves its bond for good.
+    pub fn unbind(&mut self, port: At) {
+        if let Some(Dev::Link(bond)) = self.master(Dev::Mlx5(port)) {
+            let second = self.nics[port.nic].functions.get(1);
+            if second.is_some_and(|it| it.port == 1 && it.rdma.is_none()) {
+                let _ = self.break_bond(port.nic);
+            }
+            if let LinkKind::Bond(members) = &mut self.system_mut().links[bond].kind {
+                members.retain(|&member| member != port);
+            }
+        }
+        self.reshape(port.nic).unbound.insert(port.function);
+    }
+
+    /// As [`Self::attach`], for one port.
+    pub fn bind(&mut self, port: At) {
+        let nic = port.nic;
+        self.reshape(nic).unbound.remove(&port.function);
+        let functions = self.functions_of(nic);
+        for at in Vec::from_iter(functions.filter(|&at| self.physical(at) == port)) {
             let dev = Dev::Mlx5(at);
             let ifindex = self.next_ifindex();
             let function = &mut self.reshape(nic).functions[at.function];

@@ -1,12 +1,14 @@
 //! Making a host from its layout.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use super::boot::{DEFAULT_MTU, rdma};
-use super::{At, Dev, Function, Link, LinkKind, Netdev, Nic, Role, World};
+use super::{At, Dev, Function, Link, LinkKind, Netdev, Nic, Planted, Role, World};
 use crate::Layout;
 use crate::driver::Dcb;
 use crate::firmware::{Card, Model, Rights, Statistics};
+use crate::pcie::GpuRoute;
 
 impl World {
     pub fn new(layout: &Layout) -> Self {
@@ -69,6 +71,7 @@ impl World {
             world.add_functions(at, layout.sfs, Role::Sub);
         }
         world.add_oddities();
+        world.load_gpu_driver();
         world.boot();
         if layout.stale_driver {
             for at in ports {
@@ -81,6 +84,17 @@ impl World {
         }
         world.commands = 0;
         world
+    }
+
+    fn load_gpu_driver(&mut self) {
+        let kind = match self.system.layout.board.gpus {
+            Some(GpuRoute::DmaBuf) => "Open Kernel Module for x86_64",
+            Some(_) => "x86_64 Kernel Module",
+            None => return,
+        };
+        let version = Planted::File(format!("NVRM version: NVIDIA UNIX {kind}  580.95.05"));
+        let planted = &mut self.system_mut().planted;
+        planted.insert("/proc/driver/nvidia/version".into(), version);
     }
 
     /// The devices that a tool has to step around.
@@ -229,6 +243,7 @@ impl World {
             twin_of: None,
             bus: self.free_bus().expect("a host has fewer cards than buses"),
             present: true,
+            unbound: BTreeSet::new(),
             infiniband,
             functions: Vec::new(),
             dcb: vec![Dcb::default(); ports],

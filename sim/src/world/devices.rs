@@ -1,5 +1,6 @@
 //! Cards, their functions, and the netdevs and RDMA devices on them.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,9 @@ pub struct Nic {
     /// The card takes this PCI bus and, for its VFs, the two after it.
     pub bus: u8,
     pub present: bool,
+    /// The ports whose functions are on the bus without a driver.
+    #[serde(default)]
+    pub unbound: BTreeSet<usize>,
     pub infiniband: bool,
     /// The physical functions come first, in the order of their ports.
     pub functions: Vec<Function>,
@@ -120,15 +124,12 @@ impl World {
         &self.nics[self.home(at)].card
     }
 
-    /// The functions of a slot, unless it is empty.
+    /// The functions of a slot that the driver holds.
     pub fn functions_of(&self, nic: usize) -> impl Iterator<Item = At> + use<> {
         let slot = &self.nics[nic];
-        let count = if slot.present {
-            slot.functions.len()
-        } else {
-            0
-        };
-        (0..count).map(move |function| At { nic, function })
+        let is_held = |&n: &usize| slot.present && !slot.unbound.contains(&slot.functions[n].port);
+        let held: Vec<_> = (0..slot.functions.len()).filter(is_held).collect();
+        held.into_iter().map(move |function| At { nic, function })
     }
 
     pub fn functions(&self) -> impl Iterator<Item = At> {

@@ -6,6 +6,7 @@ mod build;
 mod devices;
 mod marking;
 mod network;
+mod tree;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -16,9 +17,11 @@ use serde::{Deserialize, Serialize};
 
 pub use devices::{At, Dev, Function, Link, LinkKind, Netdev, Nic, Rdma, Role};
 pub use marking::{ClassRule, Marking};
+pub use tree::Part;
 
 use crate::firmware::{Card, Fault, Quirk};
 use crate::layout::User;
+use crate::pcie::Conditions;
 use crate::{Kernel, Layout};
 
 /// What seldom changes. Saving it tells every process that devices may have come, gone or moved.
@@ -34,6 +37,9 @@ pub struct System {
     /// Kernel files that a test has put over the model's own.
     #[serde(default)]
     pub planted: BTreeMap<PathBuf, Planted>,
+    /// By PCI address.
+    #[serde(default)]
+    pub(crate) pcie: BTreeMap<String, Conditions>,
     last_ifindex: u32,
     last_subnet: u16,
     cards_made: u8,
