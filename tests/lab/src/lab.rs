@@ -8,6 +8,7 @@ use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use roce_sim::PcieLink;
 use roce_sim::firmware::{Card, Gateway};
 
 use crate::image::Image;
@@ -68,6 +69,10 @@ impl Lab {
         let cards = (0..options.nics).map(|n| options.card(FIRST_MAC + 0x100 * u64::from(n)));
         let nic = |card| SharedNic::new(card, options.vfs.into());
         let nics: Vec<_> = cards.map(nic).collect();
+        let link = options.pcie_link.unwrap_or(options.slot());
+        for nic in &nics {
+            nic.lock().limit_pcie_link(link.within(options.slot()));
+        }
         let lab = Self {
             machine: Mutex::new(Machine::start(&image, &options, "", &disk.path(), &nics)?),
             nics,
@@ -203,6 +208,12 @@ impl Lab {
         action: impl FnOnce(&mut Gateway) -> T,
     ) -> T {
         action(&mut self.nics[card].lock().functions[port].gateway)
+    }
+
+    /// Trains a card's PCIe link anew, as high as this, the card and its root port allow.
+    pub fn set_pcie_link(&self, card: usize, link: PcieLink) {
+        let limit = link.within(self.options.slot());
+        self.nics[card].lock().limit_pcie_link(limit);
     }
 
     /// What has been asked of a port so far. Subtract two readings to measure a command.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use roce_sim::PcieLink;
 use roce_sim::firmware::{Card, Model, Quirk};
 
 /// Which of Debian's kernels the guest runs.
@@ -32,6 +33,12 @@ pub struct Options {
     /// Make firmware depart from the model's guess; a wrong word lists the quirks
     #[arg(long = "quirk", value_name = "WORD")]
     pub quirks: Vec<Quirk>,
+    /// Train the cards' PCIe links no higher than this generation and width, such as 1x4
+    #[arg(long, value_name = "GxW")]
+    pub pcie_link: Option<PcieLink>,
+    /// The best link that the root ports can do; by default the card's own
+    #[arg(long, value_name = "GxW")]
+    pub pcie_slot: Option<PcieLink>,
     /// Which of Debian's kernels to boot
     #[arg(long, value_enum, default_value_t = Kernel::Newest)]
     pub kernel: Kernel,
@@ -57,6 +64,8 @@ impl Default for Options {
             vfs: 0,
             model: Model::Cx6Dx,
             quirks: Vec::new(),
+            pcie_link: None,
+            pcie_slot: None,
             kernel: Kernel::Newest,
             lockdown: false,
             systemd: false,
@@ -75,6 +84,11 @@ impl Options {
     /// PCI functions on each card, virtual ones included.
     pub(crate) fn functions(&self) -> usize {
         self.ports() * (1 + usize::from(self.vfs))
+    }
+
+    /// The best link that a root port can do.
+    pub(crate) fn slot(&self) -> PcieLink {
+        self.pcie_slot.unwrap_or(PcieLink::of(self.model))
     }
 
     /// Whether lockdown has to wait for the drivers: it would refuse unsigned modules.

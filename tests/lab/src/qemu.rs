@@ -53,10 +53,17 @@ pub fn command_line(image: &Image, options: &Options, arguments: &str, disk: &Pa
         qemu.arg("-drive")
             .arg(format!("file={path},if=virtio,cache=unsafe,format={kind}"));
     }
+    let link = options.slot();
+    let speed = link
+        .transfers()
+        .unwrap_or_default()
+        .to_string()
+        .replace('.', "_");
     for card in 0..usize::from(options.nics) {
         let bus = format!("slot{card}");
         let slot = json!({
             "driver": "pcie-root-port", "id": bus, "chassis": card + 1, "hotplug": false, "io-reserve": 0,
+            "x-speed": speed, "x-width": link.width.to_string(),
         });
         qemu.args(["-device", &slot.to_string()]);
         for number in 0..options.functions() {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use roce_sim::PcieLink;
 use roce_sim::firmware::{Gateway, Model};
 
 use super::put;
@@ -28,6 +29,8 @@ pub struct Config {
 impl Config {
     pub fn read(&self, model: Model, seat: Seat, offset: usize, data: &mut [u8]) {
         let mut space = [0; 0x200];
+        let best = PcieLink::of(model);
+        let link = seat.link.map_or(best, |limit| best.within(limit));
         for (at, dword) in [
             (0x00, u32::from(model.device_id()) << 16 | 0x15b3),
             (0x04, 0x0010_0000), // has capabilities
@@ -39,9 +42,10 @@ impl Config {
             (0x44, 0x0000_0008),
             (0x60, 0x0002_9c10), // PCI Express endpoint
             (0x64, 0x0000_8002),
-            (0x6c, 0x0000_0104), // can do 16 GT/s on 16 lanes
-            (0x70, 0x0104_0000), // and does
-            (0x8c, 0x0000_001e),
+            (0x68, 0x0000_2810), // as after a reset: read requests of 512 bytes, relaxed ordering
+            (0x6c, best.bits()),
+            (0x70, link.bits() << 16),
+            (0x8c, (2 << best.generation) - 2), // every speed up to its best
             (
                 0x9c,
                 (VECTORS - 1) << 16 | (GATEWAY.start as u32) << 8 | 0x11,

@@ -16,6 +16,7 @@ mod sriov;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use mlxreg_sys::{Access, Field};
+use roce_sim::PcieLink;
 use roce_sim::firmware::Card;
 
 use function::Function;
@@ -80,6 +81,12 @@ impl Nic {
         if number == seat.first_vf() && config::BAR.contains(&offset) {
             let offset = sriov::VF_BAR + offset - config::BAR.start;
             functions[seat.port()].write_config(card, offset, data);
+        }
+    }
+
+    pub fn limit_pcie_link(&mut self, limit: PcieLink) {
+        for function in &mut self.functions {
+            function.seat.link = Some(limit);
         }
     }
 

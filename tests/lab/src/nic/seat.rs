@@ -1,5 +1,7 @@
 //! Where a PCI function sits on its card.
 
+use roce_sim::PcieLink;
+
 /// The ports' functions come first, then the VFs of each port in turn.
 #[derive(Clone, Copy, Default)]
 pub struct Seat {
@@ -9,11 +11,18 @@ pub struct Seat {
     pub ports: usize,
     /// How many VFs each port can make.
     pub vfs: usize,
+    /// The card's PCIe link trains no higher than this.
+    pub link: Option<PcieLink>,
 }
 
 impl Seat {
     pub fn all(ports: usize, vfs: usize) -> impl Iterator<Item = Self> {
-        (0..ports * (1 + vfs)).map(move |number| Self { number, ports, vfs })
+        (0..ports * (1 + vfs)).map(move |number| Self {
+            number,
+            ports,
+            vfs,
+            link: None,
+        })
     }
 
     pub fn is_virtual(self) -> bool {
