@@ -8,6 +8,7 @@ pub mod generic;
 pub mod gid;
 pub mod link;
 pub mod netlink;
+pub mod pci;
 pub mod rdma;
 pub mod root;
 pub mod route;
