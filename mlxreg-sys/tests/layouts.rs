@@ -152,6 +152,27 @@ fn a_counter_is_64_bits() {
 }
 
 #[test]
+fn a_named_counter_has_its_own_width() {
+    let reply = image(&ppcnt::LAYOUT, 0x84, &0x1_0000_0002_u64.to_be_bytes());
+    let count = |counter| ppcnt::count(&reply, counter);
+    assert_eq!(
+        count(ppcnt::statistical::PHY_EFFECTIVE_ERRORS),
+        0x1_0000_0002
+    );
+    let reply = image(&ppcnt::LAYOUT, 0xc8, &[0, 0, 0, 7, 0, 0, 0, 9]);
+    assert_eq!(ppcnt::count(&reply, ppcnt::physical::LINK_DOWN_EVENTS), 7);
+}
+
+#[test]
+fn the_first_lane_is_in_the_high_half_and_a_temperature_has_a_sign() {
+    let reply = image(&reg::pddr::LAYOUT, 0x58, &[0, 1, 0, 2, 0, 3]);
+    let lanes = reg::pddr::module::RX_POWER.elements().take(3);
+    assert_eq!(Vec::from_iter(lanes.map(|it| reply.get(it))), [1, 2, 3]);
+    let reply = image(&reg::mtmp::LAYOUT, 0x06, &[0xff, 0xec]);
+    assert_eq!(reg::mtmp::celsius(&reply, reg::mtmp::TEMPERATURE), -2.5);
+}
+
+#[test]
 fn route_names_parse_back() {
     for kind in RouteKind::ALL {
         assert_eq!(kind.to_string().to_uppercase().parse().ok(), Some(kind));

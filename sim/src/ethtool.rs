@@ -158,6 +158,8 @@ fn statistics(world: &mut World, dev: Dev) -> Vec<(String, u64)> {
     add("rx_pause_ctrl_phy", counters.total(|c| c.rx_pause));
     add("tx_pause_ctrl_phy", counters.total(|c| c.tx_pause));
     add("rx_discards_phy", counters.total(|c| c.rx_discards));
+    add("rx_pcs_symbol_err_phy", counters.phy.symbol_errors);
+    add("rx_corrected_bits_phy", counters.phy.corrected_bits);
     add("link_down_events_phy", counters.link_down_events.into());
     add("rx_out_of_buffer", counters.queue.out_of_buffer.into());
     add(

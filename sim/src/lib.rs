@@ -16,7 +16,7 @@ mod store;
 mod world;
 
 pub use driver::Mqprio;
-pub use firmware::{Fault, Model, Quirk, Scenario};
+pub use firmware::{Condition, Fault, Model, Quirk, Scenario};
 pub use host::Host;
 pub use layout::Layout;
 pub use lldp::lldp_frame;

@@ -38,8 +38,10 @@ const fn lower_case<const N: usize>(name: &str) -> [u8; N] {
 
 pub mod dcbx_param;
 pub mod mgir;
+pub mod mtmp;
 pub mod pbmc;
 pub mod pcam;
+pub mod pddr;
 pub mod pfcc;
 pub mod pmtu;
 pub mod ppcc;
@@ -73,8 +75,10 @@ pub const ALL: &[&Layout] = &[
     &ppcnt::LAYOUT,
     &pptb::LAYOUT,
     &pbmc::LAYOUT,
+    &pddr::LAYOUT,
     &ppcc::LAYOUT,
     &pcam::LAYOUT,
+    &mtmp::LAYOUT,
     &mgir::LAYOUT,
     &sbpr::LAYOUT,
     &sbcm::LAYOUT,

@@ -6,6 +6,7 @@ mod buffer;
 mod congestion;
 mod ets;
 mod flow;
+mod link;
 mod trust;
 
 use mlxreg_sys::reg::{dcbx_param, pmtu};

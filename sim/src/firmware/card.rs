@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use mlxreg_sys::reg::{
-    dcbx_param, mgir, pbmc, pcam, pfcc, pmtu, ppcc, ppcnt, pptb, ptys, qcam, qetcr, qpdp, qpdpm,
-    qpts, qtct, roce_accl, sbcam, sbcm, sbpr,
+    dcbx_param, mgir, mtmp, pbmc, pcam, pddr, pfcc, pmtu, ppcc, ppcnt, pptb, ptys, qcam, qetcr,
+    qpdp, qpdpm, qpts, qtct, roce_accl, sbcam, sbcm, sbpr,
 };
 use mlxreg_sys::{Access, Layout, Method};
 use serde::{Deserialize, Serialize};
 
 use super::{Counters, Fault, Model, Port, Quirk, Settings, Traffic};
-use super::{accl, buffers, counters, flow, identity, paos, pools, qos};
+use super::{accl, buffers, counters, flow, identity, paos, phy, pools, qos};
 
 /// Why firmware refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +114,16 @@ const REGISTERS: &[(&Layout, Get, Option<Set>)] = &[
     (&roce_accl::LAYOUT, accl::get, Some(accl::set)),
     (&ppcc::LAYOUT, super::ppcc::get, Some(super::ppcc::set)),
     (&ppcnt::LAYOUT, counters::get_ppcnt, None),
+    (&pddr::LAYOUT, phy::get_pddr, None),
+    (&mtmp::LAYOUT, phy::get_mtmp, None),
+    (&phy::MCIA, phy::get_mcia, None),
+    (&phy::PMLP, phy::get_pmlp, None),
+    (&phy::PMAOS, phy::get_pmaos, None),
+    (&phy::PPLM, phy::get_pplm, None),
+    (&phy::SLTP, phy::get_serdes, None),
+    (&phy::SLRG, phy::get_serdes, None),
+    (&phy::PPTT, phy::get_test_mode, None),
+    (&phy::PPRT, phy::get_test_mode, None),
     (&qcam::LAYOUT, identity::get_qcam, None),
     (&pcam::LAYOUT, identity::get_pcam, None),
     (&mgir::LAYOUT, identity::get_mgir, None),
@@ -177,12 +187,26 @@ impl Card {
 
     /// Adds a fault on all ports.
     pub fn inject(&mut self, fault: Fault) {
-        self.faults.push((None, fault));
+        match fault {
+            Fault::Condition(condition) => {
+                (0..self.ports.len()).for_each(|port| self.set_condition(port, condition));
+            }
+            _ => self.faults.push((None, fault)),
+        }
+    }
+
+    /// Whether firmware has stopped answering for this port.
+    pub fn is_hung(&self, port: usize) -> bool {
+        self.faults_on(port).any(|fault| fault == Fault::Hang)
     }
 
     /// Removes the faults, and lets links that they held down come back.
     pub fn clear_faults(&mut self) {
-        self.faults.clear();
+        for fault in std::mem::take(&mut self.faults) {
+            if let (Some(port), Fault::Condition(_)) = fault {
+                self.repair(port);
+            }
+        }
         for port in &mut self.ports {
             port.link.ready_at_ms = 0;
         }
@@ -244,6 +268,9 @@ impl Card {
     /// Counts an access, and applies rights and faults. `false` means that it is silently dropped.
     pub(super) fn admit(&mut self, port: usize, method: Method, id: u16) -> Result<bool, Status> {
         self.ports[port].statistics.commands += 1;
+        if self.is_hung(port) {
+            return Err(Status::Internal);
+        }
         if method == Method::Get {
             let refused = self.rights == Rights::Nothing
                 || self.rights == Rights::Restricted && id == ppcnt::LAYOUT.id

@@ -4,7 +4,7 @@ use mlxreg_sys::reg::ppcnt;
 use serde::{Deserialize, Serialize};
 
 use super::card::{Reply, require};
-use super::{Card, Port};
+use super::{Card, PhyCounters, Port, Report, Reporter, phy};
 
 /// Declares a group of counters with the byte at which firmware reports each.
 macro_rules! counters {
@@ -104,7 +104,7 @@ pub struct OtherBytes {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counters {
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub priorities: [PriorityCounters; 8],
     /// For each traffic class: packets that the NIC dropped for want of a buffer, dropped for
     /// congestion towards the host, and marked for it.
@@ -112,16 +112,21 @@ pub struct Counters {
     pub congestion_discards: [u64; 8],
     pub marked: [u64; 8],
     pub link_down_events: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub phy: PhyCounters,
+    /// What the driver's health reporters have seen, in the order of [`Reporter::ALL`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub reports: [Report; Reporter::ALL.len()],
     pub other_bytes: OtherBytes,
     pub congestion: CongestionCounters,
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(skip_serializing_if = "is_default")]
     pub queue: QueueCounters,
     /// In the order of [`COUNTERS`](super::ppcc::COUNTERS).
     pub rtt: [u32; super::ppcc::COUNTERS.len()],
 }
 
-fn is_zero<T: Default + PartialEq>(counters: &T) -> bool {
-    *counters == T::default()
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 fn during(rate: impl Into<u64>, seconds: f64) -> u64 {
@@ -175,7 +180,6 @@ const IEEE_802_3: u32 = 0x00;
 const RFC_2863: u32 = 0x01;
 const PER_PRIORITY: u32 = 0x10;
 const PER_CLASS: u32 = 0x11;
-const PHYSICAL_LAYER: u32 = 0x12;
 const PER_CLASS_CONGESTION: u32 = 0x13;
 
 pub(super) fn get_ppcnt(card: &Card, port: usize, request: &[u8], reply: &mut [u8]) -> Reply {
@@ -199,7 +203,8 @@ pub(super) fn get_ppcnt(card: &Card, port: usize, request: &[u8], reply: &mut [u
             report(0x08, counters.congestion_discards[index]);
             report(0x10, counters.marked[index]);
         }
-        PHYSICAL_LAYER => put(reply, 0xc8, &counters.link_down_events.to_be_bytes()),
+        ppcnt::physical::GROUP => phy::report_events(card, port, reply),
+        ppcnt::statistical::GROUP => phy::report_errors(card, port, reply),
         _ => {}
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use mlxreg_sys::Layout;
 use serde::{Deserialize, Serialize};
 
-use super::{congestion, paos};
+use super::{Condition, congestion, paos};
 use crate::ParseError;
 
 /// A misbehaviour. Registers go by id; [`congestion::STATUS`] and [`congestion::PARAMS`] stand for
@@ -27,13 +27,26 @@ pub enum Fault {
     LinkStaysDown,
     /// A link takes this many milliseconds to come back.
     LinkDelayMs(u64),
+    /// Firmware answers nothing until the faults are cleared. In the lab, the driver's commands
+    /// and the mailbox wait for that. A simulated host cannot wait, so there they fail at once.
+    Hang,
+    /// Something is wrong with the cable, the module or the card.
+    Condition(Condition),
+}
+
+impl From<Condition> for Fault {
+    fn from(condition: Condition) -> Self {
+        Self::Condition(condition)
+    }
 }
 
 impl Fault {
     /// The forms that [`FromStr`] takes.
     pub const HELP: &str = "refuse-writes=REGISTER, ignore-writes=REGISTER, \
         refuse-reads=REGISTER, refuse-nth-write=N, ignore-nth-write=N, link-stays-down, \
-        link-delay-ms=N";
+        link-delay-ms=N, hang, unplugged, no-link=OPCODE, speed-gbps=N, bad-signal, errors, \
+        corrected-errors, flaps=N, dim-module, hot-module, hot-card, \
+        reporter-error=fw|fw_fatal|vnic|tx|rx";
 
     /// How many writes are left, for a fault that strikes once.
     pub(crate) fn countdown(&mut self) -> Option<&mut u32> {
@@ -68,7 +81,8 @@ impl FromStr for Fault {
             "ignore-nth-write" => nth.map(Self::IgnoreNthWrite),
             "link-stays-down" if value.is_empty() => Some(Self::LinkStaysDown),
             "link-delay-ms" => value.parse().ok().map(Self::LinkDelayMs),
-            _ => None,
+            "hang" if value.is_empty() => Some(Self::Hang),
+            _ => Condition::parse(word, value).map(Self::Condition),
         };
         fault.ok_or_else(|| ParseError(format!("{text:?} is none of {}", Self::HELP)))
     }

@@ -22,6 +22,7 @@ const MAILBOX_SIZE: usize = 0x1000;
 const MAILBOX: usize = 0x10_0000;
 const MAILBOX_BYTES: usize = 0x340;
 
+const BUSY: u32 = 1;
 const QUERY_CAPABILITIES: u32 = 0x8400;
 const ACCESS_REGISTER: u32 = 0x9001;
 const INVALID_OPCODE: u32 = 1;
@@ -112,6 +113,7 @@ impl Gateway {
                 self.mailbox.resize(MAILBOX_BYTES, 0);
                 let address = (value & 0x3fff_fffc) as usize;
                 if value & FLAG == 0 {
+                    self.serve(card, port);
                     self.data = self.load(card, address);
                 } else {
                     self.store(card, port, address);
@@ -144,12 +146,10 @@ impl Gateway {
         let value = self.data;
         match (self.space, address) {
             (SPACE_SEMAPHORES, 0) => offer(&mut self.mailbox_semaphore, value),
-            (SPACE_ICMD, 0) if value & 1 == 1 => {
-                let status = self.run(card, port, value >> 16);
-                self.mailbox_control = value & 0xffff_0000 | status << 8;
-                self.written = 0;
+            (SPACE_ICMD, 0) => {
+                self.mailbox_control = value;
+                self.serve(card, port);
             }
-            (SPACE_ICMD, 0) => self.mailbox_control = value,
             (SPACE_ICMD, _) => {
                 if let Some(dword) = self.mailbox_dword(address) {
                     *dword = value.to_be_bytes();
@@ -157,6 +157,15 @@ impl Gateway {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Runs the command that is waiting, unless firmware hangs.
+    fn serve(&mut self, card: &mut Card, port: usize) {
+        if self.mailbox_control & BUSY != 0 && !card.is_hung(port) {
+            let status = self.run(card, port, self.mailbox_control >> 16);
+            self.mailbox_control = self.mailbox_control & 0xffff_0000 | status << 8;
+            self.written = 0;
         }
     }
 

@@ -6,8 +6,9 @@ use mlxreg_sys::reg::{mgir, pcam, qcam};
 use super::card::Reply;
 use super::{Card, Rights};
 
-/// Discard counters, PFCC's masks, extended PTYS, per-class congestion counters, cable length.
-const PORT_FEATURES: [u16; 5] = [1, 9, 13, 26, 103];
+/// Bit errors, discard counters, PFCC's masks, extended PTYS, per-class congestion counters and
+/// cable length.
+const PORT_FEATURES: [u16; 6] = [0, 1, 9, 13, 26, 103];
 const BUFFER_OWNERSHIP: u16 = 44;
 
 fn set_mask(mask: Field, reply: &mut [u8], bits: impl Iterator<Item = u16>) {

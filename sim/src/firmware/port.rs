@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::buffers::Kept;
 use super::congestion::Congestion;
-use super::{Buffers, Counters, Dcbx, Flow, Traffic, TrafficClass, accl, ppcc};
+use super::{Buffers, Counters, Dcbx, Flow, Phy, Traffic, TrafficClass, accl, ppcc};
 
 /// The largest frame, headers included.
 pub const MAX_MTU: u32 = 10_000;
@@ -15,6 +15,8 @@ pub const MAX_MTU: u32 = 10_000;
 pub struct Port {
     pub settings: Settings,
     pub link: Link,
+    #[serde(default, skip_serializing_if = "super::counters::is_default")]
+    pub phy: Phy,
     /// What firmware goes on choosing of buffers that software has partly taken.
     #[serde(default)]
     pub(super) kept: Kept,
@@ -77,6 +79,9 @@ pub struct Link {
     /// Taken down through PAOS.
     pub disabled: bool,
     pub unplugged: bool,
+    /// Why it cannot come up though it has a cable, as PDDR's `monitor_opcode`.
+    #[serde(default)]
+    pub failure: Option<u16>,
     /// Toggled, with the PHY kept up.
     #[serde(default)]
     pub is_kept_up: bool,
@@ -97,6 +102,7 @@ impl Link {
     pub fn is_up(&self) -> bool {
         (!self.disabled || self.is_kept_up)
             && !self.unplugged
+            && self.failure.is_none()
             && crate::now_ms() >= self.ready_at_ms
     }
 }

@@ -44,6 +44,8 @@ quirks! {
     PartBufferOwner, "part-buffer-owner", "Buffers with only sizes or only a map set are partly owned.";
     AllInBufferOne, "all-in-buffer-one", "From the factory, every priority is in buffer 1.";
     LinkKeptUp, "link-kept-up", "The PHY stays up, and keeps its speed, while the port is toggled.";
+    LightInDbm, "light-in-dbm", "PDDR gives a module's light in whole dBm, whatever is asked for.";
+    DropsNotToldApart, "drops-not-told-apart", "PPCNT does not tell intended link drops from the others.";
     FirstHostRules, "first-host-rules", "Of twin functions, only the first may change flow control and buffers.";
 }
 

@@ -1,6 +1,7 @@
-//! The kernel's side of `NETLINK_ROUTE` and `NETLINK_RDMA`.
+//! The kernel's side of `NETLINK_ROUTE`, `NETLINK_RDMA` and `NETLINK_GENERIC`.
 
 mod dcb;
+pub mod generic;
 mod rdma;
 mod route;
 mod wire;
@@ -81,8 +82,10 @@ pub fn rdma_exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
 }
 
 /// Answers one request to `NETLINK_GENERIC`.
-pub fn generic_exchange(_: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
-    frame(request, |_, _, _, _| Err(libc::ENOENT))
+pub fn generic_exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
+    frame(request, |id, flags, body, reply| {
+        generic::answer(world, id, flags, body, reply)
+    })
 }
 
 /// Hands a request's type, flags and body to `answer`, and puts headers on what it replies.

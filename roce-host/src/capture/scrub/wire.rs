@@ -20,8 +20,9 @@ const RTNEXTHOP: usize = 8;
 const RDMA_DUMPS: [u16; 2] = [5 << 10 | 9, 5 << 10 | 10];
 
 /// Registers in which not even the undeclared bits identify anything.
-const IMPERSONAL: [&str; 19] = [
+const IMPERSONAL: [&str; 20] = [
     "DCBX_PARAM",
+    "MTMP",
     "PBMC",
     "PCAM",
     "PFCC",

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::UNIX_EPOCH;
 
-use roce_sim::firmware::{Card, Gateway};
+use roce_sim::firmware::{Card, Gateway, Reporter};
 
 use super::commands::Objects;
 use super::config::{Config, GATEWAY};
@@ -36,6 +36,8 @@ pub struct Function {
     config: Config,
     /// The high and low halves of the command queue's address.
     queue: [u32; 2],
+    /// A bit for each slot whose command has not been run.
+    waiting: u32,
     carrier: bool,
     drop_unseen: bool,
 }
@@ -89,6 +91,11 @@ impl Function {
             0x00 => minor << 16 | major,
             0x04 => COMMAND_INTERFACE << 16 | sub_minor,
             0x14 => QUEUE_SHAPE,
+            // The health buffer's syndrome, one byte, which the `fw` reporter watches.
+            0x23d => {
+                let report = card.ports[self.port].counters.reports[Reporter::Fw as usize];
+                u32::from(report.is_in_error) << 24
+            }
             0x1000 => (nanoseconds >> 32) as u32,
             0x1004 => nanoseconds as u32,
             // The health counter, which must keep changing.
@@ -105,14 +112,23 @@ impl Function {
             (0x10, Ok(high)) => self.queue[0] = high,
             (0x14, Ok(low)) => self.queue[1] = low & !0xfff,
             (0x18, Ok(slots)) => {
-                for slot in (0..32).filter(|slot| slots >> slot & 1 == 1) {
-                    self.run_slot(card, slot)?;
-                }
+                self.waiting |= slots;
+                self.run_waiting(card)?;
             }
             _ if data.len() == 8 && offset % 4096 >= 0x800 => {
                 self.queues.transmit(&self.memory, data)?;
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Runs the commands that the driver has queued, unless firmware hangs.
+    pub fn run_waiting(&mut self, card: &mut Card) -> io::Result<()> {
+        while self.waiting != 0 && !card.is_hung(self.port) {
+            let slot = self.waiting.trailing_zeros();
+            self.waiting &= !(1 << slot);
+            self.run_slot(card, slot.into())?;
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ use vfio_user::{DmaMapFlags, DmaUnmapFlags, IrqInfo, Server, ServerBackend, Serv
 use super::function::{BAR_BYTES, Function};
 use super::{Card, Nic, SharedNic, config};
 
-/// How soon the driver hears of a link that returns by itself.
+/// How soon the driver hears of a link that returns by itself, or of firmware that answers again.
 const LINK_POLL: Duration = Duration::from_millis(10);
 
 /// The threads that serve all cards. Drop this after QEMU has ended.
@@ -38,7 +38,7 @@ impl Slots {
         let watched = nics.to_vec();
         thread::spawn(move || {
             while dropped.recv_timeout(LINK_POLL) == Err(RecvTimeoutError::Timeout) {
-                watched.iter().for_each(|nic| nic.lock().watch_links());
+                watched.iter().for_each(|nic| catch_up(&mut nic.lock()));
             }
         });
         let mut slots = Self {
@@ -68,6 +68,14 @@ impl Drop for Slots {
             drop(thread.join());
         }
     }
+}
+
+fn catch_up(nic: &mut Nic) {
+    for function in &mut nic.functions {
+        // This fails only when the guest's memory is gone, and the guest with it.
+        let _ = function.run_waiting(&mut nic.card);
+    }
+    nic.watch_links();
 }
 
 fn listen(path: &Path) -> Result<Server, vfio_user::Error> {
