@@ -35,9 +35,12 @@ infiniband            adds an InfiniBand card
 other-vendor          adds another vendor's RDMA NIC
 broken                adds a function whose every query fails
 pcie-switches         each two cards share a PCIe switch
-gpus[=R]              and each has a GPU there, reached by dma-buf; R is peermem or no-route
+gpus                  and each has a GPU there, whose open driver has dma-buf
+gpus=peermem          the same, with the proprietary driver and nvidia-peermem
+gpus=no-route         the same, with neither
 data-direct           adds ConnectX-8's Data Direct function
-iommu=M               an IOMMU that translates (on) or passes through (pt)
+iommu=on              an IOMMU that translates
+iommu=pt              an IOMMU that passes addresses through
 vm                    a virtual machine, whose PCIe bridges are invented
 arm                   an Arm CPU, which has no flag for a hypervisor
 lockdown              kernel lockdown: no gateway, no debugfs
