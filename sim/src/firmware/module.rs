@@ -179,8 +179,11 @@ impl Module {
         page.put(8, &[self.pick([0x04, 0x08, 0])]);
         page.put(18, &[self.metres]);
         page.names([20, 40, 68], serial);
-        // It has sensors, and calibrates them itself.
-        page.put(92, &[self.pick([0, 0x68, 0x68])]);
+        // It has sensors, which it calibrates itself, and flags for their limits.
+        page.put(
+            92,
+            &[self.pick([0, 0x68, 0x68]), self.pick([0, 0x80, 0x80])],
+        );
     }
 
     fn sfp_sensors(&self, page: &mut Page) {
