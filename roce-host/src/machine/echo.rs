@@ -121,20 +121,16 @@ impl Ends {
     fn socket(&self, kind: SockType, protocol: SockProtocol) -> io::Result<OwnedFd> {
         let family = self.family();
         let socket = net::socket(family.domain, kind, SockFlag::SOCK_CLOEXEC, protocol)?;
-        if let Some(vrf) = &self.vrf {
-            net::setsockopt(&socket, sockopt::BindToDevice, &vrf.into())?;
+        let ifindex = self.ifindex.to_be();
+        match &self.vrf {
+            Some(vrf) => net::setsockopt(&socket, sockopt::BindToDevice, &vrf.into())?,
+            None => set_option(&socket, family.level, family.interface, &ifindex)?,
         }
-        set_option(
-            &socket,
-            family.level,
-            family.interface,
-            &self.ifindex.to_be(),
-        )?;
         net::bind(socket.as_raw_fd(), &self.address(self.source, 0))?;
         Ok(socket)
     }
 
-    /// Each packet names its interface too, since the socket's choice does not hold in a VRF.
+    /// Each packet names its interface too, since a socket in a VRF cannot.
     fn send(&self, socket: &OwnedFd, port: u16, tos: u8, bytes: &[u8]) -> io::Result<()> {
         let family = self.family();
         set_option(socket, family.level, family.tos, &i32::from(tos))?;

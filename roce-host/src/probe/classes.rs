@@ -70,6 +70,9 @@ fn senders(
             .contains(device.netdev.as_ref().unwrap_or(&device.name))
     });
     let function = function.unwrap_or(port);
+    if let Reading::Unreadable(why) = function.get(keys::TRAFFIC_CLASS) {
+        return Err(why.into());
+    }
     if let Some(tos) = function.forced_tos() {
         return Ok(vec![(Sender::Forced, tos)]);
     }

@@ -34,8 +34,10 @@ use way::{Interface, Network};
 
 use crate::counters::{Counters, Meter};
 use crate::machine::{Linux, Machine};
+use crate::plan::Site;
+use crate::saved::{Saved, Stacks};
 use crate::settings::Need;
-use crate::{Error, Host, PortRole, Result, Selection, Topology, keys};
+use crate::{Error, Host, PortRole, Result, Selection, Topology};
 
 /// The most peers in one probe. Each takes a thread and up to three sockets.
 pub const MOST_PEERS: usize = 128;
@@ -156,11 +158,20 @@ impl Host {
     }
 
     fn probe_settings(&self, topology: &Topology, selection: &Selection) -> Result<Settings> {
-        let mut saved = self.saved().unwrap_or_default();
-        saved.retain(|it| it.read(keys::ROLE).known() == Some(PortRole::Storage));
+        let store = self.store();
+        let saved =
+            Saved::load(&store).and_then(|it| Site::new(&store, topology, None).followed(&it));
+        // Damaged state leaves every port a compute port, which only adds classes.
+        let stacks = saved.as_ref().map(|saved| Stacks::new(saved, topology));
+        let mut storage: Vec<_> = topology.ports.iter().map(|it| it.id.clone()).collect();
+        storage.retain(|id| {
+            stacks
+                .as_ref()
+                .is_ok_and(|it| it.role(id) == PortRole::Storage)
+        });
         Ok(Settings {
             snapshot: self.read(&mut self.session(), topology, selection, &Need::Glance)?,
-            storage: saved.into_iter().map(|it| it.device.id).collect(),
+            storage,
         })
     }
 }

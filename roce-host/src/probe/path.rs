@@ -10,6 +10,7 @@ use crate::machine::echo::{CLOSED_PORT, LARGEST_PACKET};
 use crate::settings::roce_mtu;
 
 const CONGESTED: u8 = 3;
+const VLAN_TAG: u32 = 4;
 
 pub fn judge(rail: &mut Rail, outcome: &Outcome, seen: &Seen, ledger: &Ledger) {
     let log = &outcome.contact.trial.log;
@@ -77,7 +78,8 @@ fn judge_mtu(
         rail.interface.as_deref().unwrap_or_default()
     );
     let mut path = size;
-    if size < interface.min(LARGEST_PACKET) {
+    let is_small = size < interface.min(LARGEST_PACKET);
+    if is_small {
         let finding = match router {
             Some(router) => rail
                 .find(level(size), Code::MtuRouter, format!("a router passes only {size} bytes"))
@@ -90,7 +92,9 @@ fn judge_mtu(
         };
         finding.evidence(effect(size)).fix(&lower);
     }
-    if let Some(fragment) = fragment {
+    // A port can take in a VLAN tag's worth more than it sends, which is no second fault.
+    let is_explained = |fragment: &u32| is_small && fragment + 7 + VLAN_TAG >= size;
+    if let Some(fragment) = fragment.filter(|it| !is_explained(it)) {
         // A fragment's data is a multiple of 8 bytes, so the link may take 7 more.
         let most = fragment + 7;
         path = path.min(if roce_mtu(most) > roce_mtu(fragment) {
