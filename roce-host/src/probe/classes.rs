@@ -70,16 +70,13 @@ fn senders(
             .contains(device.netdev.as_ref().unwrap_or(&device.name))
     });
     let function = function.unwrap_or(port);
-    if let Reading::Unreadable(why) = function.get(keys::TRAFFIC_CLASS) {
-        return Err(why.into());
-    }
-    if let Some(tos) = function.forced_tos() {
+    if let Some(tos) = optional(function.get(keys::TRAFFIC_CLASS))? {
         return Ok(vec![(Sender::Forced, tos)]);
     }
     let mut senders = vec![(Sender::RdmaCm, known(function.get(keys::TOS))?)];
     if settings.storage.iter().all(|id| id != port.id()) {
         for (sender, key) in [(Sender::Nccl, keys::NCCL_TOS), (Sender::Ucx, keys::UCX_TOS)] {
-            senders.extend(known(port.get(key))?.map(|tos| (sender, tos)));
+            senders.extend(optional(port.get(key))?.map(|tos| (sender, tos)));
         }
     }
     Ok(senders)
@@ -98,5 +95,13 @@ fn known<T>(reading: Reading<T>) -> Result<T, String> {
         other => other
             .known()
             .ok_or_else(|| "the port has no such setting".into()),
+    }
+}
+
+/// The ToS of something that the host need not have, such as OFED or UCX.
+fn optional(reading: Reading<Option<u8>>) -> Result<Option<u8>, String> {
+    match reading {
+        Reading::Unreadable(why) => Err(why.into()),
+        other => Ok(other.known().flatten()),
     }
 }
