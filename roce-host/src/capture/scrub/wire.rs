@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use mlxreg_sys::Layout;
-use mlxreg_sys::reg::mgir;
+use mlxreg_sys::reg::{mgir, pddr};
 use netlink_packet_core::NlasIterator;
 
 use super::identities::Identities;
@@ -176,6 +176,9 @@ pub fn register(ids: &mut Identities, id: u16, reply: &[u8]) -> Option<Vec<u8>> 
     if ids.are_kept() || IMPERSONAL.contains(&layout.name) {
         return Some(reply.into());
     }
+    if *layout == pddr::LAYOUT {
+        return diagnostics(reply);
+    }
     let mut kept = vec![0; reply.len()];
     for field in layout.fields {
         if field.count * field.width > LONGEST_ARRAY {
@@ -190,4 +193,38 @@ pub fn register(ids: &mut Identities, id: u16, reply: &[u8]) -> Option<Vec<u8>> 
         kept[at..at + 6].copy_from_slice(&ids.hardware(&reply[at..at + 6]));
     }
     Some(kept)
+}
+
+/// Only the pages of PDDR that are known, and a module's without its serial number and its date.
+fn diagnostics(reply: &[u8]) -> Option<Vec<u8>> {
+    use pddr::{module, operation, troubleshooting};
+    let mut kept = reply.to_vec();
+    match pddr::PAGE_SELECT.get(reply) {
+        operation::PAGE | troubleshooting::PAGE => {}
+        module::PAGE => {
+            (module::VENDOR_SN.elements()).for_each(|byte| byte.set(&mut kept, 0));
+            kept[module::TX_POWER_ALARMS.offset / 8 + 4..].fill(0);
+        }
+        _ => return None,
+    }
+    Some(kept)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_module_keeps_its_light_and_loses_its_serial_number_and_date() {
+        let page = |number| {
+            let mut reply = vec![0xff; pddr::LAYOUT.len];
+            pddr::PAGE_SELECT.set(&mut reply, number);
+            diagnostics(&reply)
+        };
+        let kept = page(3).unwrap();
+        assert_eq!([&kept[0x44..0x54], &kept[0xb8..0xc8]], [[0; 16]; 2]);
+        assert_eq!(kept[0x54..0x98], [0xff; 0x44]);
+        // This one tells of the link's other end.
+        assert_eq!(page(11), None);
+    }
 }
