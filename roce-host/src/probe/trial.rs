@@ -284,10 +284,10 @@ mod tests {
         }
 
         #[test]
-        fn one_loss_gives_the_exact_mtu_or_none(own in SMALL..10_000, mtu in SMALL..10_000, lost in 0..30) {
+        fn one_loss_gives_the_exact_mtu_or_none(own in SMALL..10_000, mtu in SMALL..10_000, lost in 0..30u32) {
             let exact = own.min(mtu);
             prop_assert_eq!(run(own, mtu, 0).0.largest.map(|it| it.size), Some(exact));
-            let (seen, _) = run(own, mtu, 1 << lost);
+            let (seen, _) = run(own, mtu, 1u64 << lost);
             prop_assert!(seen.largest.map_or(seen.is_unsteady, |it| it.size == exact));
         }
     }
