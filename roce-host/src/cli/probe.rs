@@ -8,7 +8,7 @@ use clap::Args;
 use super::duration::parse_duration;
 use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint};
 use super::table::{Cell, Table, cell, group_alike, styled};
-use super::{Context, Status};
+use super::{Context, Only, Status};
 use crate::health::Severity;
 use crate::probe::{self, Class, Counted, Fate, Options, Peer, Proof, Rail};
 use crate::{Result, one_line, text};
@@ -18,14 +18,8 @@ pub struct Probe {
     /// A peer's IP address on one rail, as ADDRESS or DEV=ADDRESS
     #[arg(required = true, value_name = "PEER")]
     peers: Vec<String>,
-    /// Look for the peers only on this port or interface; may repeat [default: every ConnectX port]
-    #[arg(
-        short = 'd',
-        long = "device",
-        value_name = "DEV",
-        value_delimiter = ','
-    )]
-    devices: Vec<String>,
+    #[command(flatten)]
+    only: Only,
     /// Send this ToS, from 0 to 255 [default: those of the port's RoCE, NCCL and UCX]
     #[arg(long)]
     tos: Option<u8>,
@@ -46,7 +40,7 @@ impl Probe {
         let peers = peers.collect::<Result<Vec<Peer>>>()?;
         let usual = Options::default();
         let options = Options {
-            devices: self.devices.clone(),
+            devices: self.only.devices.clone(),
             tos: self.tos,
             wait: self.wait.unwrap_or(usual.wait),
             timeout: self.timeout.unwrap_or(usual.timeout),
