@@ -11,6 +11,7 @@ use crate::{Trust, keys};
 
 pub const CODE: &str = "misclassified";
 const MECHANISM: &str = "classification";
+const ECN_CAPABLE: u8 = 0b10;
 const USUAL_CNP_PRIORITY: u8 = 6;
 
 pub fn wrong_priority(port: &Port, _: Switch, found: &mut PortDiagnosis) {
@@ -87,21 +88,35 @@ fn stray(port: &Port, bytes: catalog::Counter, rdma: catalog::Counter) -> Option
     })
 }
 
-/// A ToS that the port maps to the RoCE priority: the host's own if that fits.
+/// A ToS that the port maps to the RoCE priority: one of the host's own if that fits, or else the
+/// usual one, or else that of the first DSCP that does.
+fn fitting_tos(port: &Port) -> Option<u8> {
+    let host = port.settings;
+    let fits = |&tos: &u8| host.get(keys::DSCP_MAP.at(tos >> 2)).known() == Some(port.priority);
+    let own = host.senders().into_iter().filter_map(|sender| sender.tos);
+    let any = (0..64).map(|dscp| dscp << 2 | ECN_CAPABLE);
+    (own.chain(host.get(keys::TOS).known()))
+        .chain([usual_tos(port)])
+        .chain(any)
+        .find(fits)
+}
+
+fn usual_tos(port: &Port) -> u8 {
+    (port.priority * 8 + 2) << 2 | ECN_CAPABLE
+}
+
+/// Where none fits, the command that goes with it maps the usual one.
 fn tos_for(port: &Port) -> u8 {
-    let fits =
-        |&tos: &u8| port.settings.get(keys::DSCP_MAP.at(tos >> 2)).known() == Some(port.priority);
-    port.settings
-        .get(keys::TOS)
-        .known()
-        .filter(fits)
-        .unwrap_or(port.priority * 32 + 10)
+    fitting_tos(port).unwrap_or_else(|| usual_tos(port))
 }
 
 fn marking_command(port: &Port, device: &str) -> String {
-    let mut settings = vec![assignment(keys::TOS, tos_for(port))];
-    // A VF takes marking only.
-    if device == port.settings.name() {
+    // A VF takes marking only. A port that sends the usual ToS keeps it, and has its map repaired.
+    let is_port = device == port.settings.name();
+    let usual = Some(usual_tos(port)).filter(|&tos| is_port && port.settings.tos() == Some(tos));
+    let tos = usual.unwrap_or_else(|| tos_for(port));
+    let mut settings = vec![assignment(keys::TOS, tos)];
+    if is_port {
         settings.extend([
             assignment(keys::PRIORITY, port.priority),
             assignment(keys::TRUST, Trust::Dscp),

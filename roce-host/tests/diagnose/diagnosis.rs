@@ -93,6 +93,26 @@ fn the_fix_for_a_wrong_setting_is_a_command_that_repairs_it() {
 }
 
 #[test]
+fn the_tos_that_is_advised_has_the_roce_priority() {
+    for (marking, advice) in [
+        ("traffic_class=236", "ToS 236 "),
+        ("tos=238", "ToS 238 "),
+        ("tos=0", "tos=238 "),
+    ] {
+        let sim = Sim::new("ofed,cards=1");
+        let profile = "trust = 'dscp'\npfc = [5]\n[dscp_map]\n0-58 = 0\n59 = 5\n60-63 = 0";
+        sim.write("only-59.toml", profile);
+        sim.ok(&format!("apply only-59.toml --set {marking}"));
+        record(&sim, "misclassified");
+        let (_, found) = diagnose(&sim, "");
+        assert_has(
+            &found["ports"][0]["findings"][0]["fix"].to_string(),
+            &[advice],
+        );
+    }
+}
+
+#[test]
 fn discards_show_the_headroom_for_the_real_cable() {
     let sim = Sim::new("cards=1");
     sim.ok("apply lossless --set mtu=9000");
