@@ -144,9 +144,10 @@ impl Present {
         };
         let waits = |device: &&Device| {
             let is_port = self.ports.iter().any(|port| port.id == device.id);
-            let netdev = is_port.then_some(&device.name).or(device.netdev.as_ref());
-            (netdev.and_then(|name| index(host, name)))
-                .is_some_and(|index| is_due(format!("n{index}")))
+            let functions = device.functions().filter(|_| is_port).map(|it| &it.name);
+            (functions.chain(&device.netdev))
+                .filter_map(|name| index(host, name))
+                .any(|index| is_due(format!("n{index}")))
                 || (device.name.starts_with("mlx5_")
                     && is_due(format!("+infiniband:{}", device.name)))
         };

@@ -150,6 +150,40 @@ fn a_device_waits_for_its_name_but_not_for_ever() {
 }
 
 #[test]
+fn a_port_waits_for_the_name_of_its_twin_too() {
+    let mut rig = Rig::new("cards=1,twins", false);
+    std::fs::write(rig.file("run/udev/queue"), "").unwrap();
+    rig.sim().reload_driver().unwrap();
+    let topology = rig.host.topology().unwrap();
+    let entry = |netdev: &str| {
+        let index = rig
+            .sim()
+            .read(format!("/sys/class/net/{netdev}/ifindex").as_ref());
+        format!(
+            "run/udev/data/n{}",
+            String::from_utf8(index.unwrap()).unwrap().trim()
+        )
+    };
+    let functions = topology.ports[0].functions();
+    let [own, twin] = Vec::from_iter(functions.map(|it| entry(&it.name)))
+        .try_into()
+        .unwrap();
+    let rdma = topology.rdma.iter();
+    for done in rdma
+        .map(|it| format!("run/udev/data/+infiniband:{}", it.name))
+        .chain([own])
+    {
+        std::fs::write(rig.file(&done), "I:1").unwrap();
+    }
+    rig.after(Event::Devices, 1000);
+    assert_ne!(rig.drifted(), [""; 0]);
+
+    std::fs::write(rig.file(&twin), "I:1").unwrap();
+    rig.run(150);
+    assert_eq!(rig.drifted(), [""; 0]);
+}
+
+#[test]
 fn a_rename_in_the_middle_of_a_pass_is_no_problem() {
     let mut rig = Rig::new("inbox", false);
     rig.sim().reload_rdma_driver().unwrap();
