@@ -37,6 +37,26 @@ pub struct PortFacts {
     dpu_advice: Option<&'static str>,
 }
 
+impl PortFacts {
+    /// The facts that a history keeps.
+    pub(crate) fn recorded(
+        id: &str,
+        link_up: Option<bool>,
+        speed_mbps: Option<u32>,
+        virtual_functions: usize,
+    ) -> Self {
+        Self {
+            id: id.into(),
+            link_up,
+            speed_mbps,
+            gids: Vec::new(),
+            route: Err("it was not recorded".into()),
+            virtual_functions,
+            dpu_advice: None,
+        }
+    }
+}
+
 impl Host {
     /// Reads the selected ports. `describe` adds the names and limits of congestion-control
     /// parameters, which cost a firmware command each.

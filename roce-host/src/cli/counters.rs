@@ -6,9 +6,9 @@ use clap::Args;
 
 use super::output::{BOLD, DIM, WARN, paint};
 use super::table::{Table, cell, styled};
-use super::window::Window;
+use super::window::{At, Window};
 use super::{Context, Devices, Status};
-use crate::counters::{catalog, units};
+use crate::counters::{Interval, catalog, units};
 use crate::{Device, Result};
 
 #[derive(Args)]
@@ -21,20 +21,21 @@ pub struct Counters {
     devices: Devices,
     #[command(flatten)]
     window: Window,
+    #[command(flatten)]
+    at: At,
 }
 
 impl Counters {
     pub(super) fn run(&self, context: &Context) -> Result<Status> {
         let (host, selection) = (context.host_to_read()?, self.devices.selection());
-        let is_complete = if self.window.is_given() {
+        let is_complete = if let Some(recorded) = self.at.read(&self.window, &host, &selection)? {
+            let moved = recorded.past.moved();
+            recorded.print(context, &moved, || self.moved(&moved))?;
+            recorded.past.coverage.gaps.is_empty()
+        } else if self.window.is_given() {
             let observed = self.window.observe(&host, &selection, context)?;
             let moved = &observed.moved;
-            context.out.result(moved, || {
-                let devices = moved.devices.iter().map(|one| {
-                    self.device(&one.device, &one.moved, Some(one.seconds), &one.gaps())
-                });
-                format!("In {:.1} s:\n", moved.seconds) + &devices.collect::<String>()
-            })?;
+            context.out.result(moved, || self.moved(moved))?;
             !observed.command_failed && moved.devices.iter().all(|device| !device.moved.is_empty())
         } else {
             let reading = self.window.read(&host, &selection)?;
@@ -56,6 +57,12 @@ impl Counters {
         } else {
             Status::CouldNotTell
         })
+    }
+
+    fn moved(&self, moved: &Interval) -> String {
+        let devices = (moved.devices.iter())
+            .map(|one| self.device(&one.device, &one.moved, Some(one.seconds), &one.gaps()));
+        format!("In {:.1} s:\n", moved.seconds) + &devices.collect::<String>()
     }
 
     fn device(

@@ -1,13 +1,15 @@
 //! `diagnose`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgGroup, Args};
 use roce_switch::MAX_INPUT_BYTES;
 
+use super::duration::show_duration;
 use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint, wrap};
 use super::table::{Table, cell, styled};
-use super::window::Window;
+use super::window::{At, Recorded, Window};
 use super::{Context, Devices, Status};
 use crate::check::{self, PortChoice, shell_word};
 use crate::diagnosis::{self, Diagnosis, Finding, SwitchCounters, SwitchEvidence, Verdict};
@@ -19,10 +21,10 @@ Without a time, a file or a command, it watches for 10 seconds.
 Exit status:
   0  RoCE traffic moved, and nothing was found
   1  there are findings
-  2  not enough evidence: nothing moved, or the counters could not be read";
+  2  not enough evidence: nothing moved, the counters could not be read, or the history has a gap";
 
 #[derive(Args)]
-#[command(after_help = HELP, group(ArgGroup::new("other_end").multiple(true)))]
+#[command(after_help = HELP, group(ArgGroup::new("other_end").multiple(true).conflicts_with("at")))]
 pub struct Diagnose {
     #[command(flatten)]
     evidence: Evidence,
@@ -40,6 +42,8 @@ pub struct Diagnose {
     devices: Devices,
     #[command(flatten)]
     window: Window,
+    #[command(flatten)]
+    at: At,
 }
 
 /// What a person can add to the host's own counters.
@@ -77,22 +81,31 @@ impl Diagnose {
             ..check::Options::default()
         })?;
         let (host, selection) = (context.host_to_read()?, self.devices.selection());
+        if let Some(recorded) = self.at.read(&self.window, &host, &selection)? {
+            let found = diagnosis::diagnose_past(&recorded.past, self.evidence.cable_length);
+            recorded.print(context, &found, || render(&found, Some(&recorded)))?;
+            return Ok(self.status(found.verdict, false));
+        }
         let inspection = host.inspect(&selection, false)?;
         switch.validate(&inspection)?;
         let observed = self.window.observe(&host, &selection, context)?;
         let found = diagnosis::diagnose(&inspection, &observed.moved, &switch)?;
-        context.out.result(&found, || render(&found))?;
-        Ok(match found.verdict {
+        context.out.result(&found, || render(&found, None))?;
+        Ok(self.status(found.verdict, observed.command_failed))
+    }
+
+    fn status(&self, verdict: Verdict, command_failed: bool) -> Status {
+        match verdict {
             Verdict::Faults => Status::Found,
-            _ if observed.command_failed => Status::CouldNotTell,
+            _ if command_failed => Status::CouldNotTell,
             Verdict::Clear => Status::Fine,
             Verdict::Idle if self.allow_idle => Status::Fine,
             Verdict::Idle | Verdict::Unknown => Status::CouldNotTell,
-        })
+        }
     }
 }
 
-fn render(found: &Diagnosis) -> String {
+fn render(found: &Diagnosis, recorded: Option<&Recorded>) -> String {
     let style = |verdict| match verdict {
         Verdict::Faults => BAD,
         Verdict::Clear => GOOD,
@@ -108,18 +121,22 @@ fn render(found: &Diagnosis) -> String {
     }
     let mut text = table.render("");
     for (devices, finding) in found.findings() {
-        text += &describe(&devices, finding);
+        text += &describe(&devices, finding, recorded);
     }
     let limits = found.limits();
     if !limits.is_empty() {
         text += &format!("\n{}\n", paint(BOLD, "What this cannot tell"));
     }
     text.extend(limits.iter().map(|limit| wrapped("  - ", limit)));
-    text + "\n" + &paint(style(found.verdict), found.summary()) + "\n"
+    let summary = match recorded {
+        Some(_) => found.summary_of_past(),
+        None => found.summary(),
+    };
+    text + "\n" + &paint(style(found.verdict), summary) + "\n"
 }
 
 /// The evidence is that of the first port, and a command of ours covers them all.
-fn describe(devices: &[String], finding: &Finding) -> String {
+fn describe(devices: &[String], finding: &Finding, recorded: Option<&Recorded>) -> String {
     let title = format!(
         "{} ({}) on {}",
         finding.code,
@@ -132,10 +149,19 @@ fn describe(devices: &[String], finding: &Finding) -> String {
         format!("apply -d {} ", words[0]),
         format!("apply -d {} ", words.join(",")),
     );
-    let evidence = match devices {
+    let mut evidence = match devices {
         [first, _, ..] => format!("Evidence, from {first}"),
         _ => "Evidence".into(),
     };
+    if let Some((seen, recorded)) = finding.seen.zip(recorded) {
+        let length = show_duration(Duration::from_secs_f64(seen.seconds));
+        let (first, when) = (&devices[0], recorded.show(seen.stretch));
+        text += &wrapped(
+            "  ",
+            &format!("On {first} it showed for {length}, within {when}."),
+        );
+        evidence += &format!(", {}", recorded.show(seen.evidence));
+    }
     for (title, lines) in [
         (&*evidence, &finding.evidence),
         ("Confirm", &finding.confirm),

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use crate::Options;
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = text
-        .parse::<SignedDuration>()
-        .ok()
-        .filter(SignedDuration::is_positive);
+    let in_days = || {
+        let span = text.parse::<Span>().ok()?;
+        span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()
+    };
+    let duration =
+        (text.parse::<SignedDuration>().ok().or_else(in_days)).filter(SignedDuration::is_positive);
     duration
         .map(SignedDuration::unsigned_abs)
         .ok_or_else(|| "expected a time with its unit, such as 30s or 5m".into())

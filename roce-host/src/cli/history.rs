@@ -1,14 +1,17 @@
 //! `history`, and the warnings about changes that have not come to rest.
 
+use std::time::Duration;
+
 use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use super::duration::show_duration;
+use super::duration::{parse_duration, show_duration};
 use super::output::{BAD, DIM, GOOD, PLAIN, WARN, paint, warn};
-use super::table::{Table, cell, styled};
-use super::{Context, Status, plan};
+use super::table::{Cell, Table, cell, styled};
+use super::{Context, Status, plan, window};
+use crate::history::{Event, Happening, Stretch, Timeline};
 use crate::{
     Change, ChangeKind, ChangeState, Error, Host, Leftover, Result, Selection, Step, Unfinished,
 };
@@ -17,11 +20,49 @@ use crate::{
 pub struct History {
     /// Show what this change wrote
     id: Option<u64>,
+    /// Leave out the events that the agent recorded
+    #[arg(long)]
+    changes: bool,
+    /// Only from this local time on, for 10m or as long as --for says: 03:00, '2027-01-04 03:00'
+    /// or '2h ago'
+    #[arg(long, value_name = "WHEN", conflicts_with = "id")]
+    at: Option<String>,
+    /// How long the time of --at lasts
+    #[arg(long = "for", value_name = "TIME", value_parser = parse_duration, requires = "at")]
+    time: Option<Duration>,
 }
 
 impl History {
+    fn stretch(&self, host: &Host) -> Result<Stretch> {
+        match &self.at {
+            None => Ok(Stretch::ALWAYS),
+            Some(_) if host.is_replayed() => Err(Error::unsupported(
+                "a capture holds no history of events; leave out --at to list its changes",
+            )),
+            Some(at) => window::stretch(at, self.time, Timestamp::now()),
+        }
+    }
+
+    /// A record that cannot be read does not keep the changes from being listed.
+    fn timeline(&self, host: &Host, stretch: Stretch, changes: &[Change]) -> Timeline {
+        if self.changes || self.id.is_some() {
+            return Timeline::default();
+        }
+        let mut timeline = host.timeline(stretch).unwrap_or_else(|error| Timeline {
+            unread: vec![error.to_string()],
+            ..Timeline::default()
+        });
+        timeline.unread.iter().for_each(warn);
+        timeline.events.retain(|event| match event.what {
+            Happening::Changed { id, .. } => changes.iter().all(|change| change.id != id),
+            _ => true,
+        });
+        timeline
+    }
+
     pub(super) fn run(&self, context: &Context) -> Result<Status> {
         let host = context.host()?;
+        let stretch = self.stretch(&host)?;
         let (mut changes, mut damaged) = (Vec::new(), Vec::new());
         for entry in host.history()? {
             match entry {
@@ -36,6 +77,8 @@ impl History {
                 return Err(Error::invalid(format!("the history has no change {id}")));
             }
         }
+        let timeline = self.timeline(&host, stretch, &changes);
+        changes.retain(|change| stretch.contains(change.time));
         let unfinished = host.unfinished().unwrap_or_default();
         let baselines = host.baselines()?;
         let pending = match &unfinished {
@@ -49,13 +92,17 @@ impl History {
             pending,
             baselines: &baselines,
             damaged: &damaged,
+            events: &timeline.events,
+            recorded: &timeline.recorded,
+            unread: &timeline.unread,
         };
         context.out.result(&report, || {
-            let table = if changes.is_empty() {
-                "No changes yet.\n".into()
-            } else {
-                table(&changes, unfinished.as_ref())
-            };
+            let mut table = table(&changes, &timeline.events, unfinished.as_ref());
+            match &self.at {
+                _ if !changes.is_empty() => {}
+                None => table += "No changes yet.\n",
+                Some(_) => table += "No changes then.\n",
+            }
             match self.id {
                 Some(_) => table + &details(&changes[0]),
                 None if baselines.is_empty() => table,
@@ -76,6 +123,9 @@ struct Report<'a> {
     pending: serde_json::Value,
     baselines: &'a [String],
     damaged: &'a [String],
+    events: &'a [Event],
+    recorded: &'a [Stretch],
+    unread: &'a [String],
 }
 
 /// A change, without what only its undo needs.
@@ -119,9 +169,28 @@ fn details(change: &Change) -> String {
     text
 }
 
-fn table(changes: &[Change], unfinished: Option<&Unfinished>) -> String {
+/// An event has no number, and its words take the place of a change and its state.
+fn event_row(event: &Event) -> [Cell; 4] {
+    let style = match event.what {
+        Happening::Stalled { .. } | Happening::LinkDown | Happening::Vanished => BAD,
+        Happening::LinkFlapped { .. } | Happening::Drifted { .. } | Happening::Reset => WARN,
+        _ => PLAIN,
+    };
+    let time = cell(format_args!("{:.0}", event.time));
+    [cell("-"), time, cell("-"), styled(style, event)]
+}
+
+/// The changes stay in the order of their numbers, whatever the clock did.
+fn table(changes: &[Change], events: &[Event], unfinished: Option<&Unfinished>) -> String {
+    if changes.is_empty() && events.is_empty() {
+        return String::new();
+    }
+    let mut events = events.iter().peekable();
     let mut table = Table::with_header(&["ID", "TIME", "WHO", "CHANGE", "STATE"]);
     for change in changes {
+        while let Some(event) = events.next_if(|event| event.time < change.time) {
+            table.row(event_row(event));
+        }
         let cause = change.cause.as_deref().unwrap_or_default();
         let state = match (change.state, unfinished) {
             (ChangeState::Done, _) => styled(GOOD, "done"),
@@ -147,6 +216,7 @@ fn table(changes: &[Change], unfinished: Option<&Unfinished>) -> String {
             state,
         ]);
     }
+    events.for_each(|event| table.row(event_row(event)));
     table.render("")
 }
 

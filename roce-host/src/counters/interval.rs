@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::catalog::{self, ALGORITHM, Source};
 use super::{Counters, Totals};
@@ -35,6 +35,31 @@ pub struct Moved {
     /// Why some counters could not be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unreadable: Vec<String>,
+}
+
+/// Why a counter's rise is not known.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Doubt {
+    Appeared,
+    Vanished,
+    Reset,
+}
+
+impl Doubt {
+    /// As it stands in [`Moved::unknown`].
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Appeared => "appeared",
+            Self::Vanished => "vanished",
+            Self::Reset => "reset",
+        }
+    }
+
+    pub fn called(word: &str) -> Self {
+        let mut milder = [Self::Appeared, Self::Vanished].into_iter();
+        milder.find(|it| it.word() == word).unwrap_or(Self::Reset)
+    }
 }
 
 impl Interval {
@@ -138,20 +163,20 @@ impl Moved {
         };
         for key in old.counters.keys().chain(new.counters.keys()) {
             let rise = match (old.counters.get(key), new.counters.get(key)) {
-                (None, _) => Err("appeared"),
-                (_, None) => Err("vanished"),
-                _ if old.epoch != new.epoch => Err("reset"),
-                (Some(&from), Some(&to)) => rise(key, from, to).ok_or("reset"),
+                (None, _) => Err(Doubt::Appeared),
+                (_, None) => Err(Doubt::Vanished),
+                _ if old.epoch != new.epoch => Err(Doubt::Reset),
+                (Some(&from), Some(&to)) => rise(key, from, to).ok_or(Doubt::Reset),
             };
             match rise {
                 Ok(rise) => _ = result.moved.insert(key.clone(), rise),
-                Err(why) => _ = result.unknown.insert(key.clone(), why),
+                Err(why) => _ = result.unknown.insert(key.clone(), why.word()),
             }
         }
         result
     }
 
-    fn add(&mut self, other: &Self) {
+    pub(crate) fn add(&mut self, other: &Self) {
         for (key, rise) in &other.moved {
             (self.moved.entry(key.clone())).and_modify(|own| *own = own.saturating_add(*rise));
         }

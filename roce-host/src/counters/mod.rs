@@ -4,15 +4,19 @@
 pub mod catalog;
 mod interval;
 mod read;
+mod stall;
 pub(crate) mod units;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub(crate) use interval::Doubt;
 pub use interval::{Interval, Moved};
 use jiff::Timestamp;
 pub use read::Meter;
 use serde::{Deserialize, Serialize};
+pub(crate) use stall::STALLED;
+pub use stall::Stall;
 
 use crate::snapshot::parse_pasted;
 use crate::{Device, Result, Snapshot, text};

@@ -43,17 +43,21 @@ impl Host {
                 "this host has no ConnectX or BlueField Ethernet port",
             ));
         }
+        Ok(self.meter_of(devices))
+    }
+
+    pub(crate) fn meter_of(&self, devices: Topology) -> Meter<'_> {
         let keys = catalog::ALL
             .iter()
             .filter(|counter| matches!(counter.source, Source::Priority | Source::Port))
             .flat_map(catalog::Counter::keys);
-        Ok(Meter {
+        Meter {
             host: self,
             devices,
             algorithms: true,
             statistics: Statistics::new(),
             keys: keys.map(|(key, name)| (name.into_bytes(), key)).collect(),
-        })
+        }
     }
 }
 

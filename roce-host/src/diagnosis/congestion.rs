@@ -13,7 +13,7 @@ const NO_ECN: &str = "pause-without-ecn";
 const NO_CNP: &str = "notification-point-off";
 const IGNORED: &str = "reaction-point-off";
 /// The counters are not read at one instant, so a few events may lack their answers.
-const SEVERAL: u64 = 10;
+pub const SEVERAL: u64 = 10;
 
 pub fn notification_point(port: &Port, _: Switch, found: &mut PortDiagnosis) {
     if port.rise(ECN_MARKS) >= Some(SEVERAL) && port.rise(CNP_SENT) == Some(0) {

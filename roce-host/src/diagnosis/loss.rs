@@ -12,7 +12,7 @@ use crate::{BufferOwner, keys};
 const LINK: &str = "bad-link";
 const HERE: &str = "discards";
 /// A stray timeout is a peer's program that ended.
-const MANY_TIMEOUTS: u64 = 10;
+pub const MANY_TIMEOUTS: u64 = 10;
 
 pub fn link(port: &Port, _: Switch, found: &mut PortDiagnosis) {
     if port.rose(LINK_DOWNS) || port.rose(CRC_ERRORS) {

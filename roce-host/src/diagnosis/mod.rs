@@ -16,11 +16,14 @@
 mod classification;
 mod congestion;
 mod loss;
+mod past;
 mod port;
 mod stall;
 mod summary;
 mod switch;
+mod symptoms;
 
+pub use past::diagnose_past;
 #[cfg(feature = "cli")]
 pub(crate) use port::HEAVY_PAUSE;
 use port::Port;
@@ -31,6 +34,7 @@ use switch::Switch;
 
 use crate::check::{self, Query};
 use crate::counters::Interval;
+use crate::history::Stretch;
 use crate::{Inspection, Result};
 
 /// What was found on a host.
@@ -95,6 +99,22 @@ pub struct Finding {
     pub confirm: Vec<String>,
     /// What to do, the likeliest first.
     pub fix: Vec<String>,
+    /// When it showed, if it is from the history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen: Option<Seen>,
+}
+
+/// When a finding showed in recorded time.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Seen {
+    /// From its first period to its last.
+    #[serde(flatten)]
+    pub stretch: Stretch,
+    /// How long those periods lasted together.
+    pub seconds: f64,
+    /// The time that its evidence is from.
+    pub evidence: Stretch,
 }
 
 impl Finding {
@@ -106,6 +126,7 @@ impl Finding {
             evidence: Vec::new(),
             confirm: Vec::new(),
             fix: Vec::new(),
+            seen: None,
         }
     }
 
@@ -239,10 +260,14 @@ fn judge(port: &Port, switch: Switch) -> PortDiagnosis {
         () => Verdict::Idle,
     };
     if found.verdict == Verdict::Clear && !switch.is_given() {
-        found.limits.push(
-            "Drops and pause inside the fabric do not show on a host: add --switch-counters."
-                .into(),
-        );
+        let remedy = if port.is_recorded {
+            ""
+        } else {
+            ": add --switch-counters"
+        };
+        (found.limits).push(format!(
+            "Drops and pause inside the fabric do not show on a host{remedy}."
+        ));
     }
     found
 }

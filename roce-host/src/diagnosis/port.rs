@@ -2,7 +2,7 @@
 
 use crate::check::shell_word;
 use crate::counters::catalog::{self, ALGORITHM, Counter};
-use crate::counters::{Interval, Moved, units};
+use crate::counters::{Interval, Moved, Stall, units};
 use crate::settings::ppcc::DCQCN_SLOT;
 use crate::{PortFacts, keys};
 
@@ -12,6 +12,12 @@ pub const BUSY: f64 = 125_000.0;
 /// The share of the time from which pause is more than the odd burst.
 pub const HEAVY_PAUSE: f64 = 0.05;
 
+/// As many pause frames each second stand in where firmware keeps no durations.
+pub const HEAVY_FRAMES: f64 = 1000.0;
+
+/// So many RDMA events cannot have come without any traffic.
+pub const MANY_ARRIVALS: u64 = 100;
+
 pub struct Port<'a> {
     pub settings: crate::Port<'a>,
     pub facts: &'a PortFacts,
@@ -19,6 +25,8 @@ pub struct Port<'a> {
     pub priority: u8,
     /// The real length of the cable, if a person gave it.
     pub cable_m: Option<u32>,
+    /// Whether its time is over, so that no more evidence can be had.
+    pub is_recorded: bool,
     own: Option<&'a Moved>,
     rdma: Option<&'a Moved>,
     functions: Vec<&'a Moved>,
@@ -34,8 +42,7 @@ pub struct Pause {
 
 impl Pause {
     pub fn is_heavy(self) -> bool {
-        // The count of frames stands in where firmware keeps no durations.
-        self.share >= HEAVY_PAUSE || (self.share == 0.0 && self.frames_per_second >= 1000.0)
+        self.share >= HEAVY_PAUSE || (self.share == 0.0 && self.frames_per_second >= HEAVY_FRAMES)
     }
 }
 
@@ -63,6 +70,7 @@ impl<'a> Port<'a> {
             facts,
             priority: 0,
             cable_m,
+            is_recorded: false,
             own: moved.of(device),
             rdma: moved.rdma_of(device),
             functions: moved.devices.iter().filter(is_function).collect(),
@@ -81,6 +89,13 @@ impl<'a> Port<'a> {
             .max_by_key(rank)
             .unwrap_or(0);
         port
+    }
+
+    pub fn recorded(self) -> Self {
+        Self {
+            is_recorded: true,
+            ..self
+        }
     }
 
     /// Where the host's settings send RoCE.
@@ -156,17 +171,25 @@ impl<'a> Port<'a> {
 
     /// The switch's pause of this port.
     pub fn paused(&self) -> Pause {
-        self.pause(catalog::RX_PAUSE, catalog::RX_PAUSE_US)
+        self.pause(Stall::Switch)
     }
 
     /// This port's pause of the switch.
     pub fn pausing(&self) -> Pause {
-        self.pause(catalog::TX_PAUSE, catalog::TX_PAUSE_US)
+        self.pause(Stall::Host)
     }
 
-    fn pause(&self, frames: Counter, time: Counter) -> Pause {
+    pub fn is_stalled(&self, side: Stall) -> bool {
+        self.own.is_some_and(|own| own.is_stalled(side))
+    }
+
+    /// A priority at a standstill carries no traffic, so it counts before the busiest.
+    fn pause(&self, side: Stall) -> Pause {
+        let (frames, time) = side.pause();
+        let stalled = self.own.and_then(|own| own.stalled_lane(side));
+        let lane = stalled.map_or_else(|| self.priority.to_string(), str::to_owned);
         let rate = |counter: Counter| {
-            let own = self.rate(&counter.on(self.priority));
+            let own = self.rate(&counter.on(&lane));
             own.or(self.rate(&counter.on(catalog::GLOBAL)))
                 .unwrap_or(0.0)
         };
@@ -234,7 +257,7 @@ impl<'a> Port<'a> {
         is_alone
             && arrivals
                 .iter()
-                .any(|&counter| self.rise(counter) >= Some(100))
+                .any(|&counter| self.rise(counter) >= Some(MANY_ARRIVALS))
             && (0..8).all(|priority| self.bytes_on(priority) == 0.0)
     }
 
@@ -291,7 +314,10 @@ impl<'a> Port<'a> {
             });
         }
         if self.functions.len() < self.facts.virtual_functions {
-            limits.push("The VFs' retransmissions are not included: add --vfs.".into());
+            limits.push(match self.is_recorded {
+                true => "The VFs' retransmissions are not recorded.".into(),
+                false => "The VFs' retransmissions are not included: add --vfs.".into(),
+            });
         }
         if self.rdma.is_some_and(|rdma| rdma.device.ports.len() > 1) {
             limits.push("ECN, CNP and retransmission counters cover the whole bond.".into());

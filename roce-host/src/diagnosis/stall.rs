@@ -5,17 +5,16 @@ use roce_switch::counters::Counter;
 use super::port::Port;
 use super::{Finding, PortDiagnosis, Switch};
 use crate::check::assignment;
+use crate::counters::Stall;
 use crate::counters::catalog::{DISCARDS, STORM_ERRORS, STORM_WARNINGS};
 use crate::keys;
 
 const HOST: &str = "pause-storm";
 pub const SWITCH: &str = "switch-stall";
-/// The share of the time from which pause is a standstill, and no longer flow control.
-const STALLED: f64 = 0.9;
 
 /// By the host's own counters. The switch's watchdog may have counted a stall of long ago.
 pub fn is_stalled(port: &Port) -> bool {
-    port.rose(STORM_ERRORS) || port.rose(STORM_WARNINGS) || port.pausing().share >= STALLED
+    port.is_stalled(Stall::Host)
 }
 
 pub fn this_host(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
@@ -56,10 +55,10 @@ pub fn host_finding(netdev: &str, switch: Switch) -> Finding {
 }
 
 pub fn the_switch(port: &Port, switch: Switch, found: &mut PortDiagnosis) {
-    let paused = port.paused();
-    if paused.share < STALLED {
+    if !port.is_stalled(Stall::Switch) {
         return;
     }
+    let paused = port.paused();
     let finding = Finding::new(SWITCH, "PFC", "The switch side stalled: it keeps this port paused, so a receiver or a link beyond it has stopped.")
         .evidence([
             Some(format!("the switch paused this port {paused}")),

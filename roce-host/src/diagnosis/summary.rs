@@ -6,11 +6,7 @@ use crate::text::{group_alike, some_of};
 impl Diagnosis {
     /// The verdict, in a sentence.
     pub fn summary(&self) -> String {
-        let seconds = self.seconds;
-        let ports = |verdict| {
-            let ports = self.ports.iter().filter(|port| port.verdict == verdict);
-            some_of(&ports.map(|port| port.device.clone()).collect::<Vec<_>>())
-        };
+        let (seconds, ports) = (self.seconds, |verdict| self.named(verdict));
         match self.verdict {
             Verdict::Faults => format!("Faults were found on {}.", ports(Verdict::Faults)),
             Verdict::Unknown => format!(
@@ -27,6 +23,23 @@ impl Diagnosis {
                 ),
             },
         }
+    }
+
+    /// As [`Diagnosis::summary`], for recorded time, which cannot be watched again.
+    pub fn summary_of_past(&self) -> String {
+        match self.verdict {
+            Verdict::Unknown => format!(
+                "Not enough evidence: nothing was found, but not all of that time is known for {}.",
+                self.named(Verdict::Unknown)
+            ),
+            Verdict::Idle => "Not enough evidence: no RoCE traffic moved then.".into(),
+            Verdict::Faults | Verdict::Clear => self.summary(),
+        }
+    }
+
+    fn named(&self, verdict: Verdict) -> String {
+        let ports = self.ports.iter().filter(|port| port.verdict == verdict);
+        some_of(&ports.map(|port| port.device.clone()).collect::<Vec<_>>())
     }
 
     /// Each cause once, with the ports that have it and the finding of the first.

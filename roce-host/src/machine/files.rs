@@ -116,6 +116,24 @@ pub fn rewrite(path: &Path, lines: &[u8], durable: bool) -> io::Result<()> {
     sync(&file, durable)
 }
 
+/// A new file can be read by anyone, whatever the umask.
+pub fn append(path: &Path, bytes: &[u8], durable: bool) -> io::Result<()> {
+    let is_new = look(path)?.is_none();
+    make_folder(parent(path), durable)?;
+    let mut file = open(
+        path,
+        File::options().append(true).create(true).mode(FILE_MODE),
+    )?;
+    if is_new {
+        file.set_permissions(Permissions::from_mode(FILE_MODE))?;
+    }
+    file.write_all(bytes)
+}
+
+pub fn size(path: &Path) -> io::Result<u64> {
+    Ok(look(path)?.ok_or(ErrorKind::NotFound)?.len())
+}
+
 /// Makes a folder and those above it, with a mode that owes nothing to the umask.
 pub fn make_folder(path: &Path, durable: bool) -> io::Result<()> {
     if path.is_dir() {

@@ -41,6 +41,14 @@ impl Machine for Linux {
         files::rewrite(path, lines, true)
     }
 
+    fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        files::append(path, bytes, true)
+    }
+
+    fn size(&self, path: &Path) -> io::Result<u64> {
+        files::size(path)
+    }
+
     fn writable(&self, path: &Path) -> bool {
         if super::is_kernel_path(path) {
             files::may_write(path)

@@ -48,6 +48,15 @@ pub trait Machine: Send + Sync {
     fn rewrite(&self, path: &Path, lines: &[u8]) -> io::Result<()> {
         self.replace(path, Some(lines))
     }
+    /// Adds to the end of an ordinary file, which it creates if need be. It does not wait for the
+    /// disk, and a failure may leave a part behind.
+    fn append(&self, _path: &Path, _bytes: &[u8]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// The length of an ordinary file.
+    fn size(&self, path: &Path) -> io::Result<u64> {
+        Ok(self.read(path)?.len() as u64)
+    }
     /// Whether [`Machine::write`] or [`Machine::replace`] would be permitted.
     fn writable(&self, path: &Path) -> bool;
     /// The names in a directory.

@@ -44,6 +44,14 @@ impl Machine for Simulated {
         files::rewrite(&self.file(path), lines, false)
     }
 
+    fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        files::append(&self.file(path), bytes, false)
+    }
+
+    fn size(&self, path: &Path) -> io::Result<u64> {
+        files::size(&self.file(path))
+    }
+
     fn writable(&self, path: &Path) -> bool {
         if is_kernel_path(path) {
             self.0.writable(path)

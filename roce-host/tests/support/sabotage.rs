@@ -94,6 +94,9 @@ impl Machine for Sabotaged<Simulated> {
     fn rewrite(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         self.1.store(path, || self.0.rewrite(path, bytes))
     }
+    fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.1.store(path, || self.0.append(path, bytes))
+    }
     fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
         self.1.read(|| self.0.rdma_netlink(request))
     }

@@ -1,5 +1,8 @@
 //! What `counters`, `diagnose` and `report` share: the stretch of time that they look at.
 
+mod recorded;
+mod time;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
@@ -7,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
+pub use recorded::{At, Recorded, stretch};
 use signal_hook::consts::SIGINT;
 
 use super::Context;
