@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use roce_host::Host;
 use roce_host::check::PortChoice;
+use roce_host::history::Policy;
 use serde::{Deserialize, Deserializer};
 
 const DEFAULT_PATH: &str = "/etc/roce-host/agent.toml";
 const LARGEST_FILE: usize = 1 << 20;
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(24 * 3600);
+const DAY: u64 = 24 * 3600;
+const MEGABYTE: u64 = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -23,10 +26,16 @@ pub struct Config {
     #[serde(deserialize_with = "port_choices")]
     pub switch_ports: Vec<PortChoice>,
     pub metrics_file: Option<PathBuf>,
+    history: bool,
+    #[serde(with = "jiff::fmt::serde::unsigned_duration::friendly::compact::required")]
+    history_period: Duration,
+    history_days: u64,
+    history_megabytes: u64,
 }
 
 impl Default for Config {
     fn default() -> Self {
+        let history = Policy::default();
         Self {
             poll: Duration::from_secs(60),
             correct_drift: false,
@@ -34,6 +43,10 @@ impl Default for Config {
             switch_files: Vec::new(),
             switch_ports: Vec::new(),
             metrics_file: None,
+            history: true,
+            history_period: history.period,
+            history_days: history.max_age.as_secs() / DAY,
+            history_megabytes: history.max_bytes / MEGABYTE,
         }
     }
 }
@@ -56,10 +69,28 @@ impl Config {
         Self::parse(&text).map_err(|cause| format!("{}: {cause}", path.display()))
     }
 
+    /// `None` if nothing is to be recorded.
+    pub fn history(&self) -> Option<Policy> {
+        self.history.then(|| Policy {
+            period: self.history_period,
+            max_age: Duration::from_secs(self.history_days * DAY),
+            max_bytes: self.history_megabytes * MEGABYTE,
+        })
+    }
+
     fn parse(text: &str) -> Result<Self, String> {
         let config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
         if !(SHORTEST_POLL..=LONGEST_POLL).contains(&config.poll) {
             return Err("`poll` must be between 100ms and 24h".into());
+        }
+        if !Policy::PERIODS.contains(&config.history_period) {
+            return Err("`history_period` must be between 1s and 1h".into());
+        }
+        if !(1..=366).contains(&config.history_days) {
+            return Err("`history_days` must be between 1 and 366".into());
+        }
+        if !(4..=1000).contains(&config.history_megabytes) {
+            return Err("`history_megabytes` must be between 4 and 1000".into());
         }
         let mut paths = config.switch_files.iter().chain(&config.metrics_file);
         match paths.find(|path| !path.is_absolute()) {
@@ -92,6 +123,9 @@ mod tests {
             ("corect_drift = true", "unknown field `corect_drift`"),
             ("poll = \"0s\"", "between 100ms and 24h"),
             ("switch_ports = [\"eth0=\"]", "expected PORT"),
+            ("history_period = \"0s\"", "between 1s and 1h"),
+            ("history_days = 0", "between 1 and 366"),
+            ("history_megabytes = 1001", "between 4 and 1000"),
             ("poll = 60", "line 1"),
             ("metrics_file = \"x.prom\"", "`x.prom` is not an absolute"),
         ] {

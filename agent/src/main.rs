@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod events;
 mod keeper;
+mod recording;
 mod state;
 mod switches;
 mod systemd;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
+use roce_host::Result;
 use roce_host::reconcile::Event;
 
 use crate::switches::Learnt;
@@ -12,6 +13,7 @@ pub enum Message<Job> {
     Stop,
     Event(Event, Instant),
     Fabric(Learnt),
+    Recorded(Result<()>),
     Change(Job),
     Read(Job),
 }
@@ -21,6 +23,7 @@ struct Waiting<Job> {
     /// When each happened first and last, so that a burst takes no more room than two.
     events: HashMap<Event, (Instant, Option<Instant>)>,
     fabric: Option<Learnt>,
+    recorded: Option<Result<()>>,
     changes: VecDeque<Job>,
     reads: VecDeque<Job>,
 }
@@ -37,6 +40,7 @@ impl<Job> Inbox<Job> {
                 stop: false,
                 events: HashMap::new(),
                 fabric: None,
+                recorded: None,
                 changes: VecDeque::new(),
                 reads: VecDeque::new(),
             }),
@@ -61,6 +65,7 @@ impl<Job> Inbox<Job> {
                     .or_insert((time, None));
             }
             Message::Fabric(fabric) => waiting.fabric = Some(fabric),
+            Message::Recorded(outcome) => waiting.recorded = Some(outcome),
             Message::Change(job) => waiting.changes.push_back(job),
             Message::Read(job) => waiting.reads.push_back(job),
         }
@@ -102,7 +107,9 @@ impl<Job> Waiting<Job> {
             return Some(Message::Event(event, first));
         }
         let change = self.changes.pop_front().map(Message::Change);
-        change.or_else(|| self.fabric.take().map(Message::Fabric))
+        change
+            .or_else(|| self.fabric.take().map(Message::Fabric))
+            .or_else(|| self.recorded.take().map(Message::Recorded))
     }
 }
 

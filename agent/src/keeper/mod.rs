@@ -15,6 +15,7 @@ use roce_host::{Goal, Host, Options, Result, Selection};
 use tokio::sync::watch;
 
 use crate::config::Config;
+use crate::recording::Recording;
 use crate::state::State;
 use crate::switches::Fabric;
 use crate::{events, switches};
@@ -28,12 +29,17 @@ const READ_GAP: Duration = Duration::from_secs(1);
 pub fn start(host: Host, config: Config) -> std::io::Result<(Handle, JoinHandle<()>)> {
     let (publisher, states) = watch::channel(Arc::default());
     let shared = Arc::new(Shared::new());
-    let [to_events, to_switches] = [shared.clone(), shared.clone()];
+    let [to_events, to_switches, to_history] = [(); 3].map(|()| shared.clone());
     events::listen(&host, move |event| {
         (to_events.inbox).send(Message::Event(event, Instant::now()));
     })?;
     switches::follow(&host, &config, move |fabric| {
         to_switches.inbox.send(Message::Fabric(fabric));
+    });
+    let recording = config.history().map(|policy| {
+        Recording::start(&host, policy, move |outcome| {
+            to_history.inbox.send(Message::Recorded(outcome));
+        })
     });
     let handle = Handle {
         states,
@@ -48,6 +54,7 @@ pub fn start(host: Host, config: Config) -> std::io::Result<(Handle, JoinHandle<
         reconciler: Reconciler::new(policy, Instant::now()),
         host,
         metrics_file: config.metrics_file,
+        recording,
         publisher,
         fabric: None,
         switch_reports: Vec::new(),
@@ -60,6 +67,7 @@ struct Keeper {
     host: Host,
     reconciler: Reconciler,
     metrics_file: Option<PathBuf>,
+    recording: Option<Recording>,
     publisher: watch::Sender<Arc<State>>,
     fabric: Option<Arc<Fabric>>,
     switch_reports: Vec<PortReport>,
@@ -90,6 +98,10 @@ impl Keeper {
                     self.check_switches();
                     self.publish();
                 }
+                Some(Message::Recorded(outcome)) => {
+                    self.note("keeping the history", outcome);
+                    self.publish();
+                }
                 Some(Message::Change(job)) => {
                     let reply = job(&self.host, options.clone());
                     self.reconciler.notice(Event::Refresh, Instant::now());
@@ -100,7 +112,7 @@ impl Keeper {
                     job(&self.host, options.clone())();
                     last_read = Instant::now();
                 }
-                Some(Message::Stop) => return,
+                Some(Message::Stop) => return self.recording.into_iter().for_each(Recording::stop),
             }
         }
     }
@@ -110,6 +122,9 @@ impl Keeper {
         let (revision, readings) = (before.revision, before.readings);
         let due = self.reconciler.step(&self.host, options, Instant::now());
         if self.reconciler.status().readings != readings {
+            if let Some(recording) = &self.recording {
+                recording.notice(self.reconciler.status());
+            }
             self.check_switches();
             if let Some(file) = &self.metrics_file {
                 self.note("writing the metrics", write_metrics(&self.host, file));

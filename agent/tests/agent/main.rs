@@ -1,6 +1,7 @@
 //! The agent as its clients see it: on a private bus and a simulated host, and installed in the lab.
 
 mod callers;
+mod history;
 mod keeping;
 mod lab;
 mod manual;
