@@ -88,7 +88,7 @@ pub use report::{RegisterRead, Report};
 pub use saved::{SavedProfile, SavedValue};
 pub use settings::keys;
 pub use settings::{BufferOwner, CcAlgorithm, DcbxOwner, Pause, PortRole, Scheduling, Trust};
-pub use snapshot::{FORMAT, Port, ProfileVersion, Snapshot};
+pub use snapshot::{FORMAT, Port, ProfileVersion, RecordedHealth, Snapshot};
 pub use store::ORIGINAL;
 pub use text::{one_line, printable, read_bytes, read_input};
 pub use topology::{Caller, Selection, Topology};

@@ -10,6 +10,7 @@ use prometheus_client::registry::Registry;
 
 use crate::counters::Totals;
 use crate::counters::catalog::{self, ALGORITHM};
+use crate::health::{Health, Verdict};
 use crate::{Goal, Host, NoteKind, Plan, Result, SavedProfile, Selection, Unfinished};
 
 impl Host {
@@ -48,6 +49,7 @@ impl Host {
             matches!(incomplete, Ok(true)),
         );
         page.change(self.unfinished(), incomplete);
+        page.health(self.checkup(goal, selection).ok());
 
         let counters = self.counters(selection).map(|reading| reading.devices);
         let counters = counters.unwrap_or_default();
@@ -178,6 +180,34 @@ impl Page {
         if let Some(Unfinished::Pending(_, left)) = unfinished {
             let help = "Time until the unconfirmed change is undone";
             self.gauge("confirmation_left_seconds", help, &[], left.as_secs_f64());
+        }
+    }
+
+    /// Where the verdict is unknown, there is none.
+    fn health(&mut self, health: Option<Health>) {
+        let verdict = health.as_ref().map_or(Verdict::Unknown, Health::verdict);
+        self.readable("health", verdict != Verdict::Unknown);
+        if verdict != Verdict::Unknown {
+            self.gauge(
+                "fit",
+                "Whether the node is fit for jobs",
+                &[],
+                verdict != Verdict::Unfit,
+            );
+        }
+        let mut counts = BTreeMap::<_, u32>::new();
+        for finding in health.iter().flat_map(|health| &health.findings) {
+            *counts
+                .entry((&finding.device, finding.code, finding.label()))
+                .or_default() += 1;
+        }
+        for ((device, code, severity), count) in counts {
+            let labels = [
+                ("device", &**device),
+                ("code", code.word()),
+                ("severity", &severity),
+            ];
+            self.gauge("health_findings", "What `health` finds", &labels, count);
         }
     }
 

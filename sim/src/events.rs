@@ -34,12 +34,18 @@ impl Host {
 
     /// Adds a fault on all cards. "The Nth write" counts over them all, and over all processes.
     pub fn inject(&self, fault: Fault) -> io::Result<()> {
-        self.on_host(|world| world.live_mut().faults.push(fault))
+        match fault {
+            Fault::Condition(condition) => self.set_condition(None, condition),
+            _ => self.on_host(|world| world.live_mut().faults.push(fault)),
+        }
     }
 
     /// Adds a fault on one port.
     pub fn inject_on(&self, pci: &str, fault: Fault) -> io::Result<()> {
-        self.with_card(pci, |card, port| card.faults.push((Some(port), fault)))
+        self.with_card(pci, |card, port| match fault {
+            Fault::Condition(condition) => card.set_condition(port, condition),
+            _ => card.faults.push((Some(port), fault)),
+        })
     }
 
     /// Removes all faults, and lets links that they held down come back.

@@ -1,5 +1,6 @@
 //! A simulated Linux host with mlx5 NICs: a firmware model, and the driver's behaviour above it.
 
+mod addresses;
 mod driver;
 mod ethtool;
 mod events;

@@ -51,7 +51,7 @@ fn links_are_spelt_as_in_sysfs() {
     for (link, target) in [
         (
             "/sys/class/net/ens1np0",
-            "../../devices/pci0000:00/0000:17:00.0/net/ens1np0",
+            "../../devices/pci0000:00/0000:00:01.0/0000:17:00.0/net/ens1np0",
         ),
         (
             "/sys/class/infiniband/mlx5_0/device",

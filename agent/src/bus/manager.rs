@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use roce_host::{Host, Options, Outcome};
+use roce_host::{Goal, Host, Options, Outcome};
 use zbus::message::Header;
 use zbus::{Connection, OwnedObjectPath};
 
@@ -162,6 +162,22 @@ impl Manager {
         let plan = self.read(client, move |host| host.plan(&profile, &request.selection));
         let plan = plan.await?;
         Ok((wire::steps(&plan.steps), wire::notes(&plan)))
+    }
+
+    #[zbus(out_args("verdict", "findings"))]
+    async fn health(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        options: Dictionary<'_>,
+    ) -> Result<(String, wire::HealthFindings)> {
+        let (_turn, client, limits) = self.begin_read((connection, header)).await?;
+        let request = Request::parse(options, &["Devices"], limits)?;
+        let health = self.read(client, move |host| {
+            host.health(Goal::Saved, &request.selection)
+        });
+        let health = health.await?;
+        Ok((health.verdict().word().into(), wire::health(&health)))
     }
 
     #[zbus(out_args("verdict", "findings"))]

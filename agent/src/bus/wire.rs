@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use roce_host::check::PortReport;
+use roce_host::health::{Finding, Health};
 use roce_host::{Kind, NoteKind, Plan, SavedProfile, Step, Value, Values, settings};
 use zbus::Variant;
 
@@ -15,6 +16,9 @@ pub type Profiles = Vec<(String, String, Vec<String>)>;
 pub type Notes = Vec<(String, String)>;
 /// Device, level, code, message, the fix on the host, and the fix on the switch.
 pub type Findings = Vec<(String, String, String, String, String, String)>;
+
+/// Device, severity, code, message, evidence and fix.
+pub type HealthFindings = Vec<(String, String, String, String, Vec<String>, Vec<String>)>;
 
 /// A D-Bus string cannot hold a NUL, and a file or a switch can.
 pub fn text(value: impl ToString) -> String {
@@ -106,4 +110,19 @@ pub fn findings(report: &PortReport) -> Findings {
         )
     });
     found.chain(unchecked).collect()
+}
+
+pub fn health(health: &Health) -> HealthFindings {
+    let lines = |lines: &[String]| lines.iter().map(text).collect();
+    let row = |it: &Finding| {
+        (
+            text(&it.device),
+            it.label(),
+            text(it.code),
+            text(&it.message),
+            lines(&it.evidence),
+            lines(&it.fix),
+        )
+    };
+    health.findings.iter().map(row).collect()
 }

@@ -33,13 +33,22 @@ pub enum Verb {
     Lock,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Protocol {
+    Route,
+    Rdma,
+    Generic,
+}
+
 /// Its text is the key of its answer in a capture.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Request {
     Path(Verb, String),
+    /// So many bytes of a binary attribute, from an offset.
+    Part(String, u64, usize),
     /// Without the sequence number and the port.
     Netlink {
-        is_rdma: bool,
+        protocol: Protocol,
         kind: u16,
         flags: u16,
         payload: Bytes,
@@ -60,13 +69,17 @@ impl Request {
         Self::Path(verb, path.to_string_lossy().into_owned())
     }
 
-    pub fn netlink(is_rdma: bool, message: &[u8]) -> Self {
+    pub fn part(path: &Path, offset: u64, length: usize) -> Self {
+        Self::Part(path.to_string_lossy().into_owned(), offset, length)
+    }
+
+    pub fn netlink(protocol: Protocol, message: &[u8]) -> Self {
         let half = |at| {
             let bytes = message.get(at..).and_then(<[u8]>::first_chunk);
             bytes.map_or(0, |bytes| u16::from_ne_bytes(*bytes))
         };
         Self::Netlink {
-            is_rdma,
+            protocol,
             kind: half(4),
             flags: half(6),
             payload: message.get(NETLINK_HEADER..).unwrap_or_default().into(),
@@ -106,14 +119,15 @@ impl fmt::Display for Request {
                 write!(f, "{verb} {path}")
             }
             Self::Netlink {
-                is_rdma,
+                protocol,
                 kind,
                 flags,
                 payload,
             } => {
-                let family = if *is_rdma { "rdma" } else { "route" };
+                let family = ["route", "rdma", "generic"][*protocol as usize];
                 write!(f, "netlink {family} {kind} {flags:#x} {payload}")
             }
+            Self::Part(path, offset, length) => write!(f, "read {path} {offset:#x} {length}"),
             Self::Ethtool(netdev, request) => write!(f, "ethtool {netdev} {request}"),
             Self::Route(pci) => write!(f, "registers {pci}"),
             Self::Register(pci, id, Bytes(request)) => {

@@ -13,10 +13,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mlxreg_sys::{Cause, Method, Route, RouteKind};
 
-use super::exchange::{Answer, Bytes, Request, Verb, ethtool, word};
+use super::exchange::{Answer, Bytes, Protocol, Request, Verb, ethtool, word};
 use super::failure::{Failed, Refused};
 use super::replay::Answered;
+use super::scrub::generic;
 use crate::Host;
+use crate::health::libraries::{ENVIRONMENT, VARIABLES};
 use crate::kernel::configfs::{self, is_bookkeeping};
 use crate::machine::{FrameHandler, Machine};
 
@@ -33,6 +35,14 @@ pub struct Recorder {
 
 fn read_only() -> io::Error {
     io::Error::other("a capture only reads")
+}
+
+fn our_variables(environment: &str) -> String {
+    let is_ours = |it: &&str| {
+        it.split_once('=')
+            .is_some_and(|(name, _)| VARIABLES.contains(&name))
+    };
+    environment.split_inclusive('\0').filter(is_ours).collect()
 }
 
 fn refusal(cause: &Cause) -> Answer {
@@ -86,8 +96,19 @@ impl Machine for Recorder {
                 log.remove(&request);
             }
         }
-        let ask = |real: &dyn Machine| Answer::of(real.read(path), Answer::content);
+        // Readers must not be led into this user's home, whose name would then be in the record.
+        let content = |bytes: Vec<u8>| match path == Path::new(ENVIRONMENT) {
+            true => Answer::Text(our_variables(&String::from_utf8_lossy(&bytes))),
+            false => Answer::content(bytes),
+        };
+        let ask = |real: &dyn Machine| Answer::of(real.read(path), content);
         self.answer(request, ask, Answer::bytes)
+    }
+
+    fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let bytes = |bytes| Answer::Bytes(Bytes(bytes));
+        let ask = |real: &dyn Machine| Answer::of(real.read_at(path, offset, length), bytes);
+        self.answer(Request::part(path, offset, length), ask, Answer::bytes)
     }
 
     fn write(&self, _: &Path, _: &[u8]) -> io::Result<()> {
@@ -154,7 +175,7 @@ impl Machine for Recorder {
     }
 
     fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
-        let key = Request::netlink(false, request);
+        let key = Request::netlink(Protocol::Route, request);
         // Each family of rtnetlink has four types: new, delete, get and set.
         let is_get = matches!(key, Request::Netlink { kind, .. } if kind % 4 == 2);
         let ask = |real: &dyn Machine| match is_get {
@@ -167,7 +188,23 @@ impl Machine for Recorder {
     fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
         let bytes = |reply| Answer::Bytes(Bytes(reply));
         let ask = |real: &dyn Machine| Answer::of(real.rdma_netlink(request), bytes);
-        self.answer(Request::netlink(true, request), ask, Answer::bytes)
+        self.answer(
+            Request::netlink(Protocol::Rdma, request),
+            ask,
+            Answer::bytes,
+        )
+    }
+
+    fn generic_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        let key = Request::netlink(Protocol::Generic, request);
+        let is_get = matches!(&key, Request::Netlink { kind, payload, .. } if generic::is_get(*kind, &payload.0));
+        let ask = |real: &dyn Machine| match is_get {
+            true => Answer::of(real.generic_netlink(request), |reply| {
+                Answer::Bytes(Bytes(reply))
+            }),
+            false => Answer::Withheld,
+        };
+        self.answer(key, ask, Answer::bytes)
     }
 
     fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {

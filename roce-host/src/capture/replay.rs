@@ -11,7 +11,7 @@ use mlxreg_sys::{Cause, Method, Route, RouteKind};
 
 use super::Capture;
 use super::exchange::ethtool::{GET_STATS, GET_STRINGS, NAME_BYTES};
-use super::exchange::{Answer, Bytes, Request, Verb, word};
+use super::exchange::{Answer, Bytes, Protocol, Request, Verb, word};
 use super::failure::Failed;
 use super::file::Answers;
 use crate::kernel::configfs::is_bookkeeping;
@@ -214,6 +214,10 @@ impl Machine for Replay {
         self.answer(Request::path(Verb::Read, path), Answer::bytes)
     }
 
+    fn read_at(&self, path: &Path, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        self.answer(Request::part(path, offset, length), Answer::bytes)
+    }
+
     fn write(&self, _: &Path, _: &[u8]) -> io::Result<()> {
         Err(self.unchangeable())
     }
@@ -252,11 +256,15 @@ impl Machine for Replay {
     }
 
     fn netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
-        self.answer(Request::netlink(false, request), Answer::bytes)
+        self.answer(Request::netlink(Protocol::Route, request), Answer::bytes)
     }
 
     fn rdma_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
-        self.answer(Request::netlink(true, request), Answer::bytes)
+        self.answer(Request::netlink(Protocol::Rdma, request), Answer::bytes)
+    }
+
+    fn generic_netlink(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.answer(Request::netlink(Protocol::Generic, request), Answer::bytes)
     }
 
     fn ethtool(&self, netdev: &str, buffer: &mut [u8]) -> io::Result<()> {

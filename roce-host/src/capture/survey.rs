@@ -67,6 +67,9 @@ pub fn all(host: &Host, later: &Host, options: &Options) {
 fn commands(host: &Host, moved: Option<Interval>) {
     let all = &everything();
     _ = host.export(all);
+    // A port that is named is examined even if it is a spare.
+    let ports = host.topology().unwrap_or_default().ports.into_iter();
+    _ = host.checkup(Goal::Saved, &Selection::of(ports.map(|port| port.name)));
     _ = host.glance(all);
     _ = host.inspect(all, true);
     if let Some(moved) = moved {
@@ -126,6 +129,7 @@ fn planning(host: &Host, topology: &Topology) {
                 link.mtu(),
                 link.speed(),
                 link.drops_seen(),
+                link.was_up(),
             );
             _ = machine.text(&format!("/sys/class/net/{netdev}/address"));
         }

@@ -193,8 +193,8 @@ fn refusal(matches: &ArgMatches) -> Option<String> {
         "counters" | "diagnose" | "report" if is_given("time") || is_given("command") => {
             "takes its two readings from the capture; leave out the time or the command"
         }
-        "show" | "diff" | "saved" | "history" | "switch" | "check" | "fleet" | "counters"
-        | "diagnose" | "report" | "metrics" | "profile" => return None,
+        "show" | "diff" | "health" | "saved" | "history" | "switch" | "check" | "fleet"
+        | "counters" | "diagnose" | "report" | "metrics" | "profile" => return None,
         "snapshot" if is_given("output") => return None,
         "snapshot" => "would store a baseline, and a capture can only be read; use -o FILE",
         "reg" if !is_given("yes") => return None,
@@ -204,7 +204,7 @@ fn refusal(matches: &ArgMatches) -> Option<String> {
             }
             "would change the host, and a capture can only be read; add --dry-run"
         }
-        "watch" | "capture" => "needs a running host",
+        "watch" | "capture" | "probe" => "needs a running host",
         _ => "would change the host, and a capture can only be read",
     };
     Some(format!("`{command}` {why}"))

@@ -204,6 +204,9 @@ fn add_rows(table: &mut Table, finding: &Finding, names: &[String]) {
             format_args!("  not readable: {}", text::some_of(&finding.unknown)),
         )]);
     }
+    if let Some(fault) = &finding.fault {
+        table.row([styled(BAD, format_args!("  {fault}"))]);
+    }
     if let Some(why) = &finding.refusal {
         table.row([styled(WARN, format_args!("  not compared: {why}"))]);
     }

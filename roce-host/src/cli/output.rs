@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::relay;
+pub(crate) use crate::text::plural;
 use crate::{Detail, Error, Result, Step, printable};
 
 const WIDTH: usize = 80;
@@ -38,10 +39,6 @@ pub fn warn(message: impl Display) {
         paint(WARN, "warning:"),
         paint(PLAIN, message)
     ));
-}
-
-pub fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Fills lines that leave `margin` columns of a terminal free.

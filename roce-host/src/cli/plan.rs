@@ -71,7 +71,7 @@ impl Diff {
         } else if plan.has_refusals() {
             (
                 Status::Found,
-                paint(WARN, "A part of what is saved cannot be had."),
+                paint(WARN, "A part of what is wanted cannot be had."),
             )
         } else if !left.is_empty() {
             let count = plural(left.len(), "thing");

@@ -177,6 +177,7 @@ impl Era {
                 management: Vec::new(),
                 profiles: None,
                 storage: Vec::new(),
+                health: None,
                 origin: String::new(),
             },
             place,

@@ -14,6 +14,7 @@
 
 mod class;
 mod following;
+mod health;
 mod majority;
 mod profile;
 mod report;
@@ -26,7 +27,7 @@ use std::path::Path;
 use following::Following;
 use majority::Majority;
 use profile::Standard;
-use report::Census;
+use report::{Census, Judged};
 pub use report::{Difference, Finding, Firmware, Group, Member, Report, Unreadable, Verdict};
 use scan::Scanner;
 use walkdir::{DirEntry, WalkDir};
@@ -39,6 +40,8 @@ pub struct Fleet {
     reference: Reference,
     includes_management: bool,
     members: Vec<Member>,
+    /// For each member, the faults of its health.
+    faults: Vec<Judged>,
     census: Census,
     following: Following,
     unreadable: Vec<Unreadable>,
@@ -61,6 +64,7 @@ impl Fleet {
             },
             includes_management: false,
             members: Vec::new(),
+            faults: Vec::new(),
             census: Census::default(),
             unreadable: Vec::new(),
         })
@@ -135,6 +139,12 @@ impl Fleet {
             Reference::Majority(majority) => majority.add(&host, &mut self.census),
             Reference::Profile(standard) => standard.add(&host, &mut self.census),
         }
+        let profile = match &self.reference {
+            Reference::Majority(_) => None,
+            Reference::Profile(standard) => Some(&standard.profile),
+        };
+        self.faults
+            .push(health::judge(&host, profile, &mut self.census));
         self.members.push(Member {
             file: file.into(),
             hostname: host.hostname,
@@ -146,6 +156,7 @@ impl Fleet {
     pub fn report(self) -> Report {
         let Self {
             members,
+            faults,
             mut census,
             ..
         } = self;
@@ -169,10 +180,12 @@ impl Fleet {
         }
         let hosts = members.len();
         let (profile, groups) = match self.reference {
-            Reference::Majority(majority) => (None, report::group(members, majority.judge())),
+            Reference::Majority(majority) => {
+                (None, report::group(members, majority.judge(), faults))
+            }
             Reference::Profile(standard) => (
                 Some(standard.name().into()),
-                report::group(members, standard.judged),
+                report::group(members, standard.judged, faults),
             ),
         };
         let simulated = census.simulated;

@@ -17,7 +17,7 @@ use crate::{
 type Outcome = (Judged, Vec<String>);
 
 pub(super) struct Standard {
-    profile: Profile,
+    pub profile: Profile,
     outcomes: Memo<String, Arc<Outcome>>,
     /// The remarks on the selectors that have matched on no host so far.
     misses: Option<Vec<String>>,

@@ -53,7 +53,7 @@ pub enum Verdict {
     Matches,
     /// Nothing is known to differ, but not everything could be compared.
     Unknown,
-    /// At least one setting differs.
+    /// At least one setting differs, or a host has a fault.
     Differs,
 }
 
@@ -93,6 +93,9 @@ pub struct Finding {
     pub refusal: Option<String>,
     /// Where the majority has fewer ports like these: how many of them should be different.
     pub among: Option<usize>,
+    /// A fault of its health, as `CODE: MESSAGE`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
 }
 
 impl Finding {
@@ -113,7 +116,10 @@ impl Finding {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.differences.is_empty() && self.unknown.is_empty() && self.refusal.is_none()
+        self.differences.is_empty()
+            && self.unknown.is_empty()
+            && self.refusal.is_none()
+            && self.fault.is_none()
     }
 
     /// Its size in memory, roughly.
@@ -170,14 +176,19 @@ impl Unreadable {
 /// The findings on one host, each with the names of the devices that have it.
 pub(super) type Judged = Vec<(Arc<Finding>, Vec<String>)>;
 
-pub(super) fn group(members: Vec<Member>, judged: impl IntoIterator<Item = Judged>) -> Vec<Group> {
+pub(super) fn group(
+    members: Vec<Member>,
+    judged: impl IntoIterator<Item = Judged>,
+    faults: Vec<Judged>,
+) -> Vec<Group> {
     let mut groups: HashMap<Vec<Arc<Finding>>, (usize, Vec<Member>)> = HashMap::new();
+    let judged = judged
+        .into_iter()
+        .zip(faults)
+        .map(|(settings, faults)| settings.into_iter().chain(faults));
     for (place, (mut member, judged)) in members.into_iter().zip(judged).enumerate() {
         let mut findings: BTreeMap<_, Vec<String>> = BTreeMap::new();
-        for (finding, names) in judged
-            .into_iter()
-            .filter(|(finding, _)| !finding.is_empty())
-        {
+        for (finding, names) in judged.filter(|(finding, _)| !finding.is_empty()) {
             findings.entry(finding).or_default().extend(names);
         }
         let findings = findings.into_iter().map(|(finding, names)| {
@@ -196,7 +207,7 @@ pub(super) fn group(members: Vec<Member>, judged: impl IntoIterator<Item = Judge
     });
     let group = |(findings, (_, hosts)): (Vec<Arc<Finding>>, _)| {
         let verdict = |finding: &Arc<Finding>| {
-            if finding.differences.is_empty() {
+            if finding.differences.is_empty() && finding.fault.is_none() {
                 Verdict::Unknown
             } else {
                 Verdict::Differs
@@ -228,10 +239,11 @@ pub(super) struct Census {
 
 impl Census {
     pub fn note(&mut self, message: &str, hostname: &str) {
-        self.notes
-            .entry(message.into())
-            .or_default()
-            .push(hostname.into());
+        let hosts = self.notes.entry(message.into()).or_default();
+        // Several ports of one host may have the same.
+        if hosts.last().is_none_or(|last| last != hostname) {
+            hosts.push(hostname.into());
+        }
     }
 
     pub fn count(&mut self, scan: &Scan) {
@@ -247,7 +259,7 @@ impl Census {
                 .push(scan.hostname.clone());
         }
         self.sizes
-            .entry(ports().count())
+            .entry(ports().filter(|port| !port.is_twin()).count())
             .or_default()
             .push(scan.hostname.clone());
         if scan.simulated {

@@ -11,7 +11,9 @@ use serde_json::value::RawValue;
 
 use super::tables::Memo;
 use crate::snapshot::{carries_management, json_document};
-use crate::{Device, Error, FORMAT, ProfileVersion, Record, Result, Scope, Skipped, Snapshot};
+use crate::{
+    Device, Error, FORMAT, ProfileVersion, Record, RecordedHealth, Result, Scope, Skipped, Snapshot,
+};
 
 /// Well above the 128 ports of the largest hosts. Comparing ports takes time by their square.
 const MOST_PORTS: usize = 256;
@@ -33,6 +35,7 @@ struct Outline<'a> {
     profiles: Option<Vec<ProfileVersion>>,
     #[serde(default)]
     storage: HashSet<String>,
+    health: Option<RecordedHealth>,
 }
 
 /// The fields of [`Device`] are repeated here, because serde cannot flatten beside raw text.
@@ -81,6 +84,7 @@ pub(super) struct Scan {
     pub management: HashSet<String>,
     pub profiles: Option<Vec<ProfileVersion>>,
     pub storage: HashSet<String>,
+    pub health: Option<RecordedHealth>,
 }
 
 impl Scan {
@@ -166,6 +170,7 @@ impl Scanner {
             management: outline.management,
             profiles: outline.profiles,
             storage: outline.storage,
+            health: outline.health,
         })
     }
 

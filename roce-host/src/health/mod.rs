@@ -1,79 +1,85 @@
 //! Tells whether a node is fit for jobs. It needs no traffic, and writes to no device.
+//!
+//! ```
+//! use roce_host::health::Verdict;
+//! use roce_host::{Goal, Host, Selection};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! let health = Host::simulated(&directory)?.health(Goal::Saved, &Selection::all())?;
+//! for finding in &health.findings {
+//!     println!("{finding}");
+//! }
+//! assert_eq!(health.verdict(), Verdict::Fit);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod alike;
+mod deadline;
+mod drift;
 mod exam;
+pub(crate) mod expected;
+mod export;
+mod gids;
+pub(crate) mod libraries;
 mod link;
+pub(crate) mod memlock;
 mod past;
 mod pcie;
+mod rails;
+mod subnets;
+mod verdict;
 
-use exam::{Exam, Rail, Sheet};
+pub use deadline::DEADLINE;
+use exam::{Exam, Sheet};
 pub use link::*;
 pub use pcie::*;
-use serde::{Deserialize, Serialize};
+use rails::{Node, Rail};
+pub use verdict::{Health, NotChecked, PortHealth, Verdict};
 
-use crate::kernel::link::Readiness;
 pub use crate::model::{Code, Finding, Severity};
-use crate::{Host, Result, Selection};
-
-/// What was found on a node.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Health {
-    /// The gravest first.
-    pub findings: Vec<Finding>,
-    /// The checks that this host or this user cannot make, which leave the verdict as it is.
-    pub not_checked: Vec<NotChecked>,
-    /// The selected ports.
-    pub ports: Vec<PortHealth>,
-}
-
-/// A check that was not made.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct NotChecked {
-    /// The port's name, or `host`.
-    pub device: String,
-    /// Such as `the module`.
-    pub what: String,
-    /// Such as a lack of privilege.
-    pub why: String,
-}
-
-/// What was read of one port.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct PortHealth {
-    /// Its netdev.
-    pub name: String,
-    /// Its cable, module and error rates.
-    pub link: LinkFacts,
-    /// Its way to the CPU.
-    pub pcie: PcieFacts,
-}
+use crate::{Goal, Host, Result, Selection};
 
 impl Host {
-    /// Examines the selected ports and the host.
-    pub fn health(&self, selection: &Selection) -> Result<Health> {
-        let (topology, sheet) = (self.topology()?, Sheet::default());
-        let chosen = topology.select(selection)?;
-        let mut exam = Exam::new(self, &topology, &sheet);
-        let mut rails = Vec::new();
-        for port in &chosen.ports {
-            let is_up = exam.session.io(port).link().readiness()? > Readiness::Down;
-            let reason = "it was selected";
-            rails.push(Rail {
-                port,
-                reason,
-                is_up,
-            });
-        }
-        for rail in &rails {
+    /// As [`Host::health`], for as long as the cards take.
+    pub(crate) fn checkup(&self, goal: Goal, selection: &Selection) -> Result<Health> {
+        let sheet = Sheet::default();
+        self.examine(goal, selection, &sheet)?;
+        Ok(sheet.result())
+    }
+
+    /// What asks nothing of firmware comes first, so that a hung card hides the least.
+    fn examine(&self, goal: Goal, selection: &Selection, sheet: &Sheet) -> Result<()> {
+        let (store, topology) = (self.store(), self.topology()?);
+        let site = self.site(&store, &topology);
+        let node = Node::survey(&site, goal, selection)?;
+        let mut exam = Exam::new(self, &topology, sheet);
+        let change = drift::unfinished_change(&exam);
+        sheet.begin(&node, change.as_ref());
+        rails::report_missing(&exam, &node);
+        gids::examine(&exam, &node);
+        subnets::examine(&exam, &node);
+        memlock::examine(&exam);
+
+        let mut speeds = Vec::new();
+        for rail in node
+            .rails
+            .iter()
+            .take_while(|rail| sheet.turn_to(rail.port))
+        {
             let link = link::examine(&mut exam, rail);
             let pcie = pcie::examine(&mut exam, rail, link.speed_mbps);
-            let name = rail.port.name.clone();
-            sheet.write(|health| health.ports.push(PortHealth { name, link, pcie }));
+            speeds.push(link.speed_mbps.filter(|_| rail.is_up));
+            sheet.note_port(rail.port, link, pcie);
         }
-        pcie::examine_host(&mut exam, &rails);
-        exam.past.keep();
-        Ok(sheet.write(|health| health.clone()))
+        expected::examine(&exam, &node, &speeds);
+        if sheet.turn_to(&crate::Device::host()) {
+            pcie::examine_host(&mut exam, &node.rails);
+            drift::examine(&mut exam, &site, &node, goal, change.as_ref())?;
+            alike::examine(&mut exam, &node);
+        }
+        if !self.is_replayed() {
+            exam.past.keep();
+        }
+        Ok(())
     }
 }

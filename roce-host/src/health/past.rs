@@ -85,7 +85,7 @@ impl<'a> Past<'a> {
     /// Without root this fails, and the user judges by what root's runs have kept.
     pub fn keep(mut self) {
         self.readings.format = FORMAT;
-        if self.has_news && self.store.machine.writable(&self.store.path(FILE)) {
+        if self.has_news {
             let _ = self.store.save(FILE, Some(&self.readings));
         }
     }

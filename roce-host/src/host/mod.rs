@@ -19,7 +19,6 @@ use crate::machine::{Linux, Machine};
 use crate::plan::{Request, Site};
 use crate::settings::Need;
 use crate::store::Store;
-use crate::topology::management_ports;
 use crate::{Caller, Device, Error, Goal, Plan, Result, Selection, Snapshot, Timer, Topology};
 
 const STATE_DIRECTORY: &str = "/var/lib/roce-host";
@@ -165,21 +164,6 @@ impl Host {
         )
     }
 
-    /// A snapshot with what it takes to judge it away from its host: the management ports, the
-    /// profiles that it follows, and the descriptions of the congestion-control algorithms.
-    pub fn export(&self, selection: &Selection) -> Result<Snapshot> {
-        let topology = self.topology()?;
-        let management = management_ports(self.machine(), &topology, self.caller())?;
-        // Damaged state must not keep anyone from recording the devices.
-        let (profiles, storage) = self.profiles_and_storage().ok().unzip();
-        Ok(Snapshot {
-            management: management.into_keys().collect(),
-            profiles,
-            storage: storage.unwrap_or_default(),
-            ..self.read(&mut self.session(), &topology, selection, &Need::Described)?
-        })
-    }
-
     pub(crate) fn caller(&self) -> Option<Caller> {
         self.caller.unwrap_or_else(Caller::own)
     }
@@ -187,7 +171,7 @@ impl Host {
     /// Finds how the host differs from a goal. It needs no privilege beyond reading.
     pub fn diff<'g>(&self, goal: impl Into<Goal<'g>>, selection: &Selection) -> Result<Plan> {
         let (store, topology, mut session) = (self.store(), self.topology()?, self.session());
-        let site = Site::new(&store, &topology, self.caller);
+        let site = self.site(&store, &topology);
         let request = Request::new(&site, &mut session, goal.into(), selection, false)?;
         Ok(request.work(&mut session, false)?.summary())
     }
@@ -245,6 +229,10 @@ impl Host {
     /// The boundary through which this host is read and written.
     pub fn machine(&self) -> &dyn Machine {
         &*self.machine
+    }
+
+    pub(crate) fn site<'a>(&self, store: &'a Store, topology: &'a Topology) -> Site<'a> {
+        Site::new(store, topology, self.caller)
     }
 
     pub(crate) fn session(&self) -> Session<'_> {

@@ -35,7 +35,7 @@ impl Host {
     }
 
     /// The followed profiles, unless none of them covers a device, and the ids of the storage ports.
-    pub(super) fn profiles_and_storage(&self) -> Result<(Vec<ProfileVersion>, Vec<String>)> {
+    pub(crate) fn profiles_and_storage(&self) -> Result<(Vec<ProfileVersion>, Vec<String>)> {
         self.with_saved(|site, saved| {
             let stacks = Stacks::new(saved, site.topology);
             let ids = site.topology.ports.iter().map(|port| port.id.clone());
@@ -63,7 +63,7 @@ impl Host {
 
     fn with_saved<T>(&self, action: impl FnOnce(&Site, &Saved) -> Result<T>) -> Result<T> {
         let (store, topology) = (self.store(), self.topology()?);
-        let site = Site::new(&store, &topology, self.caller);
+        let site = self.site(&store, &topology);
         action(&site, &site.followed(&Saved::load(&store)?)?)
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::machine::Machine;
 use crate::model::Attempt;
 
-/// A RoCE v2 GID.
+/// A GID, which outside this crate is one of RoCE v2.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Gid {
     /// Its place in the table, which can move when addresses come and go.
@@ -18,8 +18,40 @@ pub struct Gid {
     pub netdev: String,
 }
 
+impl Gid {
+    /// Sorts IPv4 first, and link-local last.
+    pub(crate) fn rank(&self) -> u8 {
+        u8::from(self.address.is_ipv6()) + u8::from(super::address::is_link_local(self.address))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    V1,
+    V2,
+}
+
+impl std::fmt::Display for Version {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "RoCE v{}", *self as u8 + 1)
+    }
+}
+
+pub struct Entry {
+    pub gid: Gid,
+    pub version: Version,
+}
+
 /// The RoCE v2 GIDs of a port: IPv4 first, link-local last.
 pub fn roce_v2(machine: &dyn Machine, rdma: &str, port: u32) -> Attempt<Vec<Gid>> {
+    let all = table(machine, rdma, port)?.into_iter();
+    let mut gids = Vec::from_iter(all.filter(|it| it.version == Version::V2).map(|it| it.gid));
+    gids.sort_by_key(Gid::rank);
+    Ok(gids)
+}
+
+/// The slots that are in use, in order.
+pub fn table(machine: &dyn Machine, rdma: &str, port: u32) -> Attempt<Vec<Entry>> {
     // Addresses take the first free slots of hundreds, so a long gap is the end of the table.
     const LONGEST_GAP: u32 = 16;
     let path = format!("/sys/class/infiniband/{rdma}/ports/{port}");
@@ -35,24 +67,28 @@ pub fn roce_v2(machine: &dyn Machine, rdma: &str, port: u32) -> Attempt<Vec<Gid>
             continue;
         };
         gap = 0;
-        if kind == "RoCE v2"
-            && let Ok(address) = machine
-                .text(&format!("{path}/gids/{index}"))?
-                .parse::<Ipv6Addr>()
+        let version = if kind == "RoCE v2" {
+            Version::V2
+        } else {
+            Version::V1
+        };
+        if let Ok(address) = machine
+            .text(&format!("{path}/gids/{index}"))?
+            .parse::<Ipv6Addr>()
         {
             let netdev = machine
                 .text(&format!("{path}/gid_attrs/ndevs/{index}"))
                 .unwrap_or_default();
-            gids.push(Gid {
-                index,
-                address: address.to_canonical(),
-                netdev,
+            let address = address.to_canonical();
+            gids.push(Entry {
+                gid: Gid {
+                    index,
+                    address,
+                    netdev,
+                },
+                version,
             });
         }
     }
-    gids.sort_by_key(|gid| match gid.address {
-        IpAddr::V4(_) => 0,
-        IpAddr::V6(address) => 1 + u8::from(address.is_unicast_link_local()),
-    });
     Ok(gids)
 }

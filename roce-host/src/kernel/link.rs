@@ -101,6 +101,13 @@ impl Link<'_> {
         self.machine.number(&self.path("carrier_down_count")).ok()
     }
 
+    /// Whether it has had carrier since its driver started, and nobody has turned it off.
+    pub fn was_up(&self) -> bool {
+        let number = |name| self.machine.number::<u64>(&self.path(name));
+        // An interface that is administratively down has no carrier to read.
+        number("carrier").is_ok() && number("carrier_up_count").is_ok_and(|count| count > 0)
+    }
+
     fn path(&self, attribute: &str) -> String {
         format!("/sys/class/net/{}/{attribute}", self.netdev)
     }

@@ -1,5 +1,6 @@
 //! The kernel's wire formats and files, encoded and decoded over a [`crate::machine::Machine`].
 
+pub mod address;
 pub mod cmdline;
 pub mod configfs;
 pub mod dcb;

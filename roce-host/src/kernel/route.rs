@@ -8,7 +8,7 @@ use super::netlink::{self, attribute, field};
 use crate::machine::Machine;
 use crate::model::{Attempt, Failure};
 
-const RTMSG_SIZE: usize = 12;
+pub(super) const RTMSG_SIZE: usize = 12;
 
 /// Every route of every table.
 pub fn all(machine: &dyn Machine) -> Attempt<Vec<Vec<u8>>> {
@@ -96,7 +96,7 @@ pub fn interfaces_towards(
     }
 }
 
-fn next_hops(route: &[u8]) -> Vec<u32> {
+pub(super) fn next_hops(route: &[u8]) -> Vec<u32> {
     let mut hops: Vec<u32> = number(route, libc::RTA_OIF).into_iter().collect();
     let mut paths = value(route, libc::RTA_MULTIPATH).unwrap_or_default();
     // Each `rtnexthop` has its length at 0 and its interface at 4.
@@ -108,11 +108,11 @@ fn next_hops(route: &[u8]) -> Vec<u32> {
     hops
 }
 
-fn value(route: &[u8], kind: u16) -> Option<&[u8]> {
+pub(super) fn value(route: &[u8], kind: u16) -> Option<&[u8]> {
     netlink::value(route.get(RTMSG_SIZE..)?, kind)
 }
 
-fn number(route: &[u8], kind: u16) -> Option<u32> {
+pub(super) fn number(route: &[u8], kind: u16) -> Option<u32> {
     value(route, kind)?
         .first_chunk()
         .map(|bytes| u32::from_ne_bytes(*bytes))

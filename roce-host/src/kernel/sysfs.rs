@@ -54,6 +54,17 @@ impl dyn Machine + '_ {
             .collect())
     }
 
+    /// Every netdev stacked on this one, nearest first.
+    pub(crate) fn above(&self, netdev: &str) -> Attempt<Vec<String>> {
+        let mut netdevs = self.stacked(netdev, "upper_")?;
+        let mut next = 0;
+        while let Some(netdev) = netdevs.get(next) {
+            netdevs.extend(self.stacked(netdev, "upper_")?);
+            next += 1;
+        }
+        Ok(netdevs)
+    }
+
     pub(crate) fn boot_id(&self) -> Attempt<String> {
         self.text("/proc/sys/kernel/random/boot_id")
     }
@@ -74,10 +85,14 @@ impl dyn Machine + '_ {
     }
 
     pub(crate) fn has_net_admin(&self) -> Attempt<bool> {
-        const CAP_NET_ADMIN: u64 = 1 << 12;
+        const CAP_NET_ADMIN: u32 = 12;
+        self.has_capability(CAP_NET_ADMIN)
+    }
+
+    pub(crate) fn has_capability(&self, bit: u32) -> Attempt<bool> {
         let status = self.text("/proc/self/status")?;
         let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
         let bits = effective.and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok());
-        Ok(bits.is_some_and(|bits| bits & CAP_NET_ADMIN != 0))
+        Ok(bits.is_some_and(|bits| bits >> bit & 1 == 1))
     }
 }

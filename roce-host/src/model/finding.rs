@@ -42,7 +42,7 @@ macro_rules! codes {
         impl Code {
             /// Every code, causes before their effects.
             pub const ALL: &[Self] = &[$(Self::$name),*];
-            pub(crate) const WORDS: &[&str] = &[$($word),*];
+            const WORDS: &[&str] = &[$($word),*];
 
             /// Its name in output, and in a profile's `waive`.
             pub fn word(self) -> &'static str {
@@ -71,6 +71,7 @@ codes! {
     NoGpuRoute "no-gpu-route" "Neither dma-buf nor nvidia-peermem leads to GPU memory.";
     UnfinishedChange "unfinished-change" "A change is not confirmed, or neither finished nor undone.";
     Drift "drift" "A setting is not as the profile says.";
+    Headroom "headroom" "A hand-sized lossless buffer has too little headroom.";
     PortDiffers "port-differs" "A port's settings differ from those of the others of its role.";
     FirmwareVersion "firmware-version" "A card's firmware is not the expected one.";
     NoRdmaDevice "no-rdma-device" "A port has no RDMA device that programs can open.";
@@ -137,6 +138,15 @@ impl Finding {
     pub(crate) fn fix(mut self, advice: impl Into<String>) -> Self {
         self.fix.push(advice.into());
         self
+    }
+
+    /// Its severity's word, or `waived`.
+    pub fn label(&self) -> String {
+        if self.is_waived {
+            "waived".into()
+        } else {
+            self.severity.to_string()
+        }
     }
 
     /// Whether it is at least that grave, and not waived.

@@ -126,6 +126,13 @@ pub(crate) fn is_margin(line: &str) -> bool {
     line.starts_with('$') || (before.contains('@') && !before.contains('='))
 }
 
+pub(crate) fn plural<N: std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    format!(
+        "{count} {noun}{}",
+        if count == N::from(1) { "" } else { "s" }
+    )
+}
+
 /// A list that stays short however many names it has.
 pub(crate) fn some_of(names: &[String]) -> String {
     match names {

@@ -136,6 +136,8 @@ pub enum Kind {
     Priorities,
     /// One value for each of the eight priorities, classes or buffers.
     Eight(&'static Kind),
+    /// An Ethernet speed, in Gbit/s.
+    Speed,
     /// One line of text.
     Line,
     /// Any number of lines.
@@ -184,6 +186,7 @@ impl Kind {
                     split(value).iter().map(|item| kind.accept(item)).collect();
                 items.filter(|items| items.len() == 8).map(Value::List)
             }
+            Self::Speed => speed(&value.to_string().to_ascii_lowercase()).map(Value::Int),
             Self::Line => value
                 .text()
                 .filter(|text| !text.contains('\n'))
@@ -214,6 +217,7 @@ impl fmt::Display for Kind {
                 f.write_str("priorities 0 to 7, such as [3], [] or \"0,0,0,1,0,0,0,0\"")
             }
             Self::Eight(kind) => write!(f, "8 values, each {kind}"),
+            Self::Speed => f.write_str("a speed in Gbit/s, such as 400 or \"400G\""),
             Self::Line => f.write_str("a line of text"),
             Self::Lines => f.write_str("a list of strings"),
         }
@@ -231,6 +235,20 @@ fn split(value: &Value) -> Vec<Value> {
             .collect(),
         single => vec![single.clone()],
     }
+}
+
+/// No speed in Gbit/s is another's in Mbit/s, so a number may be either.
+fn speed(text: &str) -> Option<u32> {
+    const GBPS: [u32; 11] = [1, 10, 25, 40, 50, 56, 100, 200, 400, 800, 1600];
+    let unit = text.trim().trim_start_matches(|c: char| c.is_ascii_digit());
+    let number: u32 = text.trim().strip_suffix(unit)?.parse().ok()?;
+    let factors: &[u32] = match unit.trim() {
+        "" => &[1, 1000],
+        "g" | "gb" | "gbe" | "gbps" | "gb/s" | "gbit/s" => &[1],
+        "m" | "mbps" | "mb/s" | "mbit/s" => &[1000],
+        _ => &[],
+    };
+    (GBPS.into_iter()).find(|gbps| factors.iter().any(|factor| gbps * factor == number))
 }
 
 fn priorities(value: &Value, word: Option<&str>) -> Option<u8> {

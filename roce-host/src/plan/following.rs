@@ -50,7 +50,7 @@ impl<'a> Site<'a> {
         self.management.get_or_init(find).clone()
     }
 
-    fn spared(&self) -> Attempt<BTreeSet<String>> {
+    pub(crate) fn spared(&self) -> Attempt<BTreeSet<String>> {
         Ok(self.management()?.into_keys().collect())
     }
 
@@ -211,13 +211,6 @@ impl<'a> Site<'a> {
             if saved.would_give(port, keys::TOS.name()) {
                 note(NoteKind::Unknown, port, NO_RDMA_DEVICE);
             }
-        }
-        for port in saved.absent(topology).filter(|_| everything) {
-            note(
-                NoteKind::Unknown,
-                port,
-                &format!("its card is absent ({}, last at {})", port.id, port.pci),
-            );
         }
         Ok(targets)
     }

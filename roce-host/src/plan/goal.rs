@@ -94,6 +94,7 @@ impl Targets {
                     let wanted = wanted_for(topology.port_of(rdma).unwrap_or(rdma))?;
                     let is_port_key = |key: &&String| {
                         wanted.sources[*key] != Source::Preset
+                            && !settings::is_declared(key)
                             && settings::find(key).is_some_and(|it| it.scope() == Scope::Port)
                     };
                     if let Some(key) = wanted

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Goal, Mode, Site, Targets, Work, class, given_up, rehearsal};
+use super::{Goal, Missing, Mode, Site, Targets, Work, class, given_up, rehearsal};
 use crate::access::Session;
 use crate::profile::{BAKED, Source};
 use crate::saved::{Ports, Saved, SavedChange, Stacks};
@@ -20,6 +20,8 @@ pub(crate) struct Request<'a> {
     targets: Targets,
     /// What is stored, and what is to be, unless nothing is saved.
     saved: Option<(Saved, Saved)>,
+    /// The ports that the goal is for, and that the host lacks.
+    missing: Vec<Missing>,
 }
 
 impl<'a> Request<'a> {
@@ -70,6 +72,19 @@ impl<'a> Request<'a> {
             }
         };
         targets.reach_twins();
+        let missing = match goal {
+            Goal::Saved | Goal::Profile(_)
+                if selection.devices.is_empty() && speaks_for_the_host(goal) =>
+            {
+                let followed = site.over_baked(&after)?;
+                if followed.profiles.is_empty() {
+                    Vec::new()
+                } else {
+                    site.missing(&followed)?
+                }
+            }
+            _ => Vec::new(),
+        };
         // What the profile in `/etc` has given up stays known until every device has heard of it.
         let is_saved = !once
             && (!goal.is_saved() || (matches!(goal, Goal::Saved) && selection.devices.is_empty()));
@@ -80,7 +95,16 @@ impl<'a> Request<'a> {
             selection,
             targets,
             saved,
+            missing,
         })
+    }
+
+    /// For a caller that tells of the missing ports itself.
+    pub fn of_those_present(self) -> Self {
+        Self {
+            missing: Vec::new(),
+            ..self
+        }
     }
 
     /// Reads the devices and plans. Unless it `will_write`, it only finds the differences.
@@ -95,6 +119,14 @@ impl<'a> Request<'a> {
         let skips_dead =
             self.selection.devices.is_empty() && !matches!(self.goal, Goal::Snapshot(_));
         let mut work = Work::plan(session, &self.targets, mode, skips_dead)?;
+        // A missing port is a difference, though nothing can be written for it, and it may only be late.
+        let kind = match mode {
+            Mode::Apply => NoteKind::Advice,
+            Mode::Reapply => NoteKind::Unknown,
+            _ => NoteKind::Refused,
+        };
+        let note = |Missing { port, why }: &Missing| Note::about(kind, &port.name, None, why);
+        work.notes.extend(self.missing.iter().map(note));
         if mode == Mode::Apply {
             work.refuse_if_void(&self.targets)?;
         }
@@ -207,17 +239,6 @@ fn of_profile(
         .collect();
     class::note_unprotected(&mut targets, &stacks, topology, &marked);
     given_up::add(&mut targets, site, session, &before, &followed)?;
-    for port in followed
-        .absent(topology)
-        .filter(|_| everything && speaks_for_the_host(profile.into()))
-    {
-        targets.notes.push(Note::about(
-            NoteKind::Advice,
-            &port.name,
-            None,
-            "its card is absent",
-        ));
-    }
     Ok((targets, after))
 }
 

@@ -45,6 +45,14 @@ impl Matcher {
             && any(&self.name_or_pci, &[names, addresses].concat())
     }
 
+    /// Whether it picks this port by its very name or address, and not by a wildcard or a model.
+    pub fn spells_out(&self, port: &Device, rdma: Option<&Device>) -> bool {
+        let spellings = [names(port, rdma), addresses(port)].concat();
+        let mut patterns = self.name.iter().chain(&self.pci);
+        self.matches(port, rdma)
+            && patterns.any(|it| spellings.iter().any(|own| own.eq_ignore_ascii_case(it)))
+    }
+
     /// A remark on each name or address that no port has. Models differ between hosts on purpose.
     pub fn misses(&self, topology: &Topology) -> Vec<String> {
         let spellings = |port| [names(port, topology.rdma_of(port)), addresses(port)].concat();

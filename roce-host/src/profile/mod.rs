@@ -216,6 +216,24 @@ impl Profile {
             .any(|matcher| matcher.matches(port, rdma))
     }
 
+    /// Whether a section has this port's very name or address.
+    pub(crate) fn spells_out(&self, port: &Device, rdma: Option<&Device>) -> bool {
+        (self.sections.iter()).any(|(matcher, _)| matcher.spells_out(port, rdma))
+    }
+
+    pub(crate) fn declares_anything(&self) -> bool {
+        self.entries().any(|(key, _)| settings::is_declared(key))
+    }
+
+    /// What one part declares outside its sections.
+    pub(crate) fn declared(&self, source: Source) -> crate::Values {
+        let entries = self.layers.iter().chain([&self.overrides]).flatten();
+        let own =
+            entries.filter(|(key, entry)| entry.source == source && settings::is_declared(key));
+        own.map(|(key, entry)| (key.clone(), entry.value.clone()))
+            .collect()
+    }
+
     pub(crate) fn excludes_no_more_than(&self, other: &Self) -> bool {
         let placeless = |matcher: &Matcher| Matcher {
             origin: String::new(),

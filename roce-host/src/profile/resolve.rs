@@ -35,7 +35,7 @@ impl Wanted {
     /// The part that belongs to one device.
     pub fn for_device(&self, device: &Device) -> Self {
         let is_its = |key: &str| settings::group_of(key).is_some_and(|group| group.is_on(device));
-        self.only(|key| is_its(key) && key != ROLE.name())
+        self.only(|key| is_its(key) && !settings::is_declared(key))
     }
 
     pub fn only(&self, keep: impl Fn(&str) -> bool) -> Self {

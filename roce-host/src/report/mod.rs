@@ -13,6 +13,7 @@ use serde::{Serialize, Serializer};
 use crate::access::Io;
 use crate::counters::Interval;
 use crate::diagnosis::{self, Diagnosis, SwitchEvidence};
+use crate::health::Health;
 use crate::settings::ppcc::{request, slots};
 use crate::{Goal, Host, Note, Plan, PortFacts, Result, Selection, Snapshot, check};
 
@@ -31,6 +32,9 @@ pub struct Report {
     /// How the host differs from what is saved, or why that is not known.
     #[serde(serialize_with = "value_or_error")]
     pub drift: Result<Plan, String>,
+    /// Whether the node is fit for jobs, or why that is not known.
+    #[serde(serialize_with = "value_or_error")]
+    pub health: Result<Health, String>,
     /// What the counters did.
     pub counters: Interval,
     /// The comparison with the switch, if one was made.
@@ -97,6 +101,9 @@ impl Host {
                 .map(|(name, version)| (name, version.unwrap_or("unknown".into())))
                 .into(),
             diagnosis: diagnosis::diagnose(&inspection, &counters, switch)?,
+            health: self
+                .checkup(Goal::Saved, selection)
+                .map_err(|error| error.to_string()),
             warnings: inspection.warnings(),
             drift: self
                 .diff(Goal::Saved, selection)

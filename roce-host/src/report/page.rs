@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::markdown::Markdown;
 use super::{RegisterRead, Report};
 use crate::counters::{catalog, units};
+use crate::health::PortHealth;
 use crate::text::group_alike;
 use crate::{Record, Scope, settings};
 
@@ -23,7 +24,8 @@ impl Report {
         };
         page.paragraph(format_args!("Taken {}.{kind}", self.snapshot.taken));
         type Section = fn(&Report, &mut Markdown);
-        let sections: [(&str, Section); 7] = [
+        let sections: [(&str, Section); 8] = [
+            ("Health", Self::health),
             ("Diagnosis", Self::diagnosis),
             ("Switch check", Self::switch_check),
             ("Drift", Self::drift),
@@ -37,6 +39,39 @@ impl Report {
             write(self, &mut page);
         }
         page.0.trim_end().to_owned() + "\n"
+    }
+
+    fn health(&self, page: &mut Markdown) {
+        let health = match &self.health {
+            Ok(health) => health,
+            Err(why) => return page.paragraph(format_args!("Not known: {why}")),
+        };
+        page.paragraph(health.summary());
+        let row = |port: &PortHealth| {
+            let facts = [port.link.summary(), port.pcie.summary()]
+                .map(|it| if port.is_rail { it } else { "-".into() });
+            [port.name.clone()]
+                .into_iter()
+                .chain(facts)
+                .chain([port.reason.clone()])
+                .collect()
+        };
+        page.table(
+            &["Port", "Link", "PCIe", "Why it counts, or not"],
+            health.ports.iter().map(row),
+        );
+        for finding in &health.findings {
+            page.heading(3, format_args!("{}: {finding}", finding.label()));
+            for (title, lines) in [("Evidence:", &finding.evidence), ("Fix:", &finding.fix)] {
+                page.paragraph(title);
+                page.code(lines);
+            }
+        }
+        let unchecked = health.not_checked.iter();
+        if !health.not_checked.is_empty() {
+            page.heading(3, "Not checked");
+            page.list(unchecked.map(|it| format!("{}: {}: {}", it.device, it.what, it.why)));
+        }
     }
 
     fn diagnosis(&self, page: &mut Markdown) {

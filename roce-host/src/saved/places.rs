@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Saved, Stacks};
+use super::layer::HostPart;
+use super::{Layer, Saved, Stacks};
 use crate::model::Attempt;
-use crate::{Device, Scope, Topology};
+use crate::{Device, Scope, Topology, Values};
 
 /// Ports, and single VFs, by id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -162,13 +163,63 @@ impl Saved {
         self.ports = topology.ports.iter().map(place).chain(absent).collect();
     }
 
-    /// The ports that a profile is for, and that the host no longer has.
+    /// The ports that a profile is for and that the host no longer has, and the twin functions
+    /// that one which it has is short of.
     pub fn absent<'a>(&'a self, topology: &'a Topology) -> impl Iterator<Item = &'a Device> {
-        let is_absent = |port: &&Device| topology.ports.iter().all(|now| now.id != port.id);
-        self.ports
+        let gone = |known: &'a Device| -> Vec<_> {
+            let Some(now) = topology.ports.iter().find(|now| now.id == known.id) else {
+                return vec![known];
+            };
+            let is_short = now.functions().count() < known.functions().count();
+            let is_gone = |it: &&Device| is_short && now.functions().all(|own| own.pci != it.pci);
+            known.functions().filter(is_gone).collect()
+        };
+        let all = self.ports.iter().map(move |known| (known, gone(known)));
+        let covered = all.filter(|(known, gone)| !gone.is_empty() && self.would_give(known, ""));
+        covered.flat_map(|(_, gone)| gone)
+    }
+
+    /// Whether a profile was given to this very port, or has its name or address in a section.
+    pub fn singles_out(&self, port: &Device, rdma: Option<&Device>) -> bool {
+        self.profiles
             .iter()
-            .filter(is_absent)
-            .filter(|port| self.would_give(port, ""))
+            .any(|layer| match (&layer.ports, &layer.profile) {
+                (Ports::Only(ids), Some(_)) if ids.contains(&port.id) => true,
+                (_, profile) => profile.iter().any(|(_, it)| it.spells_out(port, rdma)),
+            })
+    }
+
+    pub fn excludes(&self, port: &Device, rdma: Option<&Device>) -> bool {
+        let mut profiles = self.profiles.iter().flat_map(|layer| &layer.profile);
+        profiles.any(|(_, profile)| profile.excludes(port, rdma))
+    }
+
+    /// What the profiles declare of the host.
+    pub(super) fn declared(&self) -> Values {
+        let own = |layer: &Layer| {
+            let whole = layer
+                .profile
+                .iter()
+                .filter(|_| layer.host != HostPart::Nothing);
+            let all = whole.flat_map(|(source, profile)| profile.declared(*source));
+            Vec::from_iter(all.filter(|(key, _)| !layer.has_forgotten(key)))
+        };
+        self.profiles.iter().flat_map(own).collect()
+    }
+
+    /// What they would declare of a port that is not there.
+    pub fn declared_of(&self, port: &Device) -> Values {
+        let id = port.ports.first().unwrap_or(&port.id);
+        let known = self
+            .ports
+            .iter()
+            .find(|known| known.id == *id)
+            .unwrap_or(port);
+        let alone = Topology {
+            ports: vec![known.clone()],
+            ..Topology::default()
+        };
+        Stacks::new(self, &alone).declared(id)
     }
 
     /// Whether a key that starts with `prefix` would be set on a port, or on an RDMA device of its.

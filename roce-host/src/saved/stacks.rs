@@ -1,7 +1,6 @@
 //! What the saved profiles say of the devices that a host has now.
 
 use std::collections::{BTreeMap, HashMap};
-use std::rc::Rc;
 
 use super::layer::HostPart;
 use super::resolver::{Resolved, Resolver};
@@ -25,7 +24,8 @@ pub(crate) struct Stacks<'a> {
     /// The host, its ports, and its RDMA devices.
     devices: Vec<(Device, Vec<Say<'a>>)>,
     places: HashMap<String, usize>,
-    roles: HashMap<String, PortRole>,
+    /// By the id of a port or the host, what is said of it and never written.
+    declared: HashMap<String, Values>,
     /// Where a profile's sections contradict each other on a card that came later.
     pub faults: Vec<(Device, Detail)>,
 }
@@ -55,10 +55,12 @@ impl<'a> Stacks<'a> {
                 .or_insert(Resolver::new(saved, port, topology));
             by_port.insert(&port.id, resolver.resolve(saved, None));
         }
-        let roles = by_port
+        let ports = by_port
             .iter()
-            .map(|(&id, resolved)| (id.clone(), role(saved, resolved)));
-        let roles: HashMap<_, _> = roles.collect();
+            .map(|(&id, resolved)| (id.clone(), declared(saved, resolved)));
+        let declared: HashMap<_, _> = ports
+            .chain([(Device::host().id, saved.declared())])
+            .collect();
 
         let mut devices = vec![(Device::host(), Vec::new())];
         for port in &present.ports {
@@ -84,7 +86,7 @@ impl<'a> Stacks<'a> {
         let compute = topology
             .ports
             .iter()
-            .filter(|port| roles[&port.id] == PortRole::Compute);
+            .filter(|port| role(&declared[&port.id]) == PortRole::Compute);
         let compute: Vec<_> = compute.map(|port| &by_port[&port.id]).collect();
         for (place, layer) in saved.profiles.iter().enumerate() {
             let marked = match &layer.ports {
@@ -118,7 +120,7 @@ impl<'a> Stacks<'a> {
                 .collect(),
             faults: faults.collect(),
             devices,
-            roles,
+            declared,
         }
     }
 
@@ -137,10 +139,12 @@ impl<'a> Stacks<'a> {
     }
 
     pub fn role(&self, port_id: &str) -> PortRole {
-        self.roles
-            .get(port_id)
-            .copied()
-            .unwrap_or(PortRole::Compute)
+        self.declared.get(port_id).map_or(PortRole::Compute, role)
+    }
+
+    /// The role, the expectations and the waivers of a port or the host.
+    pub fn declared(&self, id: &str) -> Values {
+        self.declared.get(id).cloned().unwrap_or_default()
     }
 
     /// Each key's last value as it was written, which takes no read.
@@ -202,15 +206,24 @@ pub(crate) struct Merged<'a> {
     pub layers: BTreeMap<String, &'a Layer>,
 }
 
-fn role(saved: &Saved, resolved: &Resolved) -> PortRole {
-    let own = |(&place, whole): (&usize, &Option<Rc<Wanted>>)| {
-        let (layer, whole, key) = (&saved.profiles[place], whole.as_ref()?, keys::ROLE.name());
-        let is_its = whole.sources.get(key).copied() == layer.source() && !layer.has_forgotten(key);
-        whole.role().filter(|_| is_its)
-    };
-    resolved
-        .iter()
-        .rev()
-        .find_map(own)
-        .unwrap_or(PortRole::Compute)
+fn role(declared: &Values) -> PortRole {
+    keys::ROLE.among(declared).unwrap_or(PortRole::Compute)
+}
+
+fn declared(saved: &Saved, resolved: &Resolved) -> Values {
+    let mut values = Values::new();
+    for (&place, whole) in resolved {
+        let layer = &saved.profiles[place];
+        let is_its = |whole: &Wanted, key: &str| {
+            settings::is_declared(key)
+                && whole.sources.get(key).copied() == layer.source()
+                && !layer.has_forgotten(key)
+        };
+        values.extend(
+            whole
+                .iter()
+                .flat_map(|whole| whole.only(|key| is_its(whole, key)).values),
+        );
+    }
+    values
 }

@@ -11,6 +11,8 @@ use crate::access::Io;
 use crate::model::{Attempt, Failure, if_present};
 use crate::{Detail, Kind, Record, Scope, Value};
 
+pub(crate) const NCCL_PATH: &str = "/etc/nccl.conf";
+pub(crate) const UCX_PATH: &str = "/etc/ucx/ucx.conf";
 const LARGEST_FILE: usize = 1 << 20;
 /// What UCX sends with while its file says nothing.
 pub(crate) const UCX_DEFAULT_TOS: u8 = 106;
@@ -72,7 +74,7 @@ struct ConfigFile {
 
 const NCCL_FILE: ConfigFile = ConfigFile {
     library: "NCCL",
-    path: "/etc/nccl.conf",
+    path: NCCL_PATH,
     variables: &[
         (NCCL_TOS, "NCCL_IB_TC"),
         (NCCL_GID_INDEX, "NCCL_IB_GID_INDEX"),
@@ -83,7 +85,7 @@ const NCCL_FILE: ConfigFile = ConfigFile {
 
 const UCX_FILE: ConfigFile = ConfigFile {
     library: "UCX",
-    path: "/etc/ucx/ucx.conf",
+    path: UCX_PATH,
     variables: &[(UCX_TOS, "UCX_IB_TRAFFIC_CLASS")],
     lines_key: UCX_LINES,
     is_ini: true,

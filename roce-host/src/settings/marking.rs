@@ -37,7 +37,7 @@ declare! {
             role(Role::Shorthand);
         ROLE: Key<PortRole> = "role", Kind::Choice(PortRole::WORDS),
             "What a port is for. NCCL and UCX get the class of the compute ports, which is the default role.",
-            role(Role::Shorthand);
+            role(Role::Declared);
         ROCE_VERSION: Key<u8> = "roce_version", Kind::Int(1, 2),
             "The RoCE version of rdma_cm connections.";
     ];

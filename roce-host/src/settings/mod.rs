@@ -10,6 +10,7 @@ mod dcbx;
 mod dcqcn;
 mod declare;
 mod draft;
+pub(crate) mod expect;
 mod factory;
 mod flow;
 mod group;
@@ -43,7 +44,7 @@ pub use flow::Pause;
 pub(crate) use group::{Edit, Group, Need, Stage};
 pub(crate) use headroom::Shortfall;
 pub use headroom::headroom;
-pub(crate) use libraries::UCX_DEFAULT_TOS;
+pub(crate) use libraries::{NCCL_PATH, UCX_DEFAULT_TOS, UCX_PATH};
 pub use marking::PortRole;
 pub(crate) use mtu::FRAMING;
 pub use mtu::roce_mtu;
@@ -57,8 +58,8 @@ use crate::{Kind, Scope, Value, text};
 pub mod keys {
     pub use super::{
         accl::keys::*, buffers::keys::*, congestion::keys::*, dcbx::keys::*, dcqcn::keys::*,
-        flow::keys::*, host::keys::*, libraries::keys::*, marking::keys::*, mtu::keys::*,
-        scheduling::keys::*, trust::keys::*, vf_mtu::keys::*,
+        expect::keys::*, flow::keys::*, host::keys::*, libraries::keys::*, marking::keys::*,
+        mtu::keys::*, scheduling::keys::*, trust::keys::*, vf_mtu::keys::*,
     };
 }
 
@@ -82,6 +83,8 @@ pub(crate) static GROUPS: &[&Group] = &[
     &host::TCP,
     &accl::GROUP,
     &congestion::GROUP,
+    &expect::HOST,
+    &expect::PORT,
 ];
 
 /// The declaration of one setting, or of a family of them such as `dscp_map.N`.
@@ -146,6 +149,8 @@ pub enum Role {
     Public,
     /// Profiles set it, and it stands for other settings.
     Shorthand,
+    /// Profiles set it to say what a port is for, or should be like. Nothing is written for it.
+    Declared,
     /// Snapshots hold it so that a restore is exact.
     Restored,
     /// Snapshots hold it as context. It is never compared.
@@ -258,7 +263,7 @@ impl Setting {
 
     /// Whether a profile may name it.
     pub fn is_settable(&self) -> bool {
-        matches!(self.role, Role::Public | Role::Shorthand)
+        matches!(self.role, Role::Public | Role::Shorthand | Role::Declared)
     }
 
     /// What it belongs to.

@@ -7,7 +7,6 @@ use super::declare::declare;
 use super::{Draft, Edit, Entries, Group, Need, Role, Stage, buffer_writes, buffers, flow};
 use crate::access::{Area, Io};
 use crate::kernel::link::Link;
-use crate::machine::Machine;
 use crate::model::{Attempt, Failure};
 use crate::{Detail, Device, Kind, Note, NoteKind, Record, Scope, Value};
 
@@ -104,7 +103,7 @@ fn check(edit: &Edit) -> Result<(), Detail> {
 fn read(io: &mut Io, _: &Need, record: &mut Record) {
     let machine = io.machine;
     let mtu = io.link().mtu().and_then(|mtu| {
-        for netdev in above(machine, &io.device.name)? {
+        for netdev in machine.above(&io.device.name)? {
             record.set(
                 format!("{MTU_ABOVE}.{netdev}"),
                 Link {
@@ -123,17 +122,6 @@ fn read(io: &mut Io, _: &Need, record: &mut Record) {
     if io.device.is_twin() || !io.device.twins.is_empty() {
         record.put(PORT_MTU, card_mtu(io));
     }
-}
-
-/// Every netdev stacked on this one, nearest first.
-fn above(machine: &dyn Machine, netdev: &str) -> Attempt<Vec<String>> {
-    let mut netdevs = machine.stacked(netdev, "upper_")?;
-    let mut next = 0;
-    while let Some(netdev) = netdevs.get(next) {
-        netdevs.extend(machine.stacked(netdev, "upper_")?);
-        next += 1;
-    }
-    Ok(netdevs)
 }
 
 fn write(io: &mut Io, edit: &Edit) -> Attempt {
@@ -179,7 +167,8 @@ fn write(io: &mut Io, edit: &Edit) -> Attempt {
     {
         io.set(Register::new(&pmtu::LAYOUT).with(pmtu::ADMIN_MTU, mtu + FRAMING))?;
     }
-    above(machine, &io.device.name)?
+    machine
+        .above(&io.device.name)?
         .iter()
         .try_for_each(|netdev| set(netdev, earlier(netdev)))
 }

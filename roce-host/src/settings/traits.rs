@@ -54,6 +54,11 @@ pub(crate) fn is_for_twins(key: &str) -> bool {
     key != flow::CABLE_LENGTH && find(key).is_some_and(|setting| setting.is_settable())
 }
 
+/// Whether a key only says what a port is for, or should be like.
+pub(crate) fn is_declared(key: &str) -> bool {
+    find(key).is_some_and(|setting| setting.role == Role::Declared)
+}
+
 /// Whether a key only serves to put others back exactly.
 pub(crate) fn is_bookkeeping(key: &str) -> bool {
     !is_public(key) && !is_transient(key)

@@ -41,9 +41,22 @@ pub struct Snapshot {
     /// In an export, the ids of the ports to which those profiles give the role `storage`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub storage: Vec<String>,
+    /// In an export, what `health` found, if it could run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<RecordedHealth>,
     /// The file or baseline that it came from, for the history.
     #[serde(skip)]
     pub(crate) origin: String,
+}
+
+/// The health of a snapshot's host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RecordedHealth {
+    /// The names of the ports that should be up, each with its speed in Mbit/s if it was.
+    pub rails: std::collections::BTreeMap<String, Option<u32>>,
+    /// The gravest first.
+    pub findings: Vec<crate::model::Finding>,
 }
 
 /// A profile that a snapshot's host followed.

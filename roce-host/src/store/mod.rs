@@ -257,6 +257,7 @@ impl Store<'_> {
             management: Vec::new(),
             profiles: None,
             storage: Vec::new(),
+            health: None,
             origin: "a snapshot".into(),
         })
     }

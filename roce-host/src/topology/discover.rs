@@ -69,6 +69,43 @@ impl Topology {
     }
 }
 
+impl Topology {
+    /// The Ethernet ports on the bus that no driver has, each called by its address.
+    pub(crate) fn unbound(machine: &dyn Machine) -> Attempt<Vec<Device>> {
+        let bound: HashSet<_> = machine
+            .names("/sys/bus/pci/drivers/mlx5_core")?
+            .into_iter()
+            .collect();
+        let mut found = Vec::new();
+        for pci in machine
+            .names("/sys/bus/pci/devices")?
+            .into_iter()
+            .filter(|pci| !bound.contains(pci))
+        {
+            let path = function_path(&pci);
+            let read = |name| {
+                if_present(machine.text(&format!("{path}/{name}"))).map(Option::unwrap_or_default)
+            };
+            let id = read("device")?;
+            if let Some((_, model)) = MODELS.iter().find(|(known, _)| *known == id)
+                && [read("vendor")?, read("class")?] == ["0x15b3", "0x020000"]
+                && machine.link_name(&format!("{path}/driver"))?.is_none()
+            {
+                let (id, name, model) = (pci.clone(), pci.clone(), (*model).into());
+                found.push(Device {
+                    scope: Scope::Port,
+                    id,
+                    name,
+                    pci,
+                    model,
+                    ..Device::default()
+                });
+            }
+        }
+        Ok(found)
+    }
+}
+
 fn function_path(pci: &str) -> String {
     format!("/sys/bus/pci/devices/{pci}")
 }

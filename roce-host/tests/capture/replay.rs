@@ -10,7 +10,9 @@ use roce_host::{Host, PRESETS, Profile, Selection, settings};
 use crate::rig::{Rig, without_addresses};
 
 /// Their output holds no time.
-const TIMELESS: [&str; 23] = [
+const TIMELESS: [&str; 25] = [
+    "health --deadline 10m",
+    "health lossless -d 17:00.0 --json --deadline 10m",
     "show",
     "show -d 17:00.0 --vfs",
     "diff",

@@ -9,7 +9,6 @@ use roce_host::health::{Code, Health, LinkFacts, Severity};
 use roce_host::machine::Simulated;
 use roce_host::{Host, Selection};
 use roce_sim::firmware::Port;
-use roce_sim::{Condition, Fault};
 
 use crate::rig::Node;
 
@@ -18,13 +17,11 @@ const PCI: &str = "0000:17:00.0";
 
 /// As root, under lockdown, and without root.
 const CALLERS: [&str; 3] = ["inbox", "lockdown", "unprivileged"];
-const READINGS: &str = "/run/roce-host/var/lib/roce-host";
 const HOUR: u64 = 3600;
 
-/// A node that has been up for an hour, and has the folder in which readings are kept.
+/// A node that has been up for an hour.
 fn node(layout: &str) -> Node {
     let node = Node::new(layout);
-    std::fs::create_dir_all(node.sim.files().join(&READINGS[1..])).unwrap();
     node.set_uptime(HOUR);
     node
 }
@@ -32,10 +29,7 @@ fn node(layout: &str) -> Node {
 impl Node {
     /// Puts the first port in the condition that `sim fault` has this word for.
     fn suffers(&self, word: &str) {
-        let Ok(Fault::Condition(condition)) = word.parse() else {
-            panic!("{word} is no condition");
-        };
-        self.sim.set_condition(Some(PCI), condition).unwrap();
+        self.sim.inject_on(PCI, word.parse().unwrap()).unwrap();
     }
 
     fn alter_port(&self, change: impl FnOnce(&mut Port)) {
@@ -61,7 +55,8 @@ impl Node {
         let before = self.sim.stats().unwrap().commands;
         // The count is that of one handle on the host.
         let host = Host::on(Simulated(self.sim.clone()));
-        host.health(&Selection::all()).unwrap();
+        host.health(roce_host::Goal::Saved, &Selection::all())
+            .unwrap();
         self.sim.stats().unwrap().commands - before
     }
 }
@@ -151,8 +146,8 @@ fn clearing_the_faults_ends_every_condition() {
     ] {
         node.suffers(word);
     }
-    let slow = Condition::SpeedGbps(25);
-    node.sim.set_condition(None, slow).unwrap();
+    node.sim.inject("speed-gbps=25".parse().unwrap()).unwrap();
+    assert_eq!(node.health().ports[1].link.speed_mbps, Some(25_000));
     node.sim.clear_faults().unwrap();
     assert_eq!(node.finds(&[]).ports[0].link.speed_mbps, Some(100_000));
 }

@@ -1,7 +1,7 @@
 //! A simulated node, and what `health` says of it.
 
 use roce_host::health::{Code, Health, Severity};
-use roce_host::{Host, Selection};
+use roce_host::{Goal, Host, Options, Profile, Selection};
 
 pub struct Node {
     pub host: Host,
@@ -21,7 +21,11 @@ impl Node {
     }
 
     pub fn health(&self) -> Health {
-        self.host.health(&Selection::all()).unwrap()
+        // A busy machine must not run into the deadline.
+        let long = std::time::Duration::from_secs(600);
+        self.host
+            .health_within(Goal::Saved, &Selection::all(), long)
+            .unwrap()
     }
 
     /// Asserts that these are all of its findings, and that each has evidence and a fix.
@@ -43,6 +47,50 @@ impl Node {
             );
         }
         health
+    }
+
+    /// Applies a profile's text.
+    pub fn follow(&self, toml: &str) {
+        let profile = Profile::parse(toml, "site.toml").unwrap();
+        self.host
+            .apply(&profile, &Selection::all(), &Options::default())
+            .unwrap();
+    }
+
+    /// Changes one setting as another tool would, which keeps no record of ours.
+    pub fn edit(&self, device: &str, assignment: &str) {
+        let rival = self.host.clone().with_state_directory("/var/lib/rival");
+        let profile = Profile::new().assign(assignment).unwrap();
+        rival
+            .apply(&profile, &Selection::of([device]), &Options::default())
+            .unwrap();
+    }
+
+    /// Puts a file on the host, or over one of its kernel's.
+    pub fn put(&self, path: &str, text: &str) {
+        if path.starts_with("/sys") || path.starts_with("/proc") {
+            return self
+                .sim
+                .plant(path, roce_sim::Planted::File(text.into()))
+                .unwrap();
+        }
+        let path = self.sim.files().join(&path[1..]);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+
+    /// The command's exit status and output.
+    pub fn run(&self, arguments: &str, environment: &[(&str, &str)]) -> (i32, String) {
+        let output = std::process::Command::new(env!("CARGO_BIN_EXE_roce-host"))
+            .args(arguments.split_whitespace())
+            .env_clear()
+            .env("ROCE_HOST_SIM", self.sim.files().parent().unwrap())
+            .envs(environment.iter().copied())
+            .current_dir(self.sim.files())
+            .output()
+            .unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        (output.status.code().unwrap(), text)
     }
 
     /// Sets the time since the boot, by which earlier readings are dated.

@@ -1,6 +1,5 @@
 //! What an apply, a restore, a reapply and `forget` promise.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use roce_host::ChangeState::*;

@@ -124,13 +124,14 @@ pub fn we_read_what_they_wrote<R: Rig>(rig: &R) {
             "dcb maxrate set dev eth0 tc-maxrate 4:16mbit",
             "rate_limit_mbps=0,0,0,0,2000,0,0,0",
         ),
-        (
-            "dcb buffer set dev eth0 buffer-size 0:102400 1:128000 7:1280 prio-buffer 7:7",
-            "buffer.owner=software buffer.sizes=102400,128000,0,0,0,0,0,1280 buffer.map=0,0,1,0,0,1,0,7",
-        ),
+        // This comes before the buffers, whose thresholds some drivers do not move with the MTU.
         (
             "ethtool --set-tunable eth0 pfc-prevention-tout 250; ip link set eth0 mtu 2000",
             "pfc_stall_ms=250 mtu=2000",
+        ),
+        (
+            "dcb buffer set dev eth0 buffer-size 0:102400 1:128000 7:1280 prio-buffer 7:7",
+            "buffer.owner=software buffer.sizes=102400,128000,0,0,0,0,0,1280 buffer.map=0,0,1,0,0,1,0,7",
         ),
         (
             "mstreg -d 01:00.0 -y --reg_name ROCE_ACCL --set roce_adp_retrans_en=0,roce_tx_window_en=1,roce_slow_restart_en=0,roce_slow_restart_idle_en=1,\

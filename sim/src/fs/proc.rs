@@ -66,7 +66,20 @@ fn caller(world: &World) -> Entries {
     );
     Entries::default()
         .with("comm", text("roce-host"))
+        .with("environ", file(|_| Ok(environment())))
+        .with(
+            "limits",
+            text("Max locked memory         unlimited            unlimited            bytes"),
+        )
         .with("status", text(status))
+}
+
+/// The real process's variables of NCCL and UCX.
+fn environment() -> String {
+    let all = std::env::vars_os()
+        .map(|(name, value)| format!("{}={}\0", name.display(), value.display()));
+    all.filter(|it| it.starts_with("NCCL_") || it.starts_with("UCX_"))
+        .collect()
 }
 
 fn kernel(world: &World) -> Entries {
@@ -95,5 +108,20 @@ fn ipv4(_: &World) -> Entries {
         world.live_mut().tcp_ecn = value;
         Ok(())
     });
-    Entries::default().with("tcp_ecn", tcp_ecn.guarded(Guard::NetAdminWrites))
+    let settings = dir(|_| {
+        ["arp_announce", "arp_filter", "arp_ignore", "rp_filter"]
+            .map(|name| (name, text(0)))
+            .into_iter()
+            .collect()
+    });
+    let interfaces = dir(move |world| {
+        let names = world
+            .devs()
+            .map(|dev| &*world.netdev(dev).name)
+            .chain(["all"]);
+        names.map(|name| (name, settings.clone())).collect()
+    });
+    Entries::default()
+        .with("conf", interfaces)
+        .with("tcp_ecn", tcp_ecn.guarded(Guard::NetAdminWrites))
 }

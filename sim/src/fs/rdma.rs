@@ -58,7 +58,12 @@ fn ports(world: &World, dev: Dev) -> Entries {
     let representors = world
         .ethernet_port(dev)
         .map_or(0, |pf| net::representors(world, pf).len());
-    (1..=1 + representors)
+    // One device for the card has each function's host and uplink ports too.
+    let count = match world.system.layout.multiport_eswitch && world.is_uplink(dev) {
+        true => 2 * (2 + representors),
+        false => 1 + representors,
+    };
+    (1..=count)
         .map(|number| (number, dir(move |world| port(world, dev))))
         .collect()
 }

@@ -2,6 +2,7 @@
 
 use super::node::{Entries, Node, dir, failing, holding, text};
 use super::{configfs, congestion, hwmon, net, pci, rdma};
+use crate::netlink::generic::auxiliary_name;
 use crate::pcie::GpuRoute;
 use crate::world::{At, Dev, LinkKind, Part, Role, World};
 
@@ -233,6 +234,7 @@ fn physical_function(world: &World, pf: At) -> Entries {
     if let Some(sensors) = hwmon::directory(world, pf) {
         entries.add("hwmon", sensors);
     }
+    entries.add(auxiliary_name(pf), dir(|_| Entries::default()));
     entries.add("msi_irqs", holding("64", text("msix").into()));
     for at in world
         .functions_of(pf.nic)

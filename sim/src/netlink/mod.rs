@@ -52,6 +52,11 @@ pub fn exchange(world: &mut World, request: &[u8]) -> Kernel<Vec<u8>> {
                 }
                 return Ok(End::Done);
             }
+            libc::RTM_GETRULE if flags & NLM_F_DUMP != 0 => {
+                (route::rules(world).iter())
+                    .for_each(|rule| reply(libc::RTM_NEWRULE, NLM_F_MULTI, rule));
+                return Ok(End::Done);
+            }
             RTM_GETROUTE => reply(RTM_NEWROUTE, 0, &route::look_up(world, body)?),
             RTM_GETQDISC if flags & NLM_F_DUMP == 0 => {
                 let qdisc = root_qdisc(world, body)?;

@@ -26,6 +26,8 @@ struct Route {
     metric: u32,
     /// To one of the host's own addresses, and so in the local table.
     local: bool,
+    /// In its netdev's own table, and so not in the main one.
+    is_by_source: bool,
 }
 
 fn octets(ip: IpAddr) -> Vec<u8> {
@@ -44,6 +46,7 @@ impl Route {
             dev,
             metric: 0,
             local: false,
+            is_by_source: false,
         }
     }
 
@@ -85,7 +88,12 @@ impl Route {
             kind,
         ];
         body.resize(RTMSG, 0);
-        put(&mut body, RTA_TABLE, &u32::from(table).to_ne_bytes());
+        let table = if self.is_by_source {
+            own_table(world, self.dev)
+        } else {
+            table.into()
+        };
+        put(&mut body, RTA_TABLE, &table.to_ne_bytes());
         if self.prefix > 0 {
             put(&mut body, RTA_DST, &octets(self.network));
         }
@@ -121,6 +129,11 @@ fn table(world: &World) -> Vec<Route> {
         let [a, b, c, _] = ip.octets();
         routes.push(local(Route::direct(ip, 32, dev)));
         routes.push(Route::direct([a, b, c, 0], 24, dev));
+        let own = Route {
+            is_by_source: true,
+            ..Route::direct([a, b, c, 0], 24, dev)
+        };
+        routes.extend(world.netdev(dev).has_own_table.then_some(own));
         routes.push(Route {
             metric: 256,
             ..Route::direct(link_local(0), 64, dev)
@@ -151,6 +164,36 @@ pub fn dump(world: &World, body: &[u8]) -> Vec<Vec<u8>> {
     routes.iter().map(|route| route.encode(world)).collect()
 }
 
+fn own_table(world: &World, dev: Dev) -> u32 {
+    1000 + world.netdev(dev).ifindex
+}
+
+/// The rules that route by source. A rule has the header and the attributes of a route.
+pub fn rules(world: &World) -> Vec<Vec<u8>> {
+    const TO_TABLE: u8 = 1;
+    let rule = |dev| {
+        let ip = world
+            .netdev(dev)
+            .ip
+            .filter(|_| world.netdev(dev).has_own_table)?;
+        let mut body = vec![
+            libc::AF_INET as u8,
+            0,
+            32,
+            0,
+            libc::RT_TABLE_COMPAT,
+            0,
+            0,
+            TO_TABLE,
+        ];
+        body.resize(RTMSG, 0);
+        put(&mut body, libc::RTA_SRC, &ip.octets());
+        put(&mut body, RTA_TABLE, &own_table(world, dev).to_ne_bytes());
+        Some(body)
+    };
+    world.devs().filter_map(rule).collect()
+}
+
 pub fn look_up(world: &World, body: &[u8]) -> Kernel<Vec<u8>> {
     let wanted = find(body.get(RTMSG..).ok_or(EINVAL)?, RTA_DST).ok_or(EINVAL)?;
     let network = match i32::from(body[0]) {
@@ -161,7 +204,7 @@ pub fn look_up(world: &World, body: &[u8]) -> Kernel<Vec<u8>> {
     let network = network.ok_or(EINVAL)?;
     let routes = table(world).into_iter();
     let best = routes
-        .filter(|route| route.family() == body[0] && route.covers(wanted))
+        .filter(|route| !route.is_by_source && route.family() == body[0] && route.covers(wanted))
         .min_by_key(|route| (Reverse(route.prefix), route.metric))
         .ok_or(ENETUNREACH)?;
     let prefix = if network.is_ipv4() { 32 } else { 128 };

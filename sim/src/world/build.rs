@@ -155,6 +155,7 @@ impl World {
             mtu: DEFAULT_MTU,
             mac,
             ip: None,
+            has_own_table: false,
         }
     }
 

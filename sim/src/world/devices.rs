@@ -59,6 +59,9 @@ pub struct Netdev {
     pub mac: u64,
     /// On a /24.
     pub ip: Option<Ipv4Addr>,
+    /// Whether a rule sends what comes from that address to a routing table of its own.
+    #[serde(default)]
+    pub has_own_table: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -5,11 +5,24 @@ use std::path::Path;
 use super::{Scrubber, libraries, network, state};
 use crate::BAKED;
 use crate::capture::exchange::Answer;
+use crate::health::libraries::ENVIRONMENT;
+use crate::health::memlock::{LAUNCHERS, LIMIT_LINE};
+use crate::health::{GPU_DRIVER, OPEN_DRIVER};
 use crate::kernel::cmdline::{self, Interface};
 use crate::keys::TRAFFIC_CLASS;
 
 /// Attributes with versions, which can look like addresses.
 const VERSIONS: [&str; 3] = ["fw_ver", "osrelease", "version"];
+/// Attributes with nothing but the kernel's own words and counts.
+const PLAIN: [&str; 7] = [
+    "aer_dev_correctable",
+    "aer_dev_fatal",
+    "aer_dev_nonfatal",
+    "current_link_speed",
+    "max_link_speed",
+    "modalias",
+    "type",
+];
 /// Attributes with states and addresses. One that holds a plain number needs no entry.
 const ATTRIBUTES: [&str; 19] = [
     "ad_actor_oper_port_state",
@@ -88,8 +101,19 @@ impl Scrubber {
                 .filter(|it| it.starts_with("CapEff:"))
                 .collect(),
             _ if path.starts_with("/proc/") && path.ends_with("/comm") => {
-                only(text == "lldpad\n", "lldpad")
+                let name = text.trim();
+                only(name == "lldpad" || LAUNCHERS.contains(&name), name)
             }
+            _ if path.starts_with("/proc/") && path.ends_with("/limits") => {
+                return Some(
+                    text.split_inclusive('\n')
+                        .filter(|it| it.starts_with(LIMIT_LINE))
+                        .collect(),
+                );
+            }
+            // It also names the machine that built the driver.
+            GPU_DRIVER => only(text.contains(OPEN_DRIVER), OPEN_DRIVER),
+            ENVIRONMENT => text.into(),
             _ if path.starts_with("/sys/class/nvme/") => options(text.trim(), &["traddr="]),
             _ if path.ends_with("/persistent_address") => {
                 let address = text.trim().split('%').next()?;
@@ -118,7 +142,11 @@ impl Scrubber {
         // Zeros say that there is none.
         if SERIALS.contains(&name) && !self.ids.are_kept() && value.contains(|digit| digit != '0') {
             Some(hex::encode(self.ids.opaque(value.as_bytes())) + "\n")
-        } else if digits || value.is_empty() || VERSIONS.contains(&name) || SERIALS.contains(&name)
+        } else if digits
+            || value.is_empty()
+            || VERSIONS.contains(&name)
+            || PLAIN.contains(&name)
+            || SERIALS.contains(&name)
         {
             Some(text.into())
         } else {

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::files::WITHHELD;
+use crate::health::libraries::VARIABLES;
 use crate::settings::ini;
+pub(crate) use crate::settings::{NCCL_PATH as NCCL, UCX_PATH as UCX};
 
-pub const NCCL: &str = "/etc/nccl.conf";
-pub const UCX: &str = "/etc/ucx/ucx.conf";
-const VARIABLES: [&str; 3] = ["NCCL_IB_TC", "NCCL_IB_GID_INDEX", "UCX_IB_TRAFFIC_CLASS"];
+const CLASSES: [&str; 2] = ["NCCL_IB_TC", "UCX_IB_TRAFFIC_CLASS"];
 const REMARK: &str = "#\n";
 
 pub fn nccl(text: &str) -> String {
@@ -23,10 +23,10 @@ pub fn ucx(text: &str) -> String {
     let mut kept = vec![REMARK.to_owned(); lines.len()];
     let mut has_sections = false;
     let bytes = Vec::from_iter(lines.iter().map(|line| line.as_bytes().to_vec()));
-    for entry in ini::entries(&bytes, |name| VARIABLES.contains(&name)) {
+    for entry in ini::entries(&bytes, is_ours) {
         let as_written = assignment(lines[entry.line]).filter(|it| it.starts_with(&entry.name));
-        let line =
-            as_written.unwrap_or_else(|| format!("{}={}\n", entry.name, value(&entry.value)));
+        let line = as_written
+            .unwrap_or_else(|| format!("{}={}\n", entry.name, kept_of(&entry.name, &entry.value)));
         has_sections |= entry.filter.is_some();
         kept[entry.line] = match has_sections {
             true => format!(
@@ -51,7 +51,23 @@ fn assignment(line: &str) -> Option<String> {
     let content = line.trim_end_matches(['\r', '\n']);
     let (name, text) = content.split_once('=')?;
     let ending = &line[content.len()..];
-    (VARIABLES.contains(&name.trim())).then(|| format!("{name}={}{ending}", value(text)))
+    is_ours(name.trim()).then(|| format!("{name}={}{ending}", kept_of(name.trim(), text)))
+}
+
+fn is_ours(name: &str) -> bool {
+    CLASSES.contains(&name) || VARIABLES.contains(&name)
+}
+
+/// A list of devices or subnets stays too. Its addresses are replaced with all others.
+fn kept_of(name: &str, text: &str) -> String {
+    let is_list = text
+        .trim()
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_.:/,^=-".contains(c));
+    match is_list && VARIABLES.contains(&name) && !name.ends_with("GID_INDEX") {
+        true => text.into(),
+        false => value(text),
+    }
 }
 
 /// A number stays, and a remark after it goes.

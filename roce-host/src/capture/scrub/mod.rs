@@ -5,6 +5,7 @@
 
 mod addresses;
 mod files;
+pub mod generic;
 mod identities;
 mod libraries;
 mod lldp;
@@ -82,15 +83,16 @@ impl Scrubber {
         let mut request = request.clone();
         match &mut request {
             Request::Path(_, text)
+            | Request::Part(text, ..)
             | Request::Ethtool(text, _)
             | Request::Frames(text)
             | Request::Clock(text) => *text = self.ids.text(text),
             Request::Netlink {
-                is_rdma,
+                protocol,
                 kind,
                 payload,
                 ..
-            } => payload.0 = wire::request(&mut self.ids, *is_rdma, *kind, &payload.0)?,
+            } => payload.0 = wire::request(&mut self.ids, *protocol, *kind, &payload.0)?,
             Request::Route(_) | Request::Register(..) | Request::Lldpd => {}
         }
         Some(request)
@@ -120,9 +122,11 @@ impl Scrubber {
             }
             (Request::Path(Verb::List, path), Answer::Names(names)) => self.listing(path, names)?,
             (Request::Path(Verb::Link, _), Answer::Text(target)) => Answer::Text(ids.text(target)),
-            (&Request::Netlink { is_rdma, kind, .. }, Answer::Bytes(Bytes(replies))) => {
-                bytes(wire::replies(ids, is_rdma, kind, replies)?)
+            (&Request::Netlink { protocol, kind, .. }, Answer::Bytes(Bytes(replies))) => {
+                bytes(wire::replies(ids, protocol, kind, replies)?)
             }
+            // The library reads headers and control words there, and never a serial number.
+            (Request::Part(path, ..), _) if path.ends_with("/config") => answer.clone(),
             (Request::Ethtool(..), Answer::Names(_)) | (Request::Route(_), _) => answer.clone(),
             (Request::Ethtool(..), Answer::Bytes(Bytes(reply))) => {
                 bytes(wire::ethtool(ids, reply)?)

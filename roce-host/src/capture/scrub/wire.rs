@@ -8,7 +8,7 @@ use netlink_packet_core::NlasIterator;
 
 use super::identities::Identities;
 use crate::capture::exchange::ethtool::GET_PERMANENT_ADDRESS;
-use crate::capture::exchange::{NETLINK_HEADER, word};
+use crate::capture::exchange::{NETLINK_HEADER, Protocol, word};
 use crate::kernel::netlink::attribute;
 use crate::machine::netlink::{is_last, messages};
 
@@ -48,7 +48,7 @@ const PERSONAL: [&str; 8] = ["mac", "guid", "uid", "gid", "ip", "address", "seri
 const LONGEST_ARRAY: usize = 256;
 
 /// Keeps each attribute for which `keep` gives a value.
-fn attributes(bytes: &[u8], mut keep: impl FnMut(u16, &[u8]) -> Option<Vec<u8>>) -> Vec<u8> {
+pub fn attributes(bytes: &[u8], mut keep: impl FnMut(u16, &[u8]) -> Option<Vec<u8>>) -> Vec<u8> {
     let all = NlasIterator::new(bytes).into_iter().flatten();
     let kept = all.filter_map(|it| {
         Some(attribute(
@@ -59,15 +59,22 @@ fn attributes(bytes: &[u8], mut keep: impl FnMut(u16, &[u8]) -> Option<Vec<u8>>)
     kept.flatten().collect()
 }
 
-fn name(ids: &mut Identities, value: &[u8]) -> Option<Vec<u8>> {
+pub fn name(ids: &mut Identities, value: &[u8]) -> Option<Vec<u8>> {
     Some(ids.text(str::from_utf8(value).ok()?).into_bytes())
 }
 
 /// A request has the form of its reply. `None` for a kind whose content is not known.
-pub fn request(ids: &mut Identities, is_rdma: bool, kind: u16, payload: &[u8]) -> Option<Vec<u8>> {
-    match (is_rdma, kind) {
-        (true, _) => RDMA_DUMPS.contains(&kind).then(|| rdma(ids, payload)),
-        (_, libc::RTM_GETROUTE) => route(ids, payload),
+pub fn request(
+    ids: &mut Identities,
+    protocol: Protocol,
+    kind: u16,
+    payload: &[u8],
+) -> Option<Vec<u8>> {
+    match (protocol, kind) {
+        (Protocol::Generic, _) => super::generic::message(ids, kind, payload),
+        (Protocol::Rdma, _) => RDMA_DUMPS.contains(&kind).then(|| rdma(ids, payload)),
+        // A rule has the header of a route, and its numbers for what is kept.
+        (_, libc::RTM_GETROUTE | libc::RTM_GETRULE) => route(ids, payload),
         (_, libc::RTM_GETQDISC) => {
             let (header, rest) = payload.split_at_checked(TCMSG)?;
             let kind = attributes(rest, |it, value| {
@@ -81,12 +88,17 @@ pub fn request(ids: &mut Identities, is_rdma: bool, kind: u16, payload: &[u8]) -
 }
 
 /// With no sequence numbers or ports, and no echo of the request in the acknowledgement.
-pub fn replies(ids: &mut Identities, is_rdma: bool, kind: u16, bytes: &[u8]) -> Option<Vec<u8>> {
+pub fn replies(
+    ids: &mut Identities,
+    protocol: Protocol,
+    kind: u16,
+    bytes: &[u8],
+) -> Option<Vec<u8>> {
     let mut kept = Vec::new();
     for message in messages(bytes) {
         let payload = match is_last(&message) {
             true => word(message.payload(), 0).to_ne_bytes().into(),
-            false => request(ids, is_rdma, kind, message.payload())?,
+            false => request(ids, protocol, kind, message.payload())?,
         };
         kept.extend(((NETLINK_HEADER + payload.len()) as u32).to_ne_bytes());
         kept.extend(message.message_type().to_ne_bytes());

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Exam, Finding, LinkFacts, Severity, counted, span};
+use super::{Code, Exam, Finding, LinkFacts, Severity, span};
 use crate::Device;
 use crate::health::past::DAY;
 use crate::text::one_line;
+use crate::text::plural;
 
 /// The temperature of a card's chip.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +47,7 @@ pub(super) fn judge_reporters(exam: &mut Exam, port: &Device, facts: &LinkFacts)
     for reporter in &facts.reporters {
         let (name, device) = (one_line(&reporter.name), &reporter.device);
         let rise = exam.past.rise(device, &name, reporter.errors, DAY);
-        let errors = counted(reporter.errors, "error");
+        let errors = plural(reporter.errors, "error");
         let (severity, message) = match rise.filter(|rise| rise.by > 0) {
             _ if reporter.is_in_error && name == "fw_fatal" => {
                 (Severity::Fault, "firmware has had a fatal error".into())
@@ -55,7 +56,7 @@ pub(super) fn judge_reporters(exam: &mut Exam, port: &Device, facts: &LinkFacts)
                 (Severity::Warning, format!("reporter {name} is in error"))
             }
             Some(rise) => {
-                let (errors, over) = (counted(rise.by, "error"), span(rise.over));
+                let (errors, over) = (plural(rise.by, "error"), span(rise.over));
                 let message = format!("reporter {name} had {errors} in {over}");
                 (Severity::Warning, message)
             }

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Exam, Finding, LinkFacts, REPLACE, RESEAT, Severity, counted, span};
+use super::{Code, Exam, Finding, LinkFacts, REPLACE, RESEAT, Severity, span};
 use crate::Device;
 use crate::health::past::{DAY, Rise};
+use crate::text::plural;
 
 const RECENT: Duration = Duration::from_secs(3600);
 /// A quiet time that is shorter than this does not clear a bad average.
@@ -93,7 +94,7 @@ impl Sample {
     }
 
     fn evidence(&self, limit: &Limit, what: &str) -> String {
-        let (errors, over) = (counted(self.errors, "bit"), span(self.over));
+        let (errors, over) = (plural(self.errors, "bit"), span(self.over));
         let when = match self.basis {
             Basis::Rise => format!("in the last {over}"),
             Basis::Average => format!("in the {over} since the counters were cleared"),
@@ -165,7 +166,7 @@ impl Meter<'_, '_> {
                 (Severity::Warning, message)
             }
             (false, None) if errors.past_fec() > 0 => {
-                let message = format!("{} past FEC so far", counted(errors.past_fec(), "bit"));
+                let message = format!("{} past FEC so far", plural(errors.past_fec(), "bit"));
                 (Severity::Note, message)
             }
             (false, None) => return None,
@@ -173,7 +174,7 @@ impl Meter<'_, '_> {
         let mut finding = Finding::new(severity, Code::LinkErrors, &self.port.name, message)
             .evidence(worst.evidence(&AFTER_FEC, "got past FEC"));
         if let Some(blocks) = errors.uncorrectable_blocks {
-            let blocks = counted(blocks, "block");
+            let blocks = plural(blocks, "block");
             finding = finding.evidence(format!("FEC has given up on {blocks} in all."));
         }
         Some(advise(finding))

@@ -5,8 +5,10 @@
 use std::time::Duration;
 
 use super::read::Reader;
-use super::{Code, Finding, LinkFacts, REPLACE, RESEAT, Severity, counted, span};
+use super::{Code, Exam, Finding, LinkFacts, REPLACE, RESEAT, Severity, span};
 use crate::health::past::{DAY, Rise};
+use crate::text::plural;
+use crate::{Change, Device, Step};
 
 /// Links come and go while a host and its switch start, and while it is set up.
 const SETTLING: Duration = Duration::from_secs(30 * 60);
@@ -30,6 +32,9 @@ pub(super) fn judge(reader: &mut Reader, facts: &LinkFacts) {
     let mut flaps = rise.map_or(0, |rise| rise.by);
     // The first run cannot date a total, and neither can the next.
     let mut undated = total.saturating_sub(flaps);
+    if let Some(rise) = rise.filter(|rise| rise.by > 0) {
+        flaps = flaps.saturating_sub(own_bounces(reader.exam, port, rise.over));
+    }
     if flaps > 0 || undated >= TOO_MANY {
         let unintended = reader.unintended_drops().unwrap_or(u64::MAX);
         (flaps, undated) = (flaps.min(unintended), undated.min(unintended));
@@ -38,7 +43,7 @@ pub(super) fn judge(reader: &mut Reader, facts: &LinkFacts) {
     let finding = |severity, message| Finding::new(severity, Code::LinkFlaps, &port.name, message);
     let finding = match rise {
         Some(Rise { by, over }) if flaps > 0 => {
-            let (times, over) = (counted(flaps, "time"), span(over));
+            let (times, over) = (plural(flaps, "time"), span(over));
             let severity = match flaps {
                 TOO_MANY.. => Severity::Fault,
                 _ => Severity::Warning,
@@ -61,4 +66,23 @@ pub(super) fn judge(reader: &mut Reader, facts: &LinkFacts) {
         _ => return,
     };
     reader.exam.find(finding);
+}
+
+/// How often our own changes may have taken the port down in that time.
+fn own_bounces(exam: &Exam, port: &Device, within: Duration) -> u64 {
+    /// A change is dated by its start, and may wait for other links before it drops this one.
+    const SLACK: Duration = Duration::from_secs(120);
+    let bounces = |steps: &[Step]| {
+        let steps = steps.iter().filter(|step| step.device == port.name);
+        steps.filter(|it| it.drops_link && !it.is_brief).count()
+    };
+    let now = exam.machine.now(&port.name);
+    let is_recent = |it: &&Change| now.duration_since(it.time).unsigned_abs() <= within + SLACK;
+    let history = exam.host.history().unwrap_or_default();
+    let changes = history.iter().flatten();
+    let (recent, older): (Vec<_>, Vec<_>) = changes.partition(is_recent);
+    // An undo has no date of its own, so that of the last older change may be recent.
+    let undos = recent.iter().chain(older.last()).map(|it| &it.put_back);
+    let steps = recent.iter().map(|it| &it.steps).chain(undos);
+    (steps.map(|steps| bounces(steps)).sum::<usize>() * port.functions().count()) as u64
 }

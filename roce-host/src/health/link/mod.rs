@@ -88,10 +88,5 @@ fn span(time: Duration) -> String {
     }
 }
 
-/// Such as `1 error` or `3 errors`.
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 const RESEAT: &str = "Reseat the cable at both ends, and clean its connectors if it is optical.";
 const REPLACE: &str = "Replace the cable or the module, and then try another switch port.";

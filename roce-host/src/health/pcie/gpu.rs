@@ -10,7 +10,9 @@ use crate::model::{Attempt, Code, Finding, Severity, if_present};
 const HOST: &str = "host";
 /// ACS's request redirect and completion redirect.
 const REDIRECTS: u16 = 1 << 2 | 1 << 3;
-const GPU_DRIVER: &str = "/proc/driver/nvidia/version";
+pub(crate) const GPU_DRIVER: &str = "/proc/driver/nvidia/version";
+/// How that file tells of the driver that has dma-buf.
+pub(crate) const OPEN_DRIVER: &str = "Open Kernel Module";
 /// The files by which NCCL knows a peer-memory module (`gdr.cc`).
 const PEER_MEMORY: [&str; 3] = [
     "/sys/module/nvidia_peermem/version",
@@ -69,7 +71,7 @@ fn route(exam: &Exam, gpus: usize) {
         return;
     }
     match text(GPU_DRIVER) {
-        Some(Some(version)) if !version.contains("Open Kernel Module") => {
+        Some(Some(version)) if !version.contains(OPEN_DRIVER) => {
             let message = "neither dma-buf nor nvidia-peermem is there";
             let version = version.lines().next().unwrap_or_default();
             exam.find(

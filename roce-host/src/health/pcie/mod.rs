@@ -6,7 +6,9 @@ mod facts;
 mod gpu;
 mod platform;
 
+pub(super) use facts::Hops;
 pub use facts::{PcieFacts, PcieFunction, PcieHop};
+pub(crate) use gpu::{GPU_DRIVER, OPEN_DRIVER};
 
 use super::{Exam, Rail};
 pub use crate::kernel::pci::{Iommu, PcieLink};
@@ -37,7 +39,9 @@ impl<'a> Seat<'a> {
 
 /// Judges the links between a port and the CPU.
 pub(super) fn examine(exam: &mut Exam, rail: &Rail, speed_mbps: Option<u32>) -> PcieFacts {
-    let facts = PcieFacts::read(exam, rail.port, &mut facts::Hops::default());
+    let mut hops = std::mem::take(&mut exam.hops);
+    let facts = PcieFacts::read(exam, rail.port, &mut hops);
+    exam.hops = hops;
     for finding in bandwidth::judge(&rail.port.name, &facts, speed_mbps) {
         exam.find(finding);
     }

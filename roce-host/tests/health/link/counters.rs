@@ -140,8 +140,8 @@ fn a_reload_of_the_driver_is_no_flap() {
 }
 
 fn change_pfc_often(node: &Node) {
-    for preset in ["lossless", "lossy"].repeat(3) {
-        let profile = Profile::preset(preset).unwrap();
+    for pfc in ["pfc = [3]", "pfc = [4]"].repeat(3) {
+        let profile = Profile::parse(pfc, "pfc.toml").unwrap();
         let applied = (node.host).apply(&profile, &Selection::all(), &Options::default());
         applied.unwrap();
     }
@@ -152,9 +152,11 @@ fn change_pfc_often(node: &Node) {
 
 #[test]
 fn our_own_bounces_are_no_flaps() {
-    let node = watched("cards=1");
-    change_pfc_often(&node);
-    node.finds(&[]);
-    node.suffers("flaps=1");
-    node.says(Code::LinkFlaps, Warning, "went down 1 time in 10 min");
+    for layout in ["inbox", "quirk=drops-not-told-apart", "lockdown"] {
+        let node = watched(&format!("cards=1,{layout}"));
+        change_pfc_often(&node);
+        node.finds(&[]);
+        node.suffers("flaps=1");
+        node.says(Code::LinkFlaps, Warning, "went down 1 time in 10 min");
+    }
 }

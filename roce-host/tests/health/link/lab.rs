@@ -8,7 +8,7 @@ use roce_sim::firmware::{Form, Reporter};
 use roce_sim::{Condition, Fault};
 
 use super::Severity::{Fault as Grave, Warning};
-use super::{Code, HOUR, Health, READINGS, Severity};
+use super::{Code, HOUR, Health, Severity};
 
 const ROOT: &str = "";
 const USER: &str = "setpriv --reuid user --regid user --clear-groups";
@@ -256,7 +256,6 @@ fn the_link_is_read_as_the_usual_tools_read_it() {
     let lab = Lab::boot(Options::default()).unwrap();
     let program = env!("CARGO_BIN_EXE_roce-host");
     lab.copy(program, "/usr/local/bin/roce-host").unwrap();
-    lab.ok(&format!("mkdir -p {READINGS}"));
     a_healthy_link_is_cheap_to_check(&lab);
     a_bad_cable_is_found(&lab);
     for (form, receive) in [

@@ -145,6 +145,7 @@ fn a_reporter_in_error_is_a_fault_only_if_it_is_fatal() {
         for (name, severity, message) in [
             ("fw_fatal", Fault, "firmware has had a fatal error"),
             ("fw", Warning, "reporter fw is in error"),
+            ("tx", Warning, "reporter tx is in error"),
         ] {
             let node = node(caller);
             node.suffers(&format!("reporter-error={name}"));

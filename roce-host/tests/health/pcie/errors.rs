@@ -5,12 +5,6 @@ use roce_host::health::Severity::{Fault, Note, Warning};
 
 use super::*;
 
-/// A node that has the folder in which earlier readings are kept.
-fn remembering(node: Node) -> Node {
-    std::fs::create_dir_all(node.sim.files().join("run/roce-host/var/lib/roce-host")).unwrap();
-    node
-}
-
 #[test]
 fn errors_of_unknown_age_are_a_note() {
     for errors in ["correctable=900", "nonfatal=1", "fatal=1"] {
@@ -25,7 +19,7 @@ fn new_errors_count_for_an_hour() {
         ("nonfatal=2", Warning),
         ("fatal=2", Fault),
     ] {
-        let node = remembering(Node::new(""));
+        let node = Node::new("");
         node.set_uptime(10_000);
         node.finds(&[]);
         set(&node, ROOT_PORT, errors);
@@ -41,7 +35,7 @@ fn new_errors_count_for_an_hour() {
 
 #[test]
 fn a_switchs_errors_count_for_its_ports_and_a_gpus_for_none() {
-    let node = remembering(node("gpus,cards=3", &[(CARD, "correctable=1")]));
+    let node = node("gpus,cards=3", &[(CARD, "correctable=1")]);
     node.health();
     set(&node, UPSTREAM, "fatal=1");
     set(&node, "0000:07:00.2", "fatal=1");

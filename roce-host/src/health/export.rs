@@ -1,0 +1,32 @@
+//! A snapshot that can be judged away from its host.
+
+use crate::settings::Need;
+use crate::topology::management_ports;
+use crate::{Goal, Host, Result, Selection, Snapshot};
+
+impl Host {
+    /// A snapshot with what it takes to judge it away from its host: the management ports, the
+    /// profiles that it follows, its health, and the descriptions of the congestion-control algorithms.
+    pub fn export(&self, selection: &Selection) -> Result<Snapshot> {
+        let topology = self.topology()?;
+        let management = management_ports(self.machine(), &topology, self.caller())?;
+        // Damaged state must not keep anyone from recording the devices.
+        let (profiles, storage) = self.profiles_and_storage().ok().unzip();
+        let health = self.checkup(Goal::Saved, selection).ok().map(|health| {
+            let rails = health.ports.into_iter().filter(|port| port.is_rail);
+            crate::snapshot::RecordedHealth {
+                rails: rails
+                    .map(|port| (port.name, port.link.speed_mbps))
+                    .collect(),
+                findings: health.findings,
+            }
+        });
+        Ok(Snapshot {
+            management: management.into_keys().collect(),
+            profiles,
+            storage: storage.unwrap_or_default(),
+            health,
+            ..self.read(&mut self.session(), &topology, selection, &Need::Described)?
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! The commands that use the same rules.
+
+use crate::rails::LOSSLESS;
+use crate::rig::Node;
+
+fn with_a_dead_rail() -> Node {
+    let node = Node::new("");
+    node.follow(LOSSLESS);
+    node.sim.set_link("0000:1a:00.0", false).unwrap();
+    node
+}
+
+#[track_caller]
+fn assert_says((status, text): (i32, String), expected: i32, part: &str) {
+    assert!(
+        status == expected && text.contains(part),
+        "{status}: {text}"
+    );
+}
+
+#[test]
+fn the_metrics_and_the_report_have_its_findings() {
+    assert_says(Node::new("").run("metrics", &[]), 0, "roce_host_fit 1");
+    let node = with_a_dead_rail();
+    assert_says(node.run("metrics", &[]), 0, "roce_host_fit 0");
+    let sample =
+        r#"roce_host_health_findings{device="ens2np0",code="link-down",severity="fault"} 1"#;
+    assert_says(node.run("metrics", &[]), 0, sample);
+    assert_says(
+        node.run("report --for 1ms", &[]),
+        0,
+        "### fault: ens2np0: link-down",
+    );
+}
+
+#[test]
+fn a_fleet_hears_of_its_hosts_faults_and_checks_what_its_profile_expects() {
+    let node = with_a_dead_rail();
+    node.run("snapshot -o bad.json", &[]);
+    node.sim.set_link("0000:1a:00.0", true).unwrap();
+    node.run("snapshot -o good.json", &[]);
+    assert_says(node.run("fleet good.json bad.json", &[]), 1, "link-down: ");
+    assert_says(
+        node.run("fleet good.json --profile lossless", &[]),
+        0,
+        "1 matching",
+    );
+    let with = |file, set| {
+        node.run(
+            &format!("fleet {file}.json --profile lossless --set {set}"),
+            &[],
+        )
+    };
+    assert_says(with("bad", "waive=link-down"), 0, "1 matching");
+    assert_says(with("good", "expect.ports=2"), 0, "1 matching");
+    assert_says(with("good", "expect.ports=3"), 1, "2 of 3 expected ports");
+    assert_says(with("good", "expect.speed=200"), 1, "100 Gbit/s, not 200");
+    assert_says(
+        with("good", "expect.firmware=22.44.*"),
+        1,
+        "it runs 22.43.2026",
+    );
+}
