@@ -3,6 +3,18 @@ rule_files: [alerts.yml]
 tests:
   - interval: 1m
     input_series:
+      - series: 'roce_host_health_findings{instance="bad",device="eth0",code="link-down",severity="fault"}'
+        values: 1+0x30
+      - series: 'roce_host_health_findings{instance="good",device="eth0",code="link-down",severity="waived"}'
+        values: 1+0x30
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: RoceNodeUnfit
+        exp_alerts:
+          - exp_labels: { instance: bad, device: eth0, code: link-down, severity: critical }
+            exp_annotations: { summary: "bad eth0 is not fit for jobs: link-down" }
+  - interval: 1m
+    input_series:
       - series: 'roce_host_pause_storm_errors_total{instance="bad",device="eth0"}'
         values: 0+1x30
       - series: 'roce_host_pause_storm_errors_total{instance="good",device="eth0"}'

@@ -2,6 +2,13 @@
 groups:
   - name: roce-host
     rules:
+      - alert: RoceNodeUnfit
+        expr: roce_host_health_findings{severity="fault"} > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} {{ $labels.device }} is not fit for jobs: {{ $labels.code }}"
+
       - alert: RocePauseStorm
         expr: increase(roce_host_pause_storm_errors_total[5m]) > 0
         labels: { severity: critical }

@@ -90,6 +90,7 @@ impl Diagnose {
         switch.validate(&inspection)?;
         let observed = self.window.observe(&host, &selection, context)?;
         let found = diagnosis::diagnose(&inspection, &observed.moved, &switch)?;
+        let found = found.with_health(&host.checkup_or_why_not(&selection));
         context.out.result(&found, || render(&found, None))?;
         Ok(self.status(found.verdict, observed.command_failed))
     }
@@ -119,7 +120,7 @@ fn render(found: &Diagnosis, recorded: Option<&Recorded>) -> String {
             styled(style(port.verdict), port.outcome()),
         ]);
     }
-    let mut text = table.render("");
+    let mut text = table.render("") + &super::health::render_findings(&found.health);
     for (devices, finding) in found.findings() {
         text += &describe(&devices, finding, recorded);
     }

@@ -35,7 +35,7 @@ use switch::Switch;
 use crate::check::{self, Query};
 use crate::counters::Interval;
 use crate::history::Stretch;
-use crate::{Inspection, Result};
+use crate::{Inspection, Result, health};
 
 /// What was found on a host.
 #[derive(Clone, Debug, Serialize)]
@@ -47,6 +47,23 @@ pub struct Diagnosis {
     pub seconds: f64,
     /// Each host port, and any switch port that is not paired with one.
     pub ports: Vec<PortDiagnosis>,
+    /// What is wrong with the node whatever its traffic, once [`Diagnosis::with_health`] has added it.
+    pub health: Vec<health::Finding>,
+}
+
+impl Diagnosis {
+    /// Adds the findings of [`crate::Host::health`]. A fault among them is a fault here.
+    pub fn with_health(mut self, health: &health::Health) -> Self {
+        self.health.clone_from(&health.findings);
+        for fault in self.health.iter().filter(|it| it.counts_as(health::Severity::Fault)) {
+            self.verdict = Verdict::Faults;
+            for port in self.ports.iter_mut().filter(|port| port.device == fault.device) {
+                port.verdict = Verdict::Faults;
+                port.faults.push(fault.code);
+            }
+        }
+        self
+    }
 }
 
 /// The outcome in one word, the gravest last.
@@ -79,6 +96,8 @@ pub struct PortDiagnosis {
     pub traffic: String,
     /// Causes come before their effects.
     pub findings: Vec<Finding>,
+    /// The codes of its faults in [`Diagnosis::health`].
+    pub faults: Vec<health::Code>,
     /// What cannot be concluded from this evidence.
     pub limits: Vec<String>,
 }
@@ -220,6 +239,7 @@ pub fn diagnose(host: &Inspection, moved: &Interval, switch: &SwitchEvidence) ->
         .chain(pairs.unpaired.map(switch::judge_alone))
         .collect();
     Ok(Diagnosis {
+        health: Vec::new(),
         verdict: ports
             .iter()
             .map(|port| port.verdict)

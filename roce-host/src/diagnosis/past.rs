@@ -18,6 +18,7 @@ pub fn diagnose_past(past: &Past, cable_m: Option<u32>) -> Diagnosis {
     let ports: Vec<_> = (ports.map(|port| judge_track(past, port, &moved, cable_m))).collect();
     let gravest = ports.iter().map(|port| port.verdict).max();
     Diagnosis {
+        health: Vec::new(),
         verdict: gravest.unwrap_or(Verdict::Unknown),
         seconds: moved.seconds,
         ports,

@@ -8,7 +8,10 @@ impl Diagnosis {
     pub fn summary(&self) -> String {
         let (seconds, ports) = (self.seconds, |verdict| self.named(verdict));
         match self.verdict {
-            Verdict::Faults => format!("Faults were found on {}.", ports(Verdict::Faults)),
+            Verdict::Faults => match ports(Verdict::Faults).as_str() {
+                "" => "The host has a fault.".into(),
+                ports => format!("Faults were found on {ports}."),
+            },
             Verdict::Unknown => format!(
                 "Not enough evidence: the counters of {} are not known.",
                 ports(Verdict::Unknown)
@@ -78,7 +81,8 @@ impl Diagnosis {
 impl PortDiagnosis {
     /// The findings' codes, or the verdict in a few words.
     pub fn outcome(&self) -> String {
-        let codes: Vec<_> = self.findings.iter().map(|finding| finding.code).collect();
+        let faults = self.faults.iter().map(|code| code.word());
+        let codes = Vec::from_iter(faults.chain(self.findings.iter().map(|finding| finding.code)));
         match self.verdict {
             Verdict::Faults => codes.join(", "),
             Verdict::Clear => "no finding".into(),

@@ -37,7 +37,7 @@ use rails::{Node, Rail};
 pub use verdict::{Health, NotChecked, PortHealth, Verdict};
 
 pub use crate::model::{Code, Finding, Severity};
-use crate::{Goal, Host, Result, Selection};
+use crate::{Device, Goal, Host, Result, Selection};
 
 impl Host {
     /// As [`Host::health`], for as long as the cards take.
@@ -45,6 +45,16 @@ impl Host {
         let sheet = Sheet::default();
         self.examine(goal, selection, &sheet)?;
         Ok(sheet.result())
+    }
+
+    /// For a command with another job, which damaged state must not stop.
+    pub(crate) fn checkup_or_why_not(&self, selection: &Selection) -> Health {
+        self.checkup(Goal::Saved, selection).unwrap_or_else(|error| {
+            let (host, message) = (Device::host().name, "its health could not be told");
+            let finding = Finding::new(Severity::Unknown, Code::Unreadable, &host, message);
+            let findings = vec![finding.evidence(error.to_string()).fix("Remove that cause.")];
+            Health { findings, ..Health::default() }
+        })
     }
 
     /// What asks nothing of firmware comes first, so that a hung card hides the least.
@@ -72,7 +82,7 @@ impl Host {
             sheet.note_port(rail.port, link, pcie);
         }
         expected::examine(&exam, &node, &speeds);
-        if sheet.turn_to(&crate::Device::host()) {
+        if sheet.turn_to(&Device::host()) {
             pcie::examine_host(&mut exam, &node.rails);
             drift::examine(&mut exam, &site, &node, goal, change.as_ref())?;
             alike::examine(&mut exam, &node);

@@ -32,9 +32,8 @@ pub struct Report {
     /// How the host differs from what is saved, or why that is not known.
     #[serde(serialize_with = "value_or_error")]
     pub drift: Result<Plan, String>,
-    /// Whether the node is fit for jobs, or why that is not known.
-    #[serde(serialize_with = "value_or_error")]
-    pub health: Result<Health, String>,
+    /// Whether the node is fit for jobs.
+    pub health: Health,
     /// What the counters did.
     pub counters: Interval,
     /// The comparison with the switch, if one was made.
@@ -96,14 +95,13 @@ impl Host {
                 text("/sys/module/mlx5_core/version").or(Some("the kernel's own".into())),
             ),
         ];
+        let health = self.checkup_or_why_not(selection);
         Ok(Report {
             versions: versions
                 .map(|(name, version)| (name, version.unwrap_or("unknown".into())))
                 .into(),
-            diagnosis: diagnosis::diagnose(&inspection, &counters, switch)?,
-            health: self
-                .checkup(Goal::Saved, selection)
-                .map_err(|error| error.to_string()),
+            diagnosis: diagnosis::diagnose(&inspection, &counters, switch)?.with_health(&health),
+            health,
             warnings: inspection.warnings(),
             drift: self
                 .diff(Goal::Saved, selection)

@@ -42,10 +42,7 @@ impl Report {
     }
 
     fn health(&self, page: &mut Markdown) {
-        let health = match &self.health {
-            Ok(health) => health,
-            Err(why) => return page.paragraph(format_args!("Not known: {why}")),
-        };
+        let health = &self.health;
         page.paragraph(health.summary());
         let row = |port: &PortHealth| {
             let facts = [port.link.summary(), port.pcie.summary()]

@@ -12,7 +12,7 @@ use crate::rig::{Rig, without_addresses};
 /// Their output holds no time.
 const TIMELESS: [&str; 25] = [
     "health --deadline 10m",
-    "health lossless -d 17:00.0 --json --deadline 10m",
+    "health lossless -d 17:00.0 --deadline 10m",
     "show",
     "show -d 17:00.0 --vfs",
     "diff",

@@ -69,6 +69,7 @@ fn extremes(kind: Kind) -> Vec<Value> {
         Kind::Eight(&kind) => (extremes(kind).into_iter())
             .map(|item| vec![item; 8].into())
             .collect(),
+        Kind::Speed => vec![1u32.into(), 1600u32.into()],
         Kind::Line => vec!["a line".into()],
         Kind::Lines => vec![Value::List(Vec::new()), ["one", "two"].into()],
         other => panic!("add the extremes of {other:?}"),

@@ -102,7 +102,7 @@ impl Scrubber {
                 .collect(),
             _ if path.starts_with("/proc/") && path.ends_with("/comm") => {
                 let name = text.trim();
-                only(name == "lldpad" || LAUNCHERS.contains(&name), name)
+                only(text == "lldpad\n" || LAUNCHERS.contains(&name), name)
             }
             _ if path.starts_with("/proc/") && path.ends_with("/limits") => {
                 return Some(
