@@ -352,3 +352,23 @@ async fn profiles_are_named_listed_replaced_and_forgotten() {
         .await;
     assert_fails(reply, "Invalid", "has type s");
 }
+
+#[tokio::test]
+#[ignore = "needs dbus-daemon"]
+async fn health_has_the_command_s_verdict_and_findings() {
+    type Found = Vec<(String, String, String, String, Vec<String>, Vec<String>)>;
+    let rig = Rig::new("inbox", "").await;
+    let health = async || -> (String, Found) {
+        let reply = rig.call("Health", &(Options::new(),)).await.unwrap();
+        reply.body().deserialize().unwrap()
+    };
+    assert_eq!(health().await, ("fit".into(), Vec::new()));
+    rig.sim().set_link("0000:1a:00.0", false).unwrap();
+    let (verdict, found) = health().await;
+    let (device, severity, code, _, evidence, fix) = &found[0];
+    assert_eq!(
+        [&verdict, device, severity, code],
+        ["unfit", "ens2np0", "fault", "link-down"]
+    );
+    assert!(!evidence.is_empty() && !fix.is_empty());
+}

@@ -55,9 +55,17 @@ impl Diagnosis {
     /// Adds the findings of [`crate::Host::health`]. A fault among them is a fault here.
     pub fn with_health(mut self, health: &health::Health) -> Self {
         self.health.clone_from(&health.findings);
-        for fault in self.health.iter().filter(|it| it.counts_as(health::Severity::Fault)) {
+        for fault in self
+            .health
+            .iter()
+            .filter(|it| it.counts_as(health::Severity::Fault))
+        {
             self.verdict = Verdict::Faults;
-            for port in self.ports.iter_mut().filter(|port| port.device == fault.device) {
+            for port in self
+                .ports
+                .iter_mut()
+                .filter(|port| port.device == fault.device)
+            {
                 port.verdict = Verdict::Faults;
                 port.faults.push(fault.code);
             }

@@ -49,12 +49,20 @@ impl Host {
 
     /// For a command with another job, which damaged state must not stop.
     pub(crate) fn checkup_or_why_not(&self, selection: &Selection) -> Health {
-        self.checkup(Goal::Saved, selection).unwrap_or_else(|error| {
-            let (host, message) = (Device::host().name, "its health could not be told");
-            let finding = Finding::new(Severity::Unknown, Code::Unreadable, &host, message);
-            let findings = vec![finding.evidence(error.to_string()).fix("Remove that cause.")];
-            Health { findings, ..Health::default() }
-        })
+        self.checkup(Goal::Saved, selection)
+            .unwrap_or_else(|error| {
+                let (host, message) = (Device::host().name, "its health could not be told");
+                let finding = Finding::new(Severity::Unknown, Code::Unreadable, &host, message);
+                let findings = vec![
+                    finding
+                        .evidence(error.to_string())
+                        .fix("Remove that cause."),
+                ];
+                Health {
+                    findings,
+                    ..Health::default()
+                }
+            })
     }
 
     /// What asks nothing of firmware comes first, so that a hung card hides the least.

@@ -37,13 +37,37 @@ fn the_metrics_and_the_report_have_its_findings() {
 fn diagnose_names_what_no_counter_shows() {
     let cases: [(fn(&Node), i32, &str); 6] = [
         (|_| {}, 0, "No finding"),
-        (|node| node.sim.set_link("0000:1a:00.0", false).unwrap(), 1, "fault: ens2np0: link-down"),
-        (|node| node.edit("ens2np0", "mtu=4200"), 1, "fault: ens2np0: port-differs"),
-        (|node| node.put("/etc/nccl.conf", "NCCL_IB_TC=106\nNCCL_IB_GID_INDEX=2\n"), 1, "wrong-gid"),
-        (|node| drop(node.run("sim pcie 0000:1a:00.0 link=3x2", &[])), 1, "fault: ens2np0: pcie-degraded"),
-        (|node| for (name, host) in [("ens1np0", 1), ("ens2np0", 2)] {
-            node.sim.set_address(name, Some([10, 9, 9, host].into())).unwrap();
-        }, 0, "warning: ens2np0: shared-subnet"),
+        (
+            |node| node.sim.set_link("0000:1a:00.0", false).unwrap(),
+            1,
+            "fault: ens2np0: link-down",
+        ),
+        (
+            |node| node.edit("ens2np0", "mtu=4200"),
+            1,
+            "fault: ens2np0: port-differs",
+        ),
+        (
+            |node| node.put("/etc/nccl.conf", "NCCL_IB_TC=106\nNCCL_IB_GID_INDEX=2\n"),
+            1,
+            "wrong-gid",
+        ),
+        (
+            |node| drop(node.run("sim pcie 0000:1a:00.0 link=3x2", &[])),
+            1,
+            "fault: ens2np0: pcie-degraded",
+        ),
+        (
+            |node| {
+                for (name, host) in [("ens1np0", 1), ("ens2np0", 2)] {
+                    node.sim
+                        .set_address(name, Some([10, 9, 9, host].into()))
+                        .unwrap();
+                }
+            },
+            0,
+            "warning: ens2np0: shared-subnet",
+        ),
     ];
     for (cause, status, part) in cases {
         let node = Node::new("cards=8");

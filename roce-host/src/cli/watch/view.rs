@@ -164,9 +164,7 @@ impl Port {
         };
         self.state = match (0..8).max_by_key(|&priority| bytes(priority)) {
             _ if own.moved.is_empty() => (WARN, "not read".into()),
-            _ if sum(own, &[STORM_WARNINGS, STORM_ERRORS]) > Some(0.0) => {
-                (BAD, "PAUSE STORM".into())
-            }
+            _ if own.is_stalled(crate::counters::Stall::Host) => (BAD, "PAUSE STORM".into()),
             _ if sum(own, &[LINK_DOWNS]) > Some(0.0) => (BAD, "LINK DROPPED".into()),
             Some(priority) if bytes(priority) > 0 => (DIM, format!("priority {priority}")),
             _ => (DIM, "idle".into()),
