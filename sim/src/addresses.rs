@@ -19,7 +19,7 @@ impl Host {
         self.on_netdev(netdev, |netdev| netdev.has_own_table = true)
     }
 
-    /// Takes an RDMA device away and leaves its netdev, as where RoCE is turned off.
+    /// Takes an RDMA device away and leaves its netdev, as devlink's `enable_rdma=false` does.
     pub fn remove_rdma_device(&self, name: &str) -> io::Result<()> {
         self.call(|world, _| {
             let Some(&Dev::Mlx5(at)) = world.index().rdma.get(name) else {

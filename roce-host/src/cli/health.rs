@@ -178,12 +178,13 @@ fn render(health: &health::Health) -> String {
         codes.dedup();
         let outcome = match own.clone().next() {
             Some(gravest) => styled(style(gravest), codes.join(", ")),
-            None if port.is_rail => styled(GOOD, "ok"),
+            None if port.is_examined => styled(GOOD, "ok"),
+            None if port.is_rail => styled(WARN, "not examined in time"),
             None => styled(DIM, format_args!("passed over: {}", port.reason)),
         };
         let facts = [cell(port.link.summary()), cell(port.pcie.summary())]
             .into_iter()
-            .filter(|_| port.is_rail);
+            .filter(|_| port.is_examined);
         table.row(
             [styled(BOLD, &port.name)]
                 .into_iter()

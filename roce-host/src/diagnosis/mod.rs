@@ -34,8 +34,9 @@ use switch::Switch;
 
 use crate::check::{self, Query};
 use crate::counters::Interval;
+use crate::health::{self, Severity};
 use crate::history::Stretch;
-use crate::{Inspection, Result, health};
+use crate::{Inspection, Result};
 
 /// What was found on a host.
 #[derive(Clone, Debug, Serialize)]
@@ -55,19 +56,25 @@ impl Diagnosis {
     /// Adds the findings of [`crate::Host::health`]. A fault among them is a fault here.
     pub fn with_health(mut self, health: &health::Health) -> Self {
         self.health.clone_from(&health.findings);
-        for fault in self
-            .health
-            .iter()
-            .filter(|it| it.counts_as(health::Severity::Fault))
-        {
-            self.verdict = Verdict::Faults;
+        // Whether the settings match a profile is not what a diagnosis is asked.
+        let counts = |it: &&health::Finding| {
+            it.counts_as(Severity::Unknown) && it.code != health::Code::OutOfReach
+        };
+        for finding in self.health.iter().filter(counts) {
+            let is_fault = finding.severity == Severity::Fault;
+            let verdict = if is_fault {
+                Verdict::Faults
+            } else {
+                Verdict::Unknown
+            };
+            self.verdict = self.verdict.max(verdict);
             for port in self
                 .ports
                 .iter_mut()
-                .filter(|port| port.device == fault.device)
+                .filter(|port| is_fault && port.device == finding.device)
             {
-                port.verdict = Verdict::Faults;
-                port.faults.push(fault.code);
+                port.verdict = verdict;
+                port.faults.push(finding.code);
             }
         }
         self

@@ -12,6 +12,9 @@ impl Diagnosis {
                 "" => "The host has a fault.".into(),
                 ports => format!("Faults were found on {ports}."),
             },
+            Verdict::Unknown if ports(Verdict::Unknown).is_empty() => {
+                "Not enough evidence: not all of the node's health is known.".into()
+            }
             Verdict::Unknown => format!(
                 "Not enough evidence: the counters of {} are not known.",
                 ports(Verdict::Unknown)

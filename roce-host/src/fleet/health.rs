@@ -5,13 +5,12 @@ use std::sync::Arc;
 use super::report::{Census, Judged};
 use super::scan::Scan;
 use crate::health::{Code, Finding, Severity, expected};
-use crate::settings::expect::waived;
 use crate::{Device, Profile, Scope, Values, keys};
 
 /// The fleet compares the settings itself, and with its own reference.
-const OF_SETTINGS: [Code; 3] = [Code::Drift, Code::PortDiffers, Code::Unreadable];
+const OF_SETTINGS: [Code; 3] = [Code::Drift, Code::PortDiffers, Code::OutOfReach];
 
-/// A fault is a difference, and anything less a note.
+/// A fault is a difference, and a warning a note.
 pub(super) fn judge(scan: &Scan, profile: Option<&Profile>, census: &mut Census) -> Judged {
     let recorded = scan.health.iter().flat_map(|health| &health.findings);
     let mut findings = Vec::from_iter(
@@ -25,15 +24,13 @@ pub(super) fn judge(scan: &Scan, profile: Option<&Profile>, census: &mut Census)
     }
     for finding in findings.iter().filter(|it| it.counts_as(Severity::Warning)) {
         let what = format!("{}: {}", finding.code, finding.message);
-        if finding.severity == Severity::Fault {
-            let fault = super::Finding {
-                fault: Some(what),
-                ..Default::default()
-            };
-            judged.push((Arc::new(fault), vec![finding.device.clone()]));
-        } else {
-            census.note(&format!("{}: {what}", finding.severity), &scan.hostname);
+        let mut own = super::Finding::default();
+        match finding.severity {
+            Severity::Fault => own.fault = Some(what),
+            Severity::Unknown => own.refusal = Some(what),
+            lesser => census.note(&format!("{lesser}: {what}"), &scan.hostname),
         }
+        judged.extend((!own.is_empty()).then(|| (Arc::new(own), vec![finding.device.clone()])));
     }
     judged
 }
@@ -93,9 +90,6 @@ fn add_expected(scan: &Scan, profile: &Profile, findings: &mut Vec<Finding>, jud
         let declared = ports()
             .find(|port| port.name == finding.device)
             .map_or_else(|| of_host.clone(), of_port);
-        let codes = declared
-            .get(keys::WAIVE.name())
-            .and_then(|list| waived(list).ok());
-        finding.is_waived |= codes.is_some_and(|codes| codes.contains(&finding.code));
+        expected::waive(&declared, finding);
     }
 }

@@ -75,10 +75,7 @@ pub(super) fn examine(exam: &mut Exam, node: &Node) {
             exam.find(finding.evidence(format!("Its {short}.")).fix(fix));
         }
         // Ports that the profiles tell apart are meant to differ.
-        let is_peer = |other: &Rail| {
-            (other.role, &other.port.model, &other.written)
-                == (rail.role, &rail.port.model, &rail.written)
-        };
+        let is_peer = |other: &Rail| (other.kind(), &other.written) == (rail.kind(), &rail.written);
         let peers = all
             .iter()
             .enumerate()

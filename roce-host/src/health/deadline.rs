@@ -1,6 +1,7 @@
 //! A verdict in time, also when a card does not answer. The driver waits a minute for firmware,
 //! and nothing can interrupt it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -20,13 +21,17 @@ impl Host {
     }
 
     /// As [`Host::health`], with another deadline. A read that is still stuck then goes on in a
-    /// thread of its own, and the kernel lets the process end only once that returns.
+    /// thread of its own, and the kernel lets the process end only once that returns. Until then,
+    /// further calls on this host or a clone of it give the verdict "unknown" at once.
     pub fn health_within<'g>(
         &self,
         goal: impl Into<Goal<'g>>,
         selection: &Selection,
         deadline: Duration,
     ) -> Result<Health> {
+        if self.overdue.load(Relaxed) > 0 {
+            return Ok(Sheet::default().cut_short(deadline));
+        }
         let (profile, snapshot) = match goal.into() {
             Goal::Profile(profile) => (Some(profile.clone()), None),
             Goal::Snapshot(snapshot) => (None, Some(snapshot.clone())),
@@ -59,7 +64,12 @@ impl Host {
                 _ = SigSet::all().thread_block();
                 match ended.recv_timeout(deadline) {
                     Ok(outcome) => tell(outcome.map(|()| sheet.result())),
-                    Err(RecvTimeoutError::Timeout) => tell(Ok(sheet.cut_short(deadline))),
+                    Err(RecvTimeoutError::Timeout) => {
+                        self.overdue.fetch_add(1, Relaxed);
+                        tell(Ok(sheet.cut_short(deadline)));
+                        _ = ended.recv();
+                        self.overdue.fetch_sub(1, Relaxed);
+                    }
                     Err(RecvTimeoutError::Disconnected) => {}
                 }
             });

@@ -85,7 +85,12 @@ pub(super) fn examine(
         return Ok(());
     }
     let request = Request::new(site, &mut exam.session, goal, selection, false)?.of_those_present();
-    let mut plan = request.work(&mut exam.session, false)?.summary();
+    let work = request.work(&mut exam.session, false)?;
+    let mut plan = work.summary();
+    let has_failed = |name: &String| {
+        let mut records = work.parts.iter().map(|part| &part.current);
+        records.any(|record| record.device.name == *name && !record.faults.is_empty())
+    };
     // What an open change has set is not saved yet, and is no drift.
     let open = change
         .filter(|_| goal.is_saved())
@@ -93,7 +98,7 @@ pub(super) fn examine(
         .flat_map(|it| &it.change.steps);
     let is_set = |step: &Step| {
         open.clone()
-            .any(|own| (&own.key, &own.new) == (&step.key, &step.old))
+            .any(|own| (&own.device, &own.key, &own.new) == (&step.device, &step.key, &step.old))
     };
     plan.steps.retain(|step| !is_set(step));
 
@@ -139,15 +144,28 @@ pub(super) fn examine(
         } else {
             some_of(&note.keys)
         };
-        for name in note.devices.iter().map(|name| owner(topology, name)) {
+        for (name, is_barred) in note.devices.iter().map(|name| {
+            (
+                owner(topology, name),
+                !note.keys.is_empty() && !has_failed(name),
+            )
+        }) {
+            let unknown = |code| {
+                Finding::new(
+                    severity(name).min(Severity::Unknown),
+                    code,
+                    name,
+                    format!("{about} is not known"),
+                )
+            };
             let finding = match note.kind {
                 NoteKind::Refused => Finding::new(severity(name), Code::Drift, name, format!("{about} cannot be had"))
                     .fix("Remove that cause, or change the profile."),
-                NoteKind::Unknown if !exam.has_found(name, Code::NoRdmaDevice) => {
-                    Finding::new(severity(name).min(Severity::Unknown), Code::Unreadable, name, format!("{about} is not known"))
-                        .fix("Run it as root. If this host can never read it, take it out of the profile, or waive this.")
-                }
-                _ => continue,
+                NoteKind::Unknown if exam.has_found(name, Code::NoRdmaDevice) => continue,
+                NoteKind::Unknown if is_barred => unknown(Code::OutOfReach)
+                    .fix("Run it as root. If this host can never read it, take it out of the profile, or waive this."),
+                NoteKind::Unknown => unknown(Code::Unreadable).fix("Look for the cause in `dmesg`."),
+                NoteKind::Skipped | NoteKind::Advice => continue,
             };
             exam.find(finding.evidence(&note.message));
         }

@@ -6,12 +6,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::drift::OpenChange;
+use super::expected::waive;
 use super::past::Past;
 use super::{Code, Finding, Health, LinkFacts, Node, NotChecked, PcieFacts, Severity};
 use crate::access::Session;
 use crate::machine::Machine;
 use crate::model::{Attempt, Failure};
-use crate::{Device, Host, Topology};
+use crate::{Device, Host, Topology, Values};
 
 /// What a change that is being written can cause for a moment.
 const PASSING: [Code; 5] = [
@@ -29,8 +30,8 @@ pub(super) struct Sheet(Mutex<Progress>);
 #[derive(Default)]
 struct Progress {
     health: Health,
-    /// By a device's name. Any other device has the host's.
-    waivers: HashMap<String, Vec<Code>>,
+    /// What the profiles declare, by a device's name. Any other device has the host's.
+    declared: HashMap<String, Values>,
     /// The title of the change that is being written.
     running: Option<String>,
     /// The device that is being read.
@@ -46,7 +47,7 @@ impl Sheet {
     pub fn begin(&self, node: &Node, change: Option<&OpenChange>) {
         let mut progress = self.lock();
         progress.health.ports = node.ports();
-        progress.waivers = node.waivers();
+        progress.declared = node.declarations();
         progress.running = change
             .filter(|it| it.is_running)
             .map(|it| it.change.title());
@@ -62,7 +63,7 @@ impl Sheet {
     pub fn note_port(&self, port: &Device, link: LinkFacts, pcie: PcieFacts) {
         let ports = &mut self.lock().health.ports;
         if let Some(noted) = ports.iter_mut().find(|it| it.name == port.name) {
-            (noted.link, noted.pcie) = (link, pcie);
+            (noted.link, noted.pcie, noted.is_examined) = (link, pcie, true);
         }
     }
 
@@ -70,9 +71,12 @@ impl Sheet {
         let progress = self.lock();
         let (mut health, host) = (progress.health.clone(), Device::host().name);
         for finding in &mut health.findings {
-            let waivers = [&finding.device, &host].map(|name| progress.waivers.get(name));
-            let waivers = waivers.into_iter().flatten().next();
-            finding.is_waived = waivers.is_some_and(|codes| codes.contains(&finding.code));
+            let declared = [&finding.device, &host].map(|name| progress.declared.get(name));
+            declared
+                .into_iter()
+                .flatten()
+                .take(1)
+                .for_each(|declared| waive(declared, finding));
             if let Some(title) = progress
                 .running
                 .as_ref()

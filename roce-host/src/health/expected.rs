@@ -1,8 +1,16 @@
 //! A profile's `[expect]` table, and each link's speed beside that of its like.
 
 use super::{Code, Exam, Finding, Node, Severity};
-use crate::settings::expect::allows_firmware;
+use crate::settings::expect::{allows_firmware, waived};
 use crate::{Device, Values, keys};
+
+/// Marks a finding that these declarations waive.
+pub(crate) fn waive(declared: &Values, finding: &mut Finding) {
+    let codes = declared
+        .get(keys::WAIVE.name())
+        .and_then(|list| waived(list).ok());
+    finding.is_waived |= codes.is_some_and(|codes| codes.contains(&finding.code));
+}
 
 /// The finding on a host with this many ports that should be up.
 pub(crate) fn count(declared: &Values, found: usize) -> Option<Finding> {
@@ -73,9 +81,12 @@ pub(super) fn examine(exam: &Exam, node: &Node, speeds: &[Option<u32>]) {
     if node.selection.devices.is_empty() {
         // A port that is down or gone has a finding of its own.
         let gone = node.missing.iter().filter(|(it, _)| !it.port.is_twin());
-        count(&node.declared, node.rails.len() + gone.count())
-            .into_iter()
-            .for_each(|it| exam.find(it));
+        count(
+            &node.declared,
+            node.rails.len() + node.lone.len() + gone.count(),
+        )
+        .into_iter()
+        .for_each(|it| exam.find(it));
     }
     let all = || node.rails.iter().zip(speeds.iter().copied());
     for (rail, speed) in all() {

@@ -1,8 +1,9 @@
 //! A snapshot that can be judged away from its host.
 
+use super::Health;
 use crate::settings::Need;
 use crate::topology::management_ports;
-use crate::{Goal, Host, Result, Selection, Snapshot};
+use crate::{Host, RecordedHealth, Result, Selection, Snapshot};
 
 impl Host {
     /// A snapshot with what it takes to judge it away from its host: the management ports, the
@@ -12,20 +13,18 @@ impl Host {
         let management = management_ports(self.machine(), &topology, self.caller())?;
         // Damaged state must not keep anyone from recording the devices.
         let (profiles, storage) = self.profiles_and_storage().ok().unzip();
-        let health = self.checkup(Goal::Saved, selection).ok().map(|health| {
-            let rails = health.ports.into_iter().filter(|port| port.is_rail);
-            crate::snapshot::RecordedHealth {
-                rails: rails
-                    .map(|port| (port.name, port.link.speed_mbps))
-                    .collect(),
-                findings: health.findings,
-            }
-        });
+        let Health {
+            findings, ports, ..
+        } = self.checkup_or_why_not(selection);
+        let rails = ports.into_iter().filter(|port| port.is_rail);
+        let rails = rails
+            .map(|port| (port.name, port.link.speed_mbps))
+            .collect();
         Ok(Snapshot {
             management: management.into_keys().collect(),
             profiles,
             storage: storage.unwrap_or_default(),
-            health,
+            health: Some(RecordedHealth { rails, findings }),
             ..self.read(&mut self.session(), &topology, selection, &Need::Described)?
         })
     }

@@ -1,7 +1,7 @@
 //! Whether each rail has a GID that can carry RoCE v2, and whether NCCL and UCX would choose it.
 
 use super::libraries::{Choice, Variables};
-use super::rails::addresses;
+use super::node::addresses;
 use super::{Code, Exam, Finding, Node, Rail, Severity};
 use crate::kernel::address::is_link_local;
 use crate::kernel::gid::{self, Entry, Version};
@@ -33,16 +33,9 @@ pub(super) fn examine(exam: &Exam, node: &Node) {
     // A link that is down has a finding of its own, and may have lost its address with it.
     (node.rails.iter().filter(|rail| rail.is_up))
         .for_each(|rail| add_seats(exam, node, rail, &mut seats));
-    for &vf in &node.virtuals {
-        // A VF that is passed into a virtual machine is all that this host has.
-        seats.extend(
-            vf.ports
-                .is_empty()
-                .then(|| seat(exam, &vf.name, vf, true))
-                .flatten(),
-        );
-        vf_guid(exam, node, vf);
-    }
+    let lone = node.lone.iter().filter(|vf| vf.is_up);
+    seats.extend(lone.filter_map(|vf| seat(exam, &vf.port.name, vf.port, true)));
+    node.virtuals.iter().for_each(|vf| vf_guid(exam, node, vf));
     for seat in &seats {
         // In a bond across cards, only the member in use has the bond's addresses.
         let bond = |it: &Seat| {
@@ -66,10 +59,7 @@ pub(super) fn examine(exam: &Exam, node: &Node) {
 
 fn seat<'a>(exam: &Exam, name: &'a str, rdma: &'a Device, is_compute: bool) -> Option<Seat<'a>> {
     let table = gid::table(exam.machine, &rdma.name, rdma.rdma_port.unwrap_or(1));
-    // An uplink in switchdev mode has no table at all.
-    let table = exam
-        .known(name, "the GID table", table)
-        .filter(|table| !table.is_empty())?;
+    let table = exam.known(name, "the GID table", table)?;
     Some(Seat {
         name,
         rdma,
@@ -95,7 +85,7 @@ fn add_seats<'a>(exam: &Exam<'a>, node: &Node, rail: &Rail<'a>, seats: &mut Vec<
                 )))
                 .fix("Run `modprobe mlx5_ib`.")
                 .fix(format!(
-                    "See that `devlink dev param show pci/{}` has enable_roce and enable_rdma on.",
+                    "See that `devlink dev param show pci/{}` has enable_rdma on.",
                     function.pci
                 )),
             );
@@ -104,13 +94,21 @@ fn add_seats<'a>(exam: &Exam<'a>, node: &Node, rail: &Rail<'a>, seats: &mut Vec<
         if seats.iter().any(|seat| seat.rdma.id == rdma.id) {
             continue;
         }
-        let vf_prefix = format!("{} ", rail.port.name);
-        let has_vfs = node.virtuals.iter().any(|vf| vf.uses(rail.port))
-            || exam
-                .topology
-                .skipped
-                .iter()
-                .any(|it| it.name.starts_with(&vf_prefix));
+        let has_vfs = exam
+            .topology
+            .ports
+            .iter()
+            .filter(|port| rdma.uses(port))
+            .any(|port| {
+                // One that is in a pod is only among the skipped devices.
+                let prefix = format!("{} ", port.name);
+                node.virtuals.iter().any(|vf| vf.uses(port))
+                    || exam
+                        .topology
+                        .skipped
+                        .iter()
+                        .any(|it| it.name.starts_with(&prefix))
+            });
         let excuse = match () {
             () if has_vfs => Some((Severity::Warning, "Its VFs may be what carries the jobs.")),
             () if !rail.port.twins.is_empty() && !rail.addresses.is_empty() => Some((
@@ -120,6 +118,8 @@ fn add_seats<'a>(exam: &Exam<'a>, node: &Node, rail: &Rail<'a>, seats: &mut Vec<
             () => None,
         };
         let seat = seat(exam, &function.name, rdma, rail.role == PortRole::Compute);
+        // In switchdev mode a port has no table at all, and its VFs carry the jobs.
+        let seat = seat.filter(|seat| !(has_vfs && seat.table.is_empty()));
         seats.extend(seat.map(|seat| Seat { excuse, ..seat }));
     }
 }
@@ -135,6 +135,11 @@ fn describe(table: &[Entry], index: u32) -> String {
 }
 
 fn no_gid(seat: &Seat, choices: &[Choice]) -> Finding {
+    if seat.table.is_empty() {
+        return Finding::new(Severity::Fault, Code::NoGid, seat.name, "RoCE is off on it")
+            .evidence(format!("{} has no GID at all.", seat.rdma.name))
+            .fix(format!("See that `devlink dev param show pci/{}` has enable_roce on, and that the port is not in switchdev mode.", seat.rdma.pci));
+    }
     let is_v2 = |index| {
         seat.table
             .iter()

@@ -8,8 +8,9 @@ use crate::model::{Attempt, Failure};
 /// The programs whose limit jobs inherit.
 pub(crate) const LAUNCHERS: [&str; 4] = ["slurmd", "containerd", "crio", "pbs_mom"];
 pub(crate) const LIMIT_LINE: &str = "Max locked memory";
-/// The bit of the capability that overrides the limit.
+/// The capability that overrides the limit, and the one that tells of root, which the agent keeps.
 const CAP_IPC_LOCK: u32 = 14;
+const CAP_SYS_ADMIN: u32 = 21;
 
 /// The hard limit in bytes, to which a job can raise its own, unless there is none.
 fn limit(machine: &dyn Machine, process: &str) -> Attempt<Option<u64>> {
@@ -42,11 +43,9 @@ pub(super) fn examine(exam: &Exam) {
     whose.sort();
     whose.dedup_by(|a, b| a.0 == b.0);
     // Root's own limit binds nobody, and a prolog's is not the job's.
-    if whose.is_empty()
-        && machine
-            .has_capability(CAP_IPC_LOCK)
-            .is_ok_and(|is_exempt| !is_exempt)
-    {
+    let is_exempt =
+        [CAP_IPC_LOCK, CAP_SYS_ADMIN].map(|bit| machine.has_capability(bit).unwrap_or(true));
+    if whose.is_empty() && is_exempt == [false; 2] {
         whose.push(("this user".into(), "self".into()));
     }
     for (name, process) in whose {

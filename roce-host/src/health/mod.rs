@@ -23,8 +23,10 @@ mod gids;
 pub(crate) mod libraries;
 mod link;
 pub(crate) mod memlock;
+mod node;
 mod past;
 mod pcie;
+mod presence;
 mod rails;
 mod subnets;
 mod verdict;
@@ -32,12 +34,14 @@ mod verdict;
 pub use deadline::DEADLINE;
 use exam::{Exam, Sheet};
 pub use link::*;
+use node::Node;
 pub use pcie::*;
-use rails::{Node, Rail};
+use rails::Rail;
 pub use verdict::{Health, NotChecked, PortHealth, Verdict};
 
 pub use crate::model::{Code, Finding, Severity};
-use crate::{Device, Goal, Host, Result, Selection};
+use crate::saved::Saved;
+use crate::{Device, Error, Goal, Host, Result, Selection};
 
 impl Host {
     /// As [`Host::health`], for as long as the cards take.
@@ -50,18 +54,9 @@ impl Host {
     /// For a command with another job, which damaged state must not stop.
     pub(crate) fn checkup_or_why_not(&self, selection: &Selection) -> Health {
         self.checkup(Goal::Saved, selection)
-            .unwrap_or_else(|error| {
-                let (host, message) = (Device::host().name, "its health could not be told");
-                let finding = Finding::new(Severity::Unknown, Code::Unreadable, &host, message);
-                let findings = vec![
-                    finding
-                        .evidence(error.to_string())
-                        .fix("Remove that cause."),
-                ];
-                Health {
-                    findings,
-                    ..Health::default()
-                }
+            .unwrap_or_else(|error| Health {
+                findings: vec![untold("its health", &error)],
+                ..Health::default()
             })
     }
 
@@ -69,11 +64,15 @@ impl Host {
     fn examine(&self, goal: Goal, selection: &Selection, sheet: &Sheet) -> Result<()> {
         let (store, topology) = (self.store(), self.topology()?);
         let site = self.site(&store, &topology);
-        let node = Node::survey(&site, goal, selection)?;
         let mut exam = Exam::new(self, &topology, sheet);
+        // Damaged state must not hide a fault of the cards.
+        let saved = Saved::load(&store).and_then(|saved| site.followed(&saved));
+        let saved = saved.inspect_err(|error| exam.find(untold("what is saved", error)));
+        let is_whole = saved.is_ok();
+        let node = Node::survey(&site, saved.unwrap_or_default(), goal, selection)?;
         let change = drift::unfinished_change(&exam);
         sheet.begin(&node, change.as_ref());
-        rails::report_missing(&exam, &node);
+        presence::examine(&exam, &node);
         gids::examine(&exam, &node);
         subnets::examine(&exam, &node);
         memlock::examine(&exam);
@@ -92,7 +91,11 @@ impl Host {
         expected::examine(&exam, &node, &speeds);
         if sheet.turn_to(&Device::host()) {
             pcie::examine_host(&mut exam, &node.rails);
-            drift::examine(&mut exam, &site, &node, goal, change.as_ref())?;
+            if is_whole
+                && let Err(error) = drift::examine(&mut exam, &site, &node, goal, change.as_ref())
+            {
+                exam.find(untold("its drift", &error));
+            }
             alike::examine(&mut exam, &node);
         }
         if !self.is_replayed() {
@@ -100,4 +103,12 @@ impl Host {
         }
         Ok(())
     }
+}
+
+fn untold(what: &str, error: &Error) -> Finding {
+    let (host, message) = (Device::host().name, format!("{what} could not be told"));
+    let finding = Finding::new(Severity::Unknown, Code::Unreadable, &host, message);
+    finding
+        .evidence(error.to_string())
+        .fix("Remove that cause.")
 }

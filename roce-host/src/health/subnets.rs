@@ -14,11 +14,18 @@ struct Manners {
     arp_announce: u8,
     arp_filter: u8,
     rp_filter: u8,
-    is_routed_by_source: bool,
+    /// Whether its replies leave by itself: by a rule, or because its route is the first.
+    is_routed_right: bool,
 }
 
 impl Manners {
-    fn read(exam: &Exam, node: &Node, rules: &SourceRules, address: &Address) -> Attempt<Self> {
+    fn read(
+        exam: &Exam,
+        node: &Node,
+        rules: &SourceRules,
+        address: &Address,
+        subnet: Subnet,
+    ) -> Attempt<Self> {
         let setting = |name| {
             let read = |of: &str| {
                 exam.machine
@@ -31,11 +38,10 @@ impl Manners {
             arp_announce: setting("arp_announce")?,
             arp_filter: setting("arp_filter")?,
             rp_filter: setting("rp_filter")?,
-            is_routed_by_source: node.routes.routes_by_source(
-                rules,
-                address.interface,
-                address.own.address,
-            ),
+            is_routed_right: node.routes.is_first(address.interface, address.own, subnet)
+                || node
+                    .routes
+                    .routes_by_source(rules, address.interface, address.own.address),
         })
     }
 
@@ -43,7 +49,7 @@ impl Manners {
     fn trouble(&self) -> Option<(Severity, &'static str)> {
         let keeps_to_itself = matches!(self.arp_ignore, 1 | 2) && self.arp_announce == 2;
         let is_strict = self.rp_filter == 1;
-        match (self.is_routed_by_source, keeps_to_itself) {
+        match (self.is_routed_right, keeps_to_itself) {
             (true, _) if keeps_to_itself || is_strict || self.arp_filter > 0 => None,
             (false, true) if is_strict || self.arp_filter > 0 => {
                 Some((Severity::Fault, "only one port can answer"))
@@ -75,7 +81,8 @@ pub(super) fn examine(exam: &Exam, node: &Node) {
     }
     for ((_, subnet), members) in shared.iter().filter(|(_, members)| members.len() > 1) {
         let manners = SourceRules::read(exam.machine).and_then(|rules| {
-            let read = |(_, address): &(_, &Address)| Manners::read(exam, node, &rules, address);
+            let read =
+                |(_, address): &(_, &Address)| Manners::read(exam, node, &rules, address, *subnet);
             members.iter().map(read).collect::<Attempt<Vec<_>>>()
         });
         let manners = exam
@@ -103,13 +110,13 @@ pub(super) fn examine(exam: &Exam, node: &Node) {
                 rp_filter,
                 ..
             } = own;
-            let rule = if own.is_routed_by_source {
-                "a rule"
+            let rule = if own.is_routed_right {
+                "itself"
             } else {
-                "no rule"
+                "another port"
             };
             finding = finding.evidence(format!(
-                "{} has {}, arp_ignore={arp_ignore}, arp_announce={arp_announce}, arp_filter={arp_filter}, rp_filter={rp_filter} and {rule} of its own.",
+                "{} has {}, arp_ignore={arp_ignore}, arp_announce={arp_announce}, arp_filter={arp_filter}, and rp_filter={rp_filter}. Its replies leave by {rule}.",
                 address.netdev, address.own.address
             ));
         }
@@ -128,7 +135,7 @@ pub(super) fn examine(exam: &Exam, node: &Node) {
         ) in members
             .iter()
             .zip(&manners)
-            .filter(|it| !it.1.is_routed_by_source)
+            .filter(|it| !it.1.is_routed_right)
         {
             let (table, address) = (1000 + interface, own.address);
             finding = finding.fix(format!("ip route add {subnet} dev {netdev} src {address} table {table}; ip rule add from {address} table {table}"));

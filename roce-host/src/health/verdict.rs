@@ -39,6 +39,8 @@ pub struct PortHealth {
     pub is_rail: bool,
     /// That evidence, or why it is passed over.
     pub reason: String,
+    /// Whether its link and its PCIe path were read. Only a rail's are, and only until the deadline.
+    pub is_examined: bool,
     /// Its cable, module and error rates.
     pub link: LinkFacts,
     /// Its way to the CPU.

@@ -7,6 +7,7 @@ mod state;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use mlxreg_sys::RouteKind;
@@ -35,6 +36,8 @@ pub struct Host {
     caller: Option<Option<Caller>>,
     timer: Timer,
     recorded: Option<Recorded>,
+    /// How many runs of `health` are past their deadline, and still wait for a card.
+    pub(crate) overdue: Arc<AtomicUsize>,
 }
 
 /// What a host that is replayed has beside its machine.
@@ -80,6 +83,7 @@ impl Host {
             caller: None,
             timer: Timer::default(),
             recorded: None,
+            overdue: Arc::default(),
         }
     }
 

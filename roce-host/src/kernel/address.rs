@@ -1,6 +1,7 @@
 //! The host's own addresses, their subnets, and the rules that route by them. All come from dumps
 //! of routes and rules, which send nothing to firmware.
 
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 
 use netlink_packet_core::NLM_F_DUMP;
@@ -41,6 +42,12 @@ impl std::fmt::Display for Subnet {
     }
 }
 
+/// An address as netlink has it.
+pub fn ip(bytes: &[u8]) -> Option<IpAddr> {
+    let ipv4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+    ipv4.or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
+}
+
 pub fn is_link_local(address: IpAddr) -> bool {
     matches!(address, IpAddr::V6(address) if address.is_unicast_link_local())
 }
@@ -53,18 +60,19 @@ pub struct Own {
     pub table: u32,
 }
 
-/// Each route under the index of each interface that it leads to.
-pub struct Routes(std::collections::HashMap<u32, Vec<Vec<u8>>>);
+#[derive(Default)]
+pub struct Routes {
+    /// Each route, under the index of each interface that it leads to.
+    by_interface: HashMap<u32, Vec<Vec<u8>>>,
+    /// For each table and subnet, the interface of the route that wins, which is listed first.
+    winners: BTreeMap<(u32, Subnet), u32>,
+}
 
 /// A route and a rule (`fib_rule_hdr`) have their prefix lengths, table and type in the same places,
 /// and the same numbers for the attributes that are read here.
 fn block(message: &[u8], kind: u16) -> Option<Subnet> {
-    let bytes = value(message, kind)?;
-    let first = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
     Some(Subnet {
-        first: first
-            .or(<[u8; 16]>::try_from(bytes).map(IpAddr::from))
-            .ok()?,
+        first: ip(value(message, kind)?)?,
         prefix: message[if kind == libc::RTA_DST { 1 } else { 2 }],
     })
 }
@@ -75,17 +83,27 @@ fn table(message: &[u8]) -> u32 {
 
 impl Routes {
     pub fn read(machine: &dyn Machine) -> Attempt<Self> {
-        let mut routes = Self(Default::default());
+        let mut routes = Self::default();
         for route in route::all(machine)? {
             for interface in next_hops(&route) {
-                routes.0.entry(interface).or_default().push(route.clone());
+                if let Some(subnet) = block(&route, libc::RTA_DST) {
+                    routes
+                        .winners
+                        .entry((table(&route), subnet))
+                        .or_insert(interface);
+                }
+                routes
+                    .by_interface
+                    .entry(interface)
+                    .or_default()
+                    .push(route.clone());
             }
         }
         Ok(routes)
     }
 
     fn of(&self, interface: u32, kind: u8) -> impl Iterator<Item = &Vec<u8>> {
-        let all = self.0.get(&interface).into_iter().flatten();
+        let all = self.by_interface.get(&interface).into_iter().flatten();
         all.filter(move |route| route[7] == kind)
     }
 
@@ -105,6 +123,17 @@ impl Routes {
         subnets
             .filter(|it| it.has(address))
             .max_by_key(|it| it.prefix)
+    }
+
+    /// Whether what this address sends to its subnet leaves by this interface with no rule.
+    pub fn is_first(&self, interface: u32, own: Own, subnet: Subnet) -> bool {
+        let is_in_vrf = own.table != u32::from(libc::RT_TABLE_LOCAL);
+        let table = if is_in_vrf {
+            own.table
+        } else {
+            libc::RT_TABLE_MAIN.into()
+        };
+        self.winners.get(&(table, subnet)) == Some(&interface)
     }
 
     /// Whether a rule sends what comes from this address to a table that leads out of its interface.

@@ -50,7 +50,7 @@ pub fn owners(routes: &[Vec<u8>], address: IpAddr) -> Vec<u32> {
         .collect()
 }
 
-fn octets(address: IpAddr) -> Vec<u8> {
+pub fn octets(address: IpAddr) -> Vec<u8> {
     match address.to_canonical() {
         IpAddr::V4(address) => address.octets().to_vec(),
         IpAddr::V6(address) => address.octets().to_vec(),

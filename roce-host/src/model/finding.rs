@@ -82,6 +82,7 @@ codes! {
     VfGuid "vf-guid" "A VF that is in use has no node GUID.";
     Memlock "memlock" "Jobs may lock only a limited amount of memory.";
     Unreadable "unreadable" "Something that should be readable is not.";
+    OutOfReach "out-of-reach" "A key of the profile cannot be read by this user, or under lockdown.";
     NoAnswer "no-answer" "A card did not answer in time.";
 }
 

@@ -3,38 +3,64 @@
 use super::Site;
 use crate::model::Attempt;
 use crate::saved::Saved;
+use crate::topology::{ELSEWHERE, RESETTING};
 use crate::{Device, Topology};
 
 /// A port, or one of its twin functions.
 pub(crate) struct Missing {
     /// As it was last seen. One that never was is called by its address.
     pub port: Device,
+    pub absence: Absence,
     pub why: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Absence {
+    Gone,
+    Resetting,
+    /// It is in another network namespace, or another driver such as vfio-pci has it.
+    Lent,
+}
+
 impl Site<'_> {
-    /// Those that the profiles were given to, and those on the bus that no driver has. With no
-    /// profile, any of the latter counts.
+    /// Those that the profiles were given to, and those on the bus that no driver has.
     pub(crate) fn missing(&self, saved: &Saved) -> Attempt<Vec<Missing>> {
-        const UNBOUND: &str = "its card is on the bus, but no driver has it";
-        let mut unbound = Topology::unbound(self.store.machine)?;
-        let mut missing = Vec::new();
-        for port in saved.absent(self.topology) {
+        let unbound = Topology::unbound(self.store.machine)?;
+        let mut ports = Vec::from_iter(saved.absent(self.topology));
+        for port in &unbound {
+            let mut known = saved.ports.iter().flat_map(Device::functions);
+            let port = known.find(|known| known.pci == port.pci).unwrap_or(port);
+            if saved.is_for(port) && !ports.contains(&port) {
+                ports.push(port);
+            }
+        }
+        let describe = |port: &Device| {
             let (id, pci) = (&port.id, &port.pci);
-            let why = match unbound.iter().any(|it| it.pci == *pci) {
-                true => format!("{UNBOUND} ({pci})"),
-                false => format!("its card is absent ({id}, last at {pci})"),
+            let skipped = self.topology.skipped.iter().find(|it| it.pci == *pci);
+            let driver =
+                (self.store.machine).link_name(&format!("/sys/bus/pci/devices/{pci}/driver"))?;
+            let (absence, why) = match (
+                skipped.map(|it| &*it.reason),
+                driver.filter(|it| it != "mlx5_core"),
+            ) {
+                (Some(why @ ELSEWHERE), _) => (Absence::Lent, why.into()),
+                (Some(why @ RESETTING), _) => (Absence::Resetting, why.into()),
+                (Some(why), _) => (Absence::Gone, format!("it is now left out: {why}")),
+                (None, Some(driver)) if driver.contains("vfio") => {
+                    (Absence::Lent, format!("{driver} has it"))
+                }
+                _ if unbound.iter().any(|it| it.pci == *pci) => (
+                    Absence::Gone,
+                    "its card is on the bus, but no driver has it".into(),
+                ),
+                _ => (
+                    Absence::Gone,
+                    format!("its card is absent ({id}, last at {pci})"),
+                ),
             };
             let port = port.clone();
-            missing.push(Missing { port, why });
-        }
-        let known = || saved.ports.iter().flat_map(Device::functions);
-        unbound.retain(|port| {
-            known().all(|it| it.pci != port.pci)
-                && (saved.profiles.is_empty() || saved.would_give(port, ""))
-        });
-        let why = || UNBOUND.into();
-        missing.extend(unbound.into_iter().map(|port| Missing { port, why: why() }));
-        Ok(missing)
+            Ok(Missing { port, absence, why })
+        };
+        ports.into_iter().map(describe).collect()
     }
 }

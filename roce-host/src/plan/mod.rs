@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use following::Site;
 pub(crate) use goal::{Target, Targets};
-pub(crate) use missing::Missing;
+pub(crate) use missing::{Absence, Missing};
 pub(crate) use network_config::{NetworkConfig, parse_ini, parse_yaml};
 pub(crate) use part::Part;
 pub(crate) use request::Request;

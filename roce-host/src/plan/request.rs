@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Goal, Missing, Mode, Site, Targets, Work, class, given_up, rehearsal};
+use super::{Absence, Goal, Missing, Mode, Site, Targets, Work, class, given_up, rehearsal};
 use crate::access::Session;
 use crate::profile::{BAKED, Source};
 use crate::saved::{Ports, Saved, SavedChange, Stacks};
@@ -120,12 +120,12 @@ impl<'a> Request<'a> {
             self.selection.devices.is_empty() && !matches!(self.goal, Goal::Snapshot(_));
         let mut work = Work::plan(session, &self.targets, mode, skips_dead)?;
         // A missing port is a difference, though nothing can be written for it, and it may only be late.
-        let kind = match mode {
-            Mode::Apply => NoteKind::Advice,
-            Mode::Reapply => NoteKind::Unknown,
-            _ => NoteKind::Refused,
+        let kind = |absence| match (mode, absence) {
+            (Mode::Apply, _) => NoteKind::Advice,
+            (Mode::Compare | Mode::Drift, Absence::Gone) => NoteKind::Refused,
+            _ => NoteKind::Unknown,
         };
-        let note = |Missing { port, why }: &Missing| Note::about(kind, &port.name, None, why);
+        let note = |it: &Missing| Note::about(kind(it.absence), &it.port.name, None, &it.why);
         work.notes.extend(self.missing.iter().map(note));
         if mode == Mode::Apply {
             work.refuse_if_void(&self.targets)?;

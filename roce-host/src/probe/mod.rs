@@ -34,10 +34,8 @@ use way::{Interface, Network};
 
 use crate::counters::{Counters, Meter};
 use crate::machine::{Linux, Machine};
-use crate::plan::Site;
-use crate::saved::{Saved, Stacks};
 use crate::settings::Need;
-use crate::{Error, Host, PortRole, Result, Selection, Topology};
+use crate::{Error, Host, Result, Selection, Topology};
 
 /// The most peers in one probe. Each takes a thread and up to three sockets.
 pub const MOST_PEERS: usize = 128;
@@ -158,17 +156,8 @@ impl Host {
     }
 
     fn probe_settings(&self, topology: &Topology, selection: &Selection) -> Result<Settings> {
-        let store = self.store();
-        let saved =
-            Saved::load(&store).and_then(|it| Site::new(&store, topology, None).followed(&it));
         // Damaged state leaves every port a compute port, which only adds classes.
-        let stacks = saved.as_ref().map(|saved| Stacks::new(saved, topology));
-        let mut storage: Vec<_> = topology.ports.iter().map(|it| it.id.clone()).collect();
-        storage.retain(|id| {
-            stacks
-                .as_ref()
-                .is_ok_and(|it| it.role(id) == PortRole::Storage)
-        });
+        let (_, storage) = self.profiles_and_storage().unwrap_or_default();
         Ok(Settings {
             snapshot: self.read(&mut self.session(), topology, selection, &Need::Glance)?,
             storage,

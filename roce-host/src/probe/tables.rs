@@ -6,7 +6,9 @@ use std::net::IpAddr;
 use netlink_packet_core::NLM_F_DUMP;
 
 use super::Mac;
+use crate::kernel::address::{Subnet, ip};
 use crate::kernel::netlink::{self, attribute, field, value};
+use crate::kernel::route::octets;
 use crate::machine::Machine;
 use crate::model::{Attempt, Failure};
 
@@ -21,18 +23,10 @@ pub struct Address {
     pub is_tentative: bool,
 }
 
-/// An address's bits, with the first one highest.
-fn bits(address: IpAddr) -> u128 {
-    match address {
-        IpAddr::V4(address) => u128::from(address.to_bits()) << 96,
-        IpAddr::V6(address) => address.to_bits(),
-    }
-}
-
 impl Address {
     pub fn covers(&self, other: IpAddr) -> bool {
-        let shared = (bits(self.local) ^ bits(other)).leading_zeros();
-        self.local.is_ipv4() == other.is_ipv4() && shared >= self.prefix.into()
+        let (first, prefix) = (self.local, self.prefix);
+        Subnet { first, prefix }.has(other)
     }
 
     pub fn broadcasts_to(&self, other: IpAddr) -> bool {
@@ -40,12 +34,6 @@ impl Address {
         self.broadcast == Some(other)
             || matches!(other, IpAddr::V4(it) if self.prefix < 31 && self.covers(other) && is_last(it.to_bits()))
     }
-}
-
-fn ip(bytes: &[u8]) -> Option<IpAddr> {
-    let ipv4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
-    ipv4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
-        .ok()
 }
 
 /// Each reply's header of `N` bytes, and its attributes.
@@ -84,7 +72,6 @@ pub fn route(machine: &dyn Machine, from: &Address, peer: IpAddr) -> Attempt<Opt
         IpAddr::V4(_) => (libc::AF_INET, 32, RTM_F_LOOKUP_TABLE),
         IpAddr::V6(_) => (libc::AF_INET6, 128, 0),
     };
-    let octets = |address| bits(address).to_be_bytes()[..usize::from(length / 8)].to_vec();
     let ifindex = from.ifindex.to_ne_bytes();
     let ask = |flags: u32| -> io::Result<_> {
         let request = [

@@ -46,7 +46,7 @@ impl Report {
         page.paragraph(health.summary());
         let row = |port: &PortHealth| {
             let facts = [port.link.summary(), port.pcie.summary()]
-                .map(|it| if port.is_rail { it } else { "-".into() });
+                .map(|it| if port.is_examined { it } else { "-".into() });
             [port.name.clone()]
                 .into_iter()
                 .chain(facts)

@@ -175,7 +175,9 @@ impl Saved {
             known.functions().filter(is_gone).collect()
         };
         let all = self.ports.iter().map(move |known| (known, gone(known)));
-        let covered = all.filter(|(known, gone)| !gone.is_empty() && self.would_give(known, ""));
+        let covered = all.filter(|(known, gone)| {
+            !gone.is_empty() && (self.would_give(known, "") || !self.declared_of(known).is_empty())
+        });
         covered.flat_map(|(_, gone)| gone)
     }
 
@@ -187,6 +189,13 @@ impl Saved {
                 (Ports::Only(ids), Some(_)) if ids.contains(&port.id) => true,
                 (_, profile) => profile.iter().any(|(_, it)| it.spells_out(port, rdma)),
             })
+    }
+
+    /// Whether a port is any of the profiles' business. With no profile, every port is.
+    pub fn is_for(&self, port: &Device) -> bool {
+        let id = port.ports.first().unwrap_or(&port.id);
+        let has_it = self.profiles.iter().any(|layer| layer.ports.has(id));
+        self.profiles.is_empty() || (has_it && !self.excludes(port, None))
     }
 
     pub fn excludes(&self, port: &Device, rdma: Option<&Device>) -> bool {

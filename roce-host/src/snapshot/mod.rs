@@ -41,7 +41,7 @@ pub struct Snapshot {
     /// In an export, the ids of the ports to which those profiles give the role `storage`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub storage: Vec<String>,
-    /// In an export, what `health` found, if it could run.
+    /// In an export, what `health` found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health: Option<RecordedHealth>,
     /// The file or baseline that it came from, for the history.

@@ -9,6 +9,10 @@ use crate::machine::Machine;
 use crate::model::{Attempt, if_present};
 use crate::{Device, Scope, Skipped};
 
+/// Why a port that is there can be skipped.
+pub(crate) const ELSEWHERE: &str = "no network interface in this namespace";
+pub(crate) const RESETTING: &str = "its driver is resetting it";
+
 const MODELS: &[(&str, &str)] = &[
     ("0x1013", "ConnectX-4"),
     ("0x1015", "ConnectX-4 Lx"),
@@ -135,7 +139,7 @@ impl Finder<'_> {
             return Ok(());
         }
         let Some(name) = self.uplink(&path)? else {
-            self.skip(label, pci, "no network interface in this namespace");
+            self.skip(label, pci, ELSEWHERE);
             return Ok(());
         };
         let Some(mut id) = (Ethtool {
@@ -144,7 +148,7 @@ impl Finder<'_> {
         })
         .permanent_address()?
         else {
-            self.skip(&name, pci, "its driver is resetting it");
+            self.skip(&name, pci, RESETTING);
             return Ok(());
         };
         if self.found.ports.iter().any(|port| port.id == id) {

@@ -5,6 +5,7 @@ mod management;
 mod select;
 mod twins;
 
+pub(crate) use discover::{ELSEWHERE, RESETTING};
 pub use management::Caller;
 pub(crate) use management::management_ports;
 pub(crate) use select::{function_called, pci_address};

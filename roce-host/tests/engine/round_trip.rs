@@ -120,7 +120,9 @@ fn assignments_of(setting: &Setting) -> BoxedStrategy<Assignments> {
 }
 
 fn is_for_ports(setting: &&Setting) -> bool {
-    setting.is_settable() && setting.key != roce_host::keys::VF_MTU.name()
+    setting.is_settable()
+        && setting.role != Role::Declared
+        && setting.key != roce_host::keys::VF_MTU.name()
 }
 
 fn profiles() -> impl Strategy<Value = Wish> {

@@ -25,6 +25,9 @@ fn a_rail_needs_a_gid_beyond_the_link_local_one() {
     node.put("/etc/nccl.conf", "NCCL_IB_GID_INDEX=1\n");
     node.finds(&[("ens1np0", NoGid, Warning)]);
 
+    // Its RDMA device has no table, as with `enable_roce=false`.
+    Node::new("cards=1,switchdev").finds(&[("ens1np0", NoGid, Fault)]);
+
     let node = Node::new("cards=1,twins");
     node.sim.set_address("enP2s1np0", None).unwrap();
     node.finds(&[("enP2s1np0", NoGid, Note)]);
@@ -140,7 +143,8 @@ fn ports_in_one_subnet_are_judged_by_their_arp_and_routing() {
             node.sim
                 .set_address(name, Some([10, 9, 9, host].into()))
                 .unwrap();
-            if has_rules {
+            // The first port's route wins with no rule.
+            if has_rules && host == 2 {
                 node.sim.route_by_source(name).unwrap();
             }
         }

@@ -88,6 +88,9 @@ fn a_read_that_never_returns_leaves_the_verdict_unknown() {
         (health.verdict(), health.findings[0].code),
         (Verdict::Unknown, Code::NoAnswer)
     );
+    // No further thread joins the one that waits.
+    let again = host.health_within(Goal::Saved, &Selection::all(), Duration::MAX);
+    assert_eq!(again.unwrap().verdict(), Verdict::Unknown);
     drop(release);
 }
 

@@ -105,3 +105,17 @@ fn a_fleet_hears_of_its_hosts_faults_and_checks_what_its_profile_expects() {
         "it runs 22.43.2026",
     );
 }
+
+#[test]
+fn what_is_not_known_is_clean_to_neither_diagnose_nor_fleet() {
+    let node = Node::new("");
+    node.run("sim traffic healthy", &[]);
+    node.run("sim fault refuse-reads=PDDR", &[]);
+    assert_says(node.run("diagnose --for 100ms", &[]), 2, "unknown: ");
+    node.run("snapshot -o node.json", &[]);
+    assert_says(
+        node.run("fleet node.json --profile lossless", &[]),
+        2,
+        "unreadable: ",
+    );
+}

@@ -186,3 +186,49 @@ fn what_a_profile_wants_and_cannot_be_read_leaves_the_verdict_unknown() {
         Verdict::Unknown
     );
 }
+
+#[test]
+fn an_open_change_on_one_port_hides_no_drift_on_another() {
+    let node = Node::new("");
+    node.follow("mtu = 9000");
+    node.edit("ens2np0", "mtu=4200");
+    let options = Options {
+        confirm: Some(Duration::from_secs(600)),
+        ..Options::default()
+    };
+    let (host, change) = (
+        node.host.clone().with_timer(Timer::Caller),
+        Profile::new().assign("mtu=4200").unwrap(),
+    );
+    host.apply(&change, &Selection::of(["ens1np0"]), &options)
+        .unwrap();
+    node.finds(&[
+        ("host", UnfinishedChange, Warning),
+        ("ens2np0", Drift, Fault),
+    ]);
+}
+
+#[test]
+fn waiving_what_lockdown_bars_hides_no_failure() {
+    let node = Node::new("cards=1,lockdown");
+    node.follow(LOSSLESS);
+    assert_eq!(node.health().verdict(), Verdict::Unknown);
+    node.follow(&format!("{LOSSLESS}waive = ['out-of-reach']"));
+    assert_eq!(node.health().verdict(), Verdict::Fit);
+    node.sim.inject(roce_sim::Fault::Hang).unwrap();
+    assert!(node.health().verdict() >= Verdict::Unknown);
+}
+
+#[test]
+fn damaged_state_or_a_snapshot_of_other_cards_hides_no_fault() {
+    let node = Node::new("");
+    let snapshot = node.host.snapshot(&Selection::all()).unwrap();
+    node.sim
+        .replace_card("0000:17:00.0", roce_sim::Model::Cx6Dx)
+        .unwrap();
+    node.sim.set_link("0000:1a:00.0", false).unwrap();
+    let health = node.host.health(&snapshot, &Selection::all()).unwrap();
+    assert_eq!(health.verdict(), Verdict::Unfit);
+    node.put("/var/lib/roce-host/saved.json", "{");
+    node.finds(&[("ens2np0", LinkDown, Fault), ("host", Unreadable, Unknown)]);
+}

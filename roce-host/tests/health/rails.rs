@@ -26,7 +26,7 @@ fn never_cabled(node: &Node, name: &str, pci: &str) {
 #[test]
 fn the_healthy_form_of_every_layout_has_no_finding() {
     let layouts = "inbox ofed linux-7 cards=1 cards=8 dual-port bond twins dual-port,twins soft-bond management-bond \
-        diskless vfs=2 sfs=2 switchdev,vfs=2 multiport-eswitch bluefield-nic bluefield-dpu bluefield-restricted \
+        diskless vfs=2 sfs=2 switchdev,vfs=2 multiport-eswitch,vfs=1 bluefield-nic bluefield-dpu bluefield-restricted \
         infiniband other-vendor lockdown unprivileged net-admin firmware-dcbx lldpad stale-driver";
     let models = Model::ALL.map(|model| format!("model={model:?}"));
     let quirks = Quirk::ALL
@@ -80,8 +80,11 @@ fn a_dead_rail_that_has_lost_its_address_is_known_by_its_like() {
     let node = Node::new("cards=2");
     never_cabled(&node, "ens2np0", "0000:1a:00.0");
     node.finds(&[]);
+    node.follow(LOSSLESS);
+    let doubt = ("ens2np0", LinkDown, Warning);
+    node.finds(&[doubt]);
     node.follow("[expect]\nports = 2");
-    node.finds(&[("host", PortMissing, Fault)]);
+    node.finds(&[("host", PortMissing, Fault), doubt]);
 }
 
 #[test]
@@ -152,4 +155,53 @@ fn either_of_a_port_s_twin_functions_is_missed() {
         assert_eq!((&first.device, first.code), (&function.name, PortMissing));
         assert_eq!(node.run("diff", &[]).0, 1);
     }
+}
+
+#[test]
+fn a_profile_that_writes_nothing_on_ports_hides_no_missing_card() {
+    for toml in ["expect.speed = 100", "nccl.tos = 106"] {
+        let node = Node::new("");
+        node.follow(toml);
+        node.sim.unbind("0000:1a:00.0").unwrap();
+        node.finds(&[("ens2np0", PortMissing, Fault)]);
+    }
+}
+
+#[test]
+fn a_port_that_a_guest_has_is_no_fault() {
+    let node = Node::new("");
+    node.follow(LOSSLESS);
+    node.sim.unbind("0000:1a:00.0").unwrap();
+    let vfio = roce_sim::Planted::Link("../../drivers/vfio-pci".into());
+    node.sim
+        .plant("/sys/bus/pci/devices/0000:1a:00.0/driver", vfio)
+        .unwrap();
+    node.finds(&[("ens2np0", PortMissing, Warning)]);
+    assert_eq!(node.run("diff", &[]).0, 2);
+}
+
+#[test]
+fn a_dead_link_counts_where_only_its_vfs_have_addresses() {
+    let node = Node::new("cards=1,vfs=1");
+    let vf = node.host.topology().unwrap().rdma.pop().unwrap();
+    let netdev = vf.netdev.unwrap();
+    never_cabled(&node, "ens1np0", "0000:17:00.0");
+    node.sim.set_address(&netdev, None).unwrap();
+    node.finds(&[("host", LinkDown, Fault)]);
+    node.sim
+        .set_address(&netdev, Some([10, 9, 9, 1].into()))
+        .unwrap();
+    node.finds(&[("ens1np0", LinkDown, Fault)]);
+    let (status, line) = node.run(&format!("health --deadline 10m --brief -d {netdev}"), &[]);
+    assert_eq!(
+        (status, line),
+        (1, format!("{}: link-down: the VF has no link\n", vf.name))
+    );
+}
+
+#[test]
+fn a_host_s_only_bond_counts_whole_though_it_is_the_management_path() {
+    let node = Node::new("management-bond,cards=2");
+    node.sim.set_link("0000:17:00.0", false).unwrap();
+    node.finds(&[("ens1np0", LinkDown, Fault)]);
 }

@@ -6,7 +6,8 @@ use roce_host::ChangeState::*;
 use roce_host::{Change, Goal, NoteKind, ORIGINAL, Options, Selection, Unfinished};
 
 use crate::keys::{
-    HOST, Keys, SAVED, are_neighbours, differences, is_firmwares, is_in_a_file, is_in_force, key,
+    HOST, Key, Keys, SAVED, are_neighbours, differences, is_firmwares, is_in_a_file, is_in_force,
+    is_negotiated, key,
 };
 use crate::ledger::Entry;
 use crate::profiles::Profiles;
@@ -273,9 +274,16 @@ impl World<'_> {
             // A key that moves brings the saved ones of its file along.
             let saved = to_save.as_ref().unwrap_or(self.ledger.saved(start));
             let saved = self.ledger.values(&rig, saved);
-            let is_asked = |key: &_| {
+            let is_asked = |key: &Key| {
                 let is_brought = is_in_a_file(key) && saved.get(key) == end.keys.get(key);
-                (wish.keys()).any(|it| are_neighbours(key, it) || (is_brought && is_in_a_file(it)))
+                // A DCBX agent that waits for its peer would take back what is set.
+                let is_waiting_agent =
+                    |it: &Key| key.1 == "dcbx_version" && is_negotiated(it) && it.0 == key.0;
+                (wish.keys()).any(|it| {
+                    are_neighbours(key, it)
+                        || is_waiting_agent(it)
+                        || (is_brought && is_in_a_file(it))
+                })
             };
             let mut altered = differences(&start.keys, &end.keys).into_iter();
             let unasked = altered.find(|key| {

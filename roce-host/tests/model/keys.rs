@@ -69,16 +69,18 @@ pub fn is_derived((_, name): &Key) -> bool {
 }
 
 /// Whether firmware decides it, on a host in this state.
-pub fn is_firmwares(keys: &Keys, (device, name): &Key) -> bool {
+pub fn is_firmwares(keys: &Keys, key @ (device, name): &Key) -> bool {
     match name.as_str() {
         "buffer.sizes" | "buffer.map" | "buffer.thresholds" | "buffer.shared" => {
             has(keys, device, "buffer.owner", "firmware")
         }
-        "pfc" | "pfc_rx" | "pause" | "ets.classes" | "ets.scheduling" => {
-            has(keys, device, "dcbx", "firmware")
-        }
-        _ => false,
+        _ => is_negotiated(key) && has(keys, device, "dcbx", "firmware"),
     }
+}
+
+/// Whether firmware's DCBX agent sets it, where that runs.
+pub fn is_negotiated((_, name): &Key) -> bool {
+    ["pfc", "pfc_rx", "pause", "ets.classes", "ets.scheduling"].contains(&name.as_str())
 }
 
 /// Whether there is no point in saving it, beside these values.

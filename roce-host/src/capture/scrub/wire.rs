@@ -1,7 +1,5 @@
 //! Netlink, ethtool and registers. Netlink is written anew, from the attributes that are known.
 
-use std::net::IpAddr;
-
 use mlxreg_sys::Layout;
 use mlxreg_sys::reg::{mgir, pddr};
 use netlink_packet_core::NlasIterator;
@@ -9,7 +7,9 @@ use netlink_packet_core::NlasIterator;
 use super::identities::Identities;
 use crate::capture::exchange::ethtool::GET_PERMANENT_ADDRESS;
 use crate::capture::exchange::{NETLINK_HEADER, Protocol, word};
+use crate::kernel::address::ip;
 use crate::kernel::netlink::attribute;
+use crate::kernel::route::octets;
 use crate::machine::netlink::{is_last, messages};
 
 const RTMSG: usize = 12;
@@ -109,14 +109,7 @@ pub fn replies(
 
 fn route(ids: &mut Identities, payload: &[u8]) -> Option<Vec<u8>> {
     let (header, rest) = payload.split_at_checked(RTMSG)?;
-    let mut address = |bytes: &[u8], prefix| {
-        let ip = (<[u8; 4]>::try_from(bytes).map(IpAddr::from))
-            .or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
-        Some(match ids.network(ip.ok()?, prefix) {
-            IpAddr::V4(ip) => ip.octets().to_vec(),
-            IpAddr::V6(ip) => ip.octets().to_vec(),
-        })
-    };
+    let mut address = |bytes: &[u8], prefix| Some(octets(ids.network(ip(bytes)?, prefix)));
     let kept = attributes(rest, |kind, value| match kind {
         libc::RTA_DST => address(value, header[1]),
         libc::RTA_SRC => address(value, header[2]),

@@ -26,9 +26,12 @@ pub struct Config {
 
 impl Config {
     pub fn read(machine: &dyn Machine) -> Self {
+        let all = paths(machine, &FOLDERS, |_| true);
         let units = |ending: &str| {
-            let found = paths(machine, &FOLDERS, |name| name.ends_with(ending)).into_iter();
-            found.filter_map(|path| Unit::read(machine, path)).collect()
+            let found = all.iter().filter(|path| path.ends_with(ending));
+            found
+                .filter_map(|path| Unit::read(machine, path.clone(), &all))
+                .collect()
         };
         Self {
             networks: units(".network"),
@@ -51,12 +54,15 @@ impl Config {
 }
 
 impl Unit {
-    fn read(machine: &dyn Machine, path: String) -> Option<Self> {
+    fn read(machine: &dyn Machine, path: String, all: &[String]) -> Option<Self> {
         // An empty file masks its name, with its drop-ins.
         let main = ini(machine, &path).filter(|file| file.sections().flatten().count() > 0)?;
         let name = path.rsplit('/').next()?;
         let folders = FOLDERS.map(|folder| format!("{folder}/{name}.d"));
-        let drop_ins = paths(machine, &folders, |name| name.ends_with(".conf")).into_iter();
+        // Few files have any, and this runs at boot.
+        let is_listed = folders.iter().any(|folder| all.contains(folder));
+        let folders = if is_listed { &folders[..] } else { &[] };
+        let drop_ins = paths(machine, folders, |name| name.ends_with(".conf")).into_iter();
         let drop_ins = drop_ins.filter_map(|path| ini(machine, &path).map(|file| (path, file)));
         Some(Self([(path, main)].into_iter().chain(drop_ins).collect()))
     }
