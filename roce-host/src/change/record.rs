@@ -50,7 +50,7 @@ pub struct Change {
     #[serde(rename = "before")]
     pub(super) claims: Vec<Claim>,
     /// Until its undo has put the saved settings back.
-    pub(super) saved: Option<SavedChange>,
+    pub(crate) saved: Option<SavedChange>,
     #[serde(default)]
     pub(super) links: OwedLinks,
     /// What it asks of the devices that incomplete undos claim, by id. It takes those keys over once it is done.

@@ -49,13 +49,19 @@ pub struct Diagnosis {
     /// Each host port, and any switch port that is not paired with one.
     pub ports: Vec<PortDiagnosis>,
     /// What is wrong with the node whatever its traffic, once [`Diagnosis::with_health`] has added it.
+    /// Of the past, it has the rails that were gone, down or slow.
     pub health: Vec<health::Finding>,
 }
 
 impl Diagnosis {
     /// Adds the findings of [`crate::Host::health`]. A fault among them is a fault here.
     pub fn with_health(mut self, health: &health::Health) -> Self {
-        self.health.clone_from(&health.findings);
+        self.add_health(health.findings.clone());
+        self
+    }
+
+    fn add_health(&mut self, findings: Vec<health::Finding>) {
+        self.health = findings;
         // Whether the settings match a profile is not what a diagnosis is asked.
         let counts = |it: &&health::Finding| {
             it.counts_as(Severity::Unknown) && it.code != health::Code::OutOfReach
@@ -75,9 +81,16 @@ impl Diagnosis {
             {
                 port.verdict = verdict;
                 port.faults.push(finding.code);
+                // A fix that fits the marking to settings that have drifted would save the drift.
+                let misled = port
+                    .findings
+                    .iter_mut()
+                    .filter(|it| it.code == classification::CODE);
+                for own in misled.filter(|_| finding.code == health::Code::Drift) {
+                    own.fix.clone_from(&finding.fix);
+                }
             }
         }
-        self
     }
 }
 

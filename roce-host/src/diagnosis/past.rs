@@ -17,12 +17,14 @@ pub fn diagnose_past(past: &Past, cable_m: Option<u32>) -> Diagnosis {
     let ports = (past.tracks.iter()).filter(|track| track.device().scope == Scope::Port);
     let ports: Vec<_> = (ports.map(|port| judge_track(past, port, &moved, cable_m))).collect();
     let gravest = ports.iter().map(|port| port.verdict).max();
-    Diagnosis {
+    let mut found = Diagnosis {
         health: Vec::new(),
         verdict: gravest.unwrap_or(Verdict::Unknown),
         seconds: moved.seconds,
         ports,
-    }
+    };
+    found.add_health(past.outages());
+    found
 }
 
 fn judge_track(

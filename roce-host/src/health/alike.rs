@@ -1,7 +1,7 @@
-//! Settings that no profile speaks of: ports of one role should agree on them, and hand-sized
-//! buffers should have their headroom.
+//! Settings that no profile speaks of: ports of one role should agree on them, hand-sized
+//! buffers should have their headroom, and RoCE should run where PFC is.
 
-use super::{Code, Exam, Finding, Node, Rail, Severity};
+use super::{Code, Exam, Finding, Node, Rail, Severity, Variables, class};
 use crate::settings::{Group, Need, Shortfall};
 use crate::{Value, Values, keys};
 
@@ -49,7 +49,7 @@ fn read(exam: &mut Exam, rail: &Rail) -> Values {
         .collect()
 }
 
-pub(super) fn examine(exam: &mut Exam, node: &Node) {
+pub(super) fn examine(exam: &mut Exam, node: &Node, variables: Option<&Variables>) {
     let sheet = exam.sheet;
     let rails = node
         .rails
@@ -74,6 +74,9 @@ pub(super) fn examine(exam: &mut Exam, node: &Node) {
             );
             exam.find(finding.evidence(format!("Its {short}.")).fix(fix));
         }
+        class::judge(rail, values, variables)
+            .into_iter()
+            .for_each(|it| exam.find(it));
         // Ports that the profiles tell apart are meant to differ.
         let is_peer = |other: &Rail| (other.kind(), &other.written) == (rail.kind(), &rail.written);
         let peers = all

@@ -2,6 +2,7 @@
 
 use super::{Code, Exam, Finding, Node, Severity};
 use crate::plan::{Request, Site};
+use crate::saved::Saved;
 use crate::text::some_of;
 use crate::{
     Change, Device, Goal, NoteKind, Result, Selection, Step, Topology, Unfinished, settings,
@@ -14,6 +15,16 @@ const MOST_SHOWN: usize = 12;
 pub(super) struct OpenChange {
     pub change: Change,
     pub is_running: bool,
+    /// Whether it will be undone, and never saved.
+    pub is_abandoned: bool,
+}
+
+impl OpenChange {
+    /// What the host will follow if it is kept.
+    pub fn to_save(&self) -> Option<Saved> {
+        let saved = self.change.saved.as_ref().filter(|_| !self.is_abandoned)?;
+        Some(saved.after.clone())
+    }
 }
 
 pub(super) fn unfinished_change(exam: &Exam) -> Option<OpenChange> {
@@ -44,6 +55,7 @@ pub(super) fn unfinished_change(exam: &Exam) -> Option<OpenChange> {
         );
         find(Severity::Fault, change, "is only partly undone", fix);
     }
+    let is_abandoned = matches!(unfinished, Some(Unfinished::Abandoned(_)));
     let (change, is_running) = match unfinished? {
         Unfinished::Running(change) => (change, true),
         Unfinished::Pending(change, _) => {
@@ -61,7 +73,11 @@ pub(super) fn unfinished_change(exam: &Exam) -> Option<OpenChange> {
             (change, false)
         }
     };
-    Some(OpenChange { change, is_running })
+    Some(OpenChange {
+        change,
+        is_running,
+        is_abandoned,
+    })
 }
 
 /// The name that a device's findings go under: a twin's and an RDMA device's is their port's.
@@ -80,10 +96,11 @@ pub(super) fn examine(
     goal: Goal,
     change: Option<&OpenChange>,
 ) -> Result<()> {
-    let (topology, selection) = (exam.topology, node.selection);
-    if topology.ports.is_empty() && topology.rdma.is_empty() {
+    let topology = exam.topology;
+    let has_devices = !(topology.ports.is_empty() && topology.rdma.is_empty());
+    let Some(selection) = node.present.as_ref().filter(|_| has_devices) else {
         return Ok(());
-    }
+    };
     let request = Request::new(site, &mut exam.session, goal, selection, false)?.of_those_present();
     let work = request.work(&mut exam.session, false)?;
     let mut plan = work.summary();
@@ -163,7 +180,7 @@ pub(super) fn examine(
                     .fix("Remove that cause, or change the profile."),
                 NoteKind::Unknown if exam.has_found(name, Code::NoRdmaDevice) => continue,
                 NoteKind::Unknown if is_barred => unknown(Code::OutOfReach)
-                    .fix("Run it as root. If this host can never read it, take it out of the profile, or waive this."),
+                    .fix("If root cannot read it either, as under lockdown, take it out of the profile or waive this."),
                 NoteKind::Unknown => unknown(Code::Unreadable).fix("Look for the cause in `dmesg`."),
                 NoteKind::Skipped | NoteKind::Advice => continue,
             };

@@ -15,12 +15,13 @@ use crate::model::{Attempt, Failure};
 use crate::{Device, Host, Topology, Values};
 
 /// What a change that is being written can cause for a moment.
-const PASSING: [Code; 5] = [
+const PASSING: [Code; 6] = [
     Code::LinkDown,
     Code::NoGid,
     Code::Drift,
     Code::PortDiffers,
     Code::Headroom,
+    Code::OutsidePfc,
 ];
 
 /// The results so far. They are of use also if a card never lets the run finish.

@@ -78,7 +78,7 @@ fn slow(severity: Severity, port: &Device, mbps: u32, expected: u32) -> Finding 
 
 /// `speeds` has an entry for each rail that was reached.
 pub(super) fn examine(exam: &Exam, node: &Node, speeds: &[Option<u32>]) {
-    if node.selection.devices.is_empty() {
+    if !node.is_named {
         // A port that is down or gone has a finding of its own.
         let gone = node.missing.iter().filter(|(it, _)| !it.port.is_twin());
         count(

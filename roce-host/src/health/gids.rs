@@ -5,7 +5,8 @@ use super::node::addresses;
 use super::{Code, Exam, Finding, Node, Rail, Severity};
 use crate::kernel::address::is_link_local;
 use crate::kernel::gid::{self, Entry, Version};
-use crate::text::group_alike;
+use crate::model::Failure;
+use crate::text::{group_alike, some_of};
 use crate::{Device, PortRole};
 
 /// An RDMA device that jobs would use.
@@ -23,12 +24,7 @@ fn is_usable(entry: &Entry) -> bool {
     entry.version == Version::V2 && !is_link_local(entry.gid.address)
 }
 
-pub(super) fn examine(exam: &Exam, node: &Node) {
-    let variables = exam.known(
-        &Device::host().name,
-        "NCCL's and UCX's variables",
-        Variables::read(exam.machine),
-    );
+pub(super) fn examine(exam: &Exam, node: &Node, variables: Option<&Variables>) {
     let mut seats = Vec::new();
     // A link that is down has a finding of its own, and may have lost its address with it.
     (node.rails.iter().filter(|rail| rail.is_up))
@@ -36,6 +32,9 @@ pub(super) fn examine(exam: &Exam, node: &Node) {
     let lone = node.lone.iter().filter(|vf| vf.is_up);
     seats.extend(lone.filter_map(|vf| seat(exam, &vf.port.name, vf.port, true)));
     node.virtuals.iter().for_each(|vf| vf_guid(exam, node, vf));
+    if let Some(variables) = variables.filter(|_| !seats.is_empty()) {
+        device_lists(exam, variables);
+    }
     for seat in &seats {
         // In a bond across cards, only the member in use has the bond's addresses.
         let bond = |it: &Seat| {
@@ -54,6 +53,31 @@ pub(super) fn examine(exam: &Exam, node: &Node) {
         } else if !seats.iter().any(serves_for_it) {
             exam.find(no_gid(seat, &Vec::from_iter(choices)));
         }
+    }
+}
+
+/// Both libraries fall back to TCP without a word. Devices of any make and link layer count.
+fn device_lists(exam: &Exam, variables: &Variables) {
+    let (host, folder) = (Device::host().name, "/sys/class/infiniband");
+    let all = exam
+        .machine
+        .list(folder.as_ref())
+        .map_err(|error| Failure::io(folder, &error));
+    let Some(all) = exam.known(&host, "the RDMA devices", all) else {
+        return;
+    };
+    for (library, list) in variables.empty_lists(&all) {
+        let finding = Finding::new(
+            Severity::Fault,
+            Code::NoDeviceChosen,
+            &host,
+            format!("{library} would use no RDMA device"),
+        )
+        .evidence(format!("{list}."))
+        .evidence(format!("The host has {}.", some_of(&all)));
+        exam.find(finding.fix(
+            "Name RDMA devices there, as `roce-host list` shows them, or unset that variable.",
+        ));
     }
 }
 
@@ -217,7 +241,9 @@ fn judge_choices(exam: &Exam, seat: &Seat, choices: &[Choice]) {
                 .map(|it| format!("Its {}.", describe(&seat.table, it.gid.index))),
         );
         let fix = match own.clone().any(|choice| choice.is_pinned) {
-            true => "Unset that variable: indexes move, and both libraries find their own.",
+            true => {
+                "Unset that variable, or the profile's key that sets it: indexes move, and both libraries find their own."
+            }
             false => {
                 "Choose the address with NCCL_IB_ADDR_FAMILY and NCCL_IB_ADDR_RANGE, or UCX_IB_ROCE_SUBNETS."
             }

@@ -10,8 +10,10 @@ use crate::model::{Attempt, Failure, if_present};
 use crate::settings::{NCCL_PATH, UCX_PATH, ini};
 
 pub(crate) const ENVIRONMENT: &str = "/proc/self/environ";
-/// The variables that bear on the choice.
-pub(crate) const VARIABLES: [&str; 8] = [
+/// The variables that bear on the choice, and on the traffic class.
+pub(crate) const VARIABLES: [&str; 10] = [
+    NCCL_CLASS,
+    UCX_CLASS,
     NCCL_INDEX,
     NCCL_FAMILY,
     NCCL_RANGE,
@@ -21,6 +23,8 @@ pub(crate) const VARIABLES: [&str; 8] = [
     UCX_SUBNETS,
     UCX_DEVICES,
 ];
+const NCCL_CLASS: &str = "NCCL_IB_TC";
+const UCX_CLASS: &str = "UCX_IB_TRAFFIC_CLASS";
 const NCCL_INDEX: &str = "NCCL_IB_GID_INDEX";
 const NCCL_FAMILY: &str = "NCCL_IB_ADDR_FAMILY";
 const NCCL_RANGE: &str = "NCCL_IB_ADDR_RANGE";
@@ -113,29 +117,67 @@ impl Variables {
         names.iter().copied().filter_map(told).collect()
     }
 
-    /// The choices of the libraries that would use this RDMA device. Storage is no job of NCCL's.
-    pub fn choices(&self, rdma: &str, table: &[Entry], is_compute: bool) -> Vec<Choice> {
-        let nccl = self.get(NCCL_DEVICES).is_none_or(|list| {
+    /// Each library whose ToS is set, with that and where. A job may bring what is not set here.
+    pub fn classes(&self) -> Vec<(&'static str, u8, String)> {
+        let class = |(library, name)| {
+            Some((
+                library,
+                self.get(name)?.parse().ok()?,
+                self.told(&[name]).pop()?,
+            ))
+        };
+        Vec::from_iter(
+            [("NCCL", NCCL_CLASS), ("UCX", UCX_CLASS)]
+                .into_iter()
+                .filter_map(class),
+        )
+    }
+
+    fn nccl_uses(&self, rdma: &str) -> bool {
+        self.get(NCCL_DEVICES).is_none_or(|list| {
             let (is_inverse, list) = inverse(list);
-            let (is_exact, list) = list
-                .strip_prefix('=')
-                .map_or((false, list), |rest| (true, rest));
             is_inverse
-                != devices(list).any(|name| {
-                    if is_exact {
-                        rdma == name
-                    } else {
-                        rdma.starts_with(name)
-                    }
-                })
-        });
-        let ucx = self
-            .get(UCX_DEVICES)
+                != match list.strip_prefix('=') {
+                    Some(exact) => devices(exact).any(|name| rdma == name),
+                    None => devices(list).any(|start| rdma.starts_with(start)),
+                }
+        })
+    }
+
+    fn ucx_uses(&self, rdma: &str) -> bool {
+        self.get(UCX_DEVICES)
             .filter(|list| *list != "all")
             .is_none_or(|list| {
                 let (is_inverse, list) = inverse(list);
                 is_inverse != devices(list).any(|name| name == rdma)
-            });
+            })
+    }
+
+    /// The libraries whose list has none of these RDMA devices, each with that list and its place.
+    pub fn empty_lists(&self, all: &[String]) -> Vec<(&'static str, String)> {
+        // A list of netdevs alone is how UCX is told to use TCP.
+        let ucx_wants_rdma = self.get(UCX_DEVICES).is_some_and(|list| list.contains(':'));
+        let lists = [
+            (
+                "NCCL",
+                NCCL_DEVICES,
+                !all.iter().any(|it| self.nccl_uses(it)),
+            ),
+            (
+                "UCX",
+                UCX_DEVICES,
+                ucx_wants_rdma && !all.iter().any(|it| self.ucx_uses(it)),
+            ),
+        ];
+        let empty = lists.into_iter().filter(|(.., is_empty)| *is_empty);
+        Vec::from_iter(
+            empty.filter_map(|(library, name, _)| Some((library, self.told(&[name]).pop()?))),
+        )
+    }
+
+    /// The choices of the libraries that would use this RDMA device. Storage is no job of NCCL's.
+    pub fn choices(&self, rdma: &str, table: &[Entry], is_compute: bool) -> Vec<Choice> {
+        let (nccl, ucx) = (self.nccl_uses(rdma), self.ucx_uses(rdma));
         let choices = [
             (nccl && is_compute).then(|| self.nccl(table)),
             ucx.then(|| self.ucx(table)),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::rails::{self, Address, Rail, Reason};
-use super::{LinkFacts, PortHealth};
+use super::{LinkFacts, PortHealth, presence};
 use crate::kernel::address::Routes;
 use crate::kernel::link::{Link, Readiness};
 use crate::machine::Machine;
@@ -13,7 +13,10 @@ use crate::saved::{Ports, Saved, Stacks};
 use crate::{Device, Goal, PortRole, Result, Selection, Values};
 
 pub(super) struct Node<'a> {
-    pub selection: &'a Selection,
+    /// Whether ports were named, so that the host is not judged as a whole.
+    pub is_named: bool,
+    /// Without the names of the ports that are gone. `None` if that leaves none.
+    pub present: Option<Selection>,
     pub rails: Vec<Rail<'a>>,
     pub spares: Vec<Rail<'a>>,
     /// The RDMA devices of the VFs and SFs.
@@ -151,13 +154,21 @@ impl<'a> Node<'a> {
         site: &Site<'a>,
         mut saved: Saved,
         goal: Goal,
-        selection: &'a Selection,
+        selection: &Selection,
     ) -> Result<Self> {
         let (topology, is_named) = (site.topology, !selection.devices.is_empty());
-        let chosen = topology.select(&Selection {
-            vfs: true,
-            ..selection.clone()
-        })?;
+        let present = presence::present(site, &saved, selection)?;
+        let with_vfs = |it: &Selection| {
+            topology.select(&Selection {
+                vfs: true,
+                ..it.clone()
+            })
+        };
+        let chosen = present
+            .as_ref()
+            .map(with_vfs)
+            .transpose()?
+            .unwrap_or_default();
         let chosen: HashSet<_> = chosen
             .ports
             .iter()
@@ -211,11 +222,7 @@ impl<'a> Node<'a> {
                     .flatten(),
             );
         }
-        let missing = if is_named {
-            Vec::new()
-        } else {
-            site.missing(&saved)?
-        };
+        let missing = presence::missing(site, &saved, goal, selection)?;
         let with_declared = |it: Missing| {
             let declared = saved.declared_of(&it.port);
             (it, declared)
@@ -223,7 +230,8 @@ impl<'a> Node<'a> {
         Ok(Self {
             missing: missing.into_iter().map(with_declared).collect(),
             declared: survey.stacks.declared(&Device::host().id),
-            selection,
+            is_named,
+            present,
             rails,
             spares,
             virtuals,

@@ -87,10 +87,15 @@ impl Health {
     }
 
     fn rails(&self) -> String {
-        plural(
+        let rails = plural(
             self.ports.iter().filter(|port| port.is_rail).count(),
             "rail",
-        )
+        );
+        let is_hidden = |it: &&Finding| it.is_waived && it.severity > Severity::Warning;
+        match self.findings.iter().filter(is_hidden).count() {
+            0 => rails,
+            waived => format!("{rails}, {} waived", plural(waived, "finding")),
+        }
     }
 
     /// The verdict, in a sentence.

@@ -44,6 +44,9 @@ pub struct Settings {
     pub link_up: Option<bool>,
     pub speed_mbps: Option<u32>,
     pub virtual_functions: usize,
+    /// In the host's own, the rails that were gone, down or slow.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outages: Vec<crate::health::Finding>,
 }
 
 /// What moved since the reading before.

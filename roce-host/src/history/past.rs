@@ -12,6 +12,7 @@ use super::files::Name;
 use super::format::{Found, Id, Kind, Layout, Reading, Settings};
 use super::reader::{Reader, json, of_kind, stretch_of};
 use super::{Coverage, Stretch};
+use crate::health::Finding;
 use crate::{Device, Error, Host, Result, Scope, Selection, Topology};
 
 /// What was recorded of a stretch of time.
@@ -23,6 +24,35 @@ pub struct Past {
     /// In the order of writing.
     pub(crate) periods: Vec<Period>,
     pub(crate) tracks: Vec<Track>,
+    /// Whether it is of all ports, also of those that were absent throughout.
+    is_of_all: bool,
+}
+
+impl Past {
+    /// The rails that were gone, down or slow, each with the time in which that was so.
+    pub(crate) fn outages(&self) -> Vec<Finding> {
+        let mut found = Vec::<(&Finding, Vec<Stretch>)>::new();
+        for period in &self.periods {
+            let all = period.settings.iter().flat_map(|all| all.iter());
+            for outage in all.flat_map(|settings| &settings.outages) {
+                match found.iter_mut().find(|(known, _)| *known == outage) {
+                    Some((_, times)) => times.push(period.stretch),
+                    None => found.push((outage, vec![period.stretch])),
+                }
+            }
+        }
+        let devices = || self.tracks.iter().flat_map(Track::devices);
+        found.retain(|(it, _)| self.is_of_all || devices().any(|own| own.name == it.device));
+        let dated = |(outage, times): (&Finding, Vec<Stretch>)| {
+            let length = times.iter().map(|it| it.length()).sum::<Duration>();
+            let (from, to) = (times[0].from, times[times.len() - 1].to);
+            let seconds = length.as_secs_f64();
+            outage.clone().evidence(format!(
+                "That was so for {seconds:.0} s, within {from:.0} to {to:.0}."
+            ))
+        };
+        found.into_iter().map(dated).collect()
+    }
 }
 
 /// The time between two readings.
@@ -146,6 +176,7 @@ impl Host {
             coverage: Coverage::of(asked, now, &periods, &tracks, reader),
             periods,
             tracks,
+            is_of_all: selection.devices.is_empty(),
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::format::{Frame, Kind, Settings};
 use crate::reconcile::{SavedState, Status};
-use crate::{Record, Step};
+use crate::{Record, Scope, Step};
 
 /// The settings, the links and the drift that a reconciler last saw.
 pub struct Sighting {
@@ -33,7 +33,9 @@ impl Sighting {
             let facts = port.map(|port| &port.facts);
             let mut record = record.clone();
             record.algorithms.clear();
+            let is_host = record.device.scope == Scope::Host;
             let settings = Settings {
+                outages: Vec::from_iter(status.outages.iter().filter(|_| is_host).cloned()),
                 record,
                 link_up: facts.and_then(|facts| facts.link_up),
                 speed_mbps: facts.and_then(|facts| facts.speed_mbps),

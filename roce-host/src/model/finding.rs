@@ -72,9 +72,11 @@ codes! {
     UnfinishedChange "unfinished-change" "A change is not confirmed, or neither finished nor undone.";
     Drift "drift" "A setting is not as the profile says.";
     Headroom "headroom" "A hand-sized lossless buffer has too little headroom.";
+    OutsidePfc "outside-pfc" "A port has PFC, and RoCE's class leads to another priority.";
     PortDiffers "port-differs" "A port's settings differ from those of the others of its role.";
     FirmwareVersion "firmware-version" "A card's firmware is not the expected one.";
     NoRdmaDevice "no-rdma-device" "A port has no RDMA device that programs can open.";
+    NoDeviceChosen "no-device-chosen" "A list of devices leaves NCCL or UCX with no RDMA device.";
     NoGid "no-gid" "A port has no RoCE v2 GID beyond the link-local one.";
     WrongGid "wrong-gid" "NCCL or UCX would choose a GID that cannot carry routed RoCE v2.";
     SeveralGids "several-gids" "NCCL or UCX has several addresses of a port to choose from.";

@@ -23,14 +23,18 @@ pub(crate) enum Absence {
 }
 
 impl Site<'_> {
-    /// Those that the profiles were given to, and those on the bus that no driver has.
-    pub(crate) fn missing(&self, saved: &Saved) -> Attempt<Vec<Missing>> {
+    /// Those that the profiles were given to, and those on the bus that no driver has and that `counts`.
+    pub(crate) fn missing(
+        &self,
+        saved: &Saved,
+        counts: fn(&Saved, &Device) -> bool,
+    ) -> Attempt<Vec<Missing>> {
         let unbound = Topology::unbound(self.store.machine)?;
         let mut ports = Vec::from_iter(saved.absent(self.topology));
         for port in &unbound {
             let mut known = saved.ports.iter().flat_map(Device::functions);
             let port = known.find(|known| known.pci == port.pci).unwrap_or(port);
-            if saved.is_for(port) && !ports.contains(&port) {
+            if counts(saved, port) && !ports.contains(&port) {
                 ports.push(port);
             }
         }

@@ -77,10 +77,9 @@ impl<'a> Request<'a> {
                 if selection.devices.is_empty() && speaks_for_the_host(goal) =>
             {
                 let followed = site.over_baked(&after)?;
-                if followed.profiles.is_empty() {
-                    Vec::new()
-                } else {
-                    site.missing(&followed)?
+                match followed.profiles.is_empty() {
+                    true => Vec::new(),
+                    false => site.missing(&followed, Saved::is_for)?,
                 }
             }
             _ => Vec::new(),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::resets::is_gap;
 use super::{Comparison, Duty, PortStatus, Reconciler, SavedState};
-use crate::{Goal, Host, Options, Plan, Record, Scope, Selection, Step, Values};
+use crate::{Device, Goal, Host, Options, Plan, Record, Scope, Selection, Step, Values};
 
 impl Reconciler {
     pub(super) fn observe(&mut self, host: &Host, options: &Options) {
@@ -44,6 +44,9 @@ impl Reconciler {
                 self.status.ports.insert(device.pci.clone(), port);
             }
         }
+        let speed = |port: &Device| self.status.ports.get(&port.pci)?.facts.speed_mbps;
+        // Whatever stops this has stopped the reading too, which reports it.
+        self.status.outages = host.outages(speed).unwrap_or_default();
         self.status.snapshot = inspection.map(|inspection| inspection.snapshot);
         let hosts = self
             .status

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::SystemTime;
 
+use crate::health::Finding;
 use crate::{Change, Device, PortFacts, Snapshot, Step, Values};
 
 /// The host as a [`super::Reconciler`] last saw it.
@@ -18,6 +19,8 @@ pub struct Status {
     pub snapshot: Option<Snapshot>,
     /// By PCI address.
     pub ports: BTreeMap<String, PortStatus>,
+    /// The rails that are gone, down or slow, by the rules of [`Host::health`](crate::Host::health).
+    pub outages: Vec<Finding>,
     /// The settings that belong to no port.
     pub settings: Values,
     /// For the whole host.

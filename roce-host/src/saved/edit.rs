@@ -143,9 +143,18 @@ impl Saved {
             .retain(|layer| layer.profile.is_some() || !layer.values.is_empty());
     }
 
-    /// Puts a snapshot's values in the place of all that was applied to these ports.
+    /// Puts a snapshot's values in the place of all that was applied to these ports. A snapshot
+    /// expects nothing, so what profiles expect and waive stays, unless nothing is saved of it.
     pub fn restore(&mut self, name: &str, ports: &Ports, with_host: bool, records: Vec<Record>) {
-        (self.profiles).retain_mut(|layer| layer.is_baked() || layer.leave(ports, with_host));
+        for mut layer in std::mem::take(&mut self.profiles) {
+            let mut kept = layer
+                .expectations()
+                .filter(|_| !records.is_empty() && !layer.is_baked());
+            kept.take_if(|it| !it.leave(&Ports::all().without(ports), false));
+            let stays = layer.is_baked() || layer.leave(ports, with_host);
+            self.profiles
+                .extend(kept.into_iter().chain(stays.then_some(layer)));
+        }
         self.profiles.extend(Layer::of_values(name, records));
     }
 

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Ports;
 use crate::profile::{self, BAKED, Recipe, Source, Wanted};
-use crate::{Device, Profile, Record, Result, Values, settings};
+use crate::settings::{self, Role};
+use crate::{Device, Profile, Record, Result, Values, keys};
 
 /// The values that format 1 had added up.
 pub(super) const EARLIER: &str = "earlier";
@@ -105,6 +106,27 @@ impl Layer {
             .map_or_else(BTreeSet::new, |(source, profile)| profile.keys(*source));
         keys.retain(|key| !self.has_forgotten(key));
         keys
+    }
+
+    /// The layer with all forgotten that it would write, if it expects or waives anything.
+    pub(super) fn expectations(&self) -> Option<Self> {
+        let (source, profile) = self.profile.as_ref()?;
+        let is_declared =
+            |key: &str| settings::find(key).is_some_and(|it| it.role == Role::Declared);
+        self.keys()
+            .iter()
+            .find(|key| is_declared(key) && *key != keys::ROLE.name())?;
+        let is_given = |family: &&str| {
+            let is_its = |key: &str| settings::find(key).is_some_and(|it| it.key == *family);
+            !is_declared(family) && profile.may_give(*source, is_its)
+        };
+        let given = settings::all().map(|it| it.key).filter(is_given);
+        let mut kept = Self {
+            values: BTreeMap::new(),
+            ..self.clone()
+        };
+        kept.forgotten.extend(given.map(String::from));
+        Some(kept)
     }
 
     pub fn has_forgotten(&self, key: &str) -> bool {

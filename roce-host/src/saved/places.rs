@@ -191,11 +191,22 @@ impl Saved {
             })
     }
 
-    /// Whether a port is any of the profiles' business. With no profile, every port is.
+    /// Whether jobs may need a port: it is not excluded, and has not carried the management path.
+    pub fn may_serve_jobs(&self, port: &Device) -> bool {
+        let id = port.ports.first().unwrap_or(&port.id);
+        let is_left_out =
+            |layer: &Layer| matches!(&layer.ports, Ports::AllBut(ids) if ids.contains(id));
+        self.is_for(port)
+            || !(self.spared.contains(id)
+                || self.excludes(port, None)
+                || self.profiles.iter().any(is_left_out))
+    }
+
+    /// Whether a port is any of the profiles' business.
     pub fn is_for(&self, port: &Device) -> bool {
         let id = port.ports.first().unwrap_or(&port.id);
         let has_it = self.profiles.iter().any(|layer| layer.ports.has(id));
-        self.profiles.is_empty() || (has_it && !self.excludes(port, None))
+        has_it && !self.excludes(port, None)
     }
 
     pub fn excludes(&self, port: &Device, rdma: Option<&Device>) -> bool {

@@ -196,3 +196,26 @@ fn the_memlock_limit_that_counts_is_the_one_that_jobs_inherit() {
     user.put("/proc/self/limits", &limits("8388608", "8388608"));
     user.finds(&[("host", Memlock, Warning)]);
 }
+
+#[test]
+fn a_list_of_devices_must_leave_one() {
+    let node = Node::new("");
+    for list in [
+        "NCCL_IB_HCA=mlx5_9",
+        "NCCL_IB_HCA=ens1np0",
+        "NCCL_IB_HCA=^mlx5",
+        "NCCL_IB_HCA==mlx5",
+        "UCX_NET_DEVICES=mlx5_9:1",
+    ] {
+        node.put("/proc/self/environ", list);
+        node.finds(&[("host", NoDeviceChosen, Fault)]);
+    }
+    for list in [
+        "NCCL_IB_HCA=mlx5",
+        "NCCL_IB_HCA=^mlx5_0",
+        "UCX_NET_DEVICES=eth0",
+    ] {
+        node.put("/proc/self/environ", list);
+        node.finds(&[]);
+    }
+}

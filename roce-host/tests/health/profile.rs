@@ -232,3 +232,76 @@ fn damaged_state_or_a_snapshot_of_other_cards_hides_no_fault() {
     node.put("/var/lib/roce-host/saved.json", "{");
     node.finds(&[("ens2np0", LinkDown, Fault), ("host", Unreadable, Unknown)]);
 }
+
+#[test]
+fn a_change_on_trial_is_judged_by_what_it_would_save() {
+    let node = Node::new("cards=4");
+    let verified = |toml: &str| {
+        node.put("/site.toml", &format!("{LOSSLESS}{toml}"));
+        let check = format!(
+            "#!/bin/sh\n{} health --deadline 10m",
+            env!("CARGO_BIN_EXE_roce-host")
+        );
+        node.put("/check", &check);
+        let path = node.sim.files().join("check");
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .unwrap();
+        node.run(
+            "apply site.toml --verify ./check",
+            &[("PATH", "/usr/bin:/bin")],
+        )
+        .0
+    };
+    assert_eq!(verified("expect.ports = 8"), 3);
+    node.follow(&format!("{LOSSLESS}expect.ports = 8"));
+    assert_eq!(verified("expect.ports = 4"), 0);
+    assert_eq!(
+        verified("[[port]]\nname = 'ens4np0'\nrole = 'storage'\ndscp = 40"),
+        0
+    );
+}
+
+#[test]
+fn a_class_outside_pfc_is_a_warning_whoever_sends_with_it() {
+    for (file, text, line) in [
+        ("/proc/self/environ", "NCCL_IB_TC=0\0", ""),
+        ("/proc/self/environ", "UCX_IB_TRAFFIC_CLASS=0\0", ""),
+        ("/proc/self/environ", "", "nccl.tos = 0"),
+        ("/proc/self/environ", "", "pfc = [4]"),
+    ] {
+        let node = Node::new("cards=1");
+        node.follow(&format!("{LOSSLESS}{line}"));
+        node.put(file, text);
+        node.finds(&[("ens1np0", OutsidePfc, Warning)]);
+        node.follow("preset = 'lossy'");
+        node.finds(&[]);
+    }
+}
+
+#[test]
+fn a_restore_keeps_what_is_expected_and_nothing_else_of_its_profile() {
+    let node = Node::new("");
+    node.follow(&format!(
+        "{LOSSLESS}mtu = 9000\ndscp = 40\npriority = 3\nexpect.speed = 400"
+    ));
+    let slow = ["ens1np0", "ens2np0"].map(|port| (port, LinkSlow, Fault));
+    for command in [
+        "snapshot good",
+        "apply --set mtu=4200",
+        "restore good -d ens1np0",
+        "restore good",
+        "restore good",
+    ] {
+        assert_eq!(node.run(command, &[]).0, 0, "{command}");
+        node.finds(&slow);
+    }
+    assert_eq!(node.run("forget good", &[]).0, 0);
+    let saved = node.host.saved_values(&Selection::all()).unwrap();
+    let keys = std::collections::BTreeSet::from_iter(saved.iter().map(|it| &*it.key));
+    assert!(
+        keys.iter().all(|key| key.starts_with("expect.")),
+        "{keys:?}"
+    );
+    assert_eq!(node.run("restore original", &[]).0, 0);
+    node.finds(&[]);
+}

@@ -59,7 +59,10 @@ fn a_port_that_was_never_cabled_is_no_fault_until_something_says_that_it_should_
     node.follow(&format!("{LOSSLESS}[[port]]\nname = 'ens*'\nmtu = 9000"));
     node.finds(&[]);
 
-    let down = [("ens1f1np1", LinkDown, Fault)];
+    let down = [
+        ("ens1f1np1", LinkDown, Fault),
+        ("ens2f1np1", LinkDown, Warning),
+    ];
     let named = node.host.health(Goal::Saved, &Selection::of(["ens1f1np1"]));
     assert_eq!(named.unwrap().verdict(), Verdict::Unfit);
     node.follow(&format!(
@@ -204,4 +207,38 @@ fn a_host_s_only_bond_counts_whole_though_it_is_the_management_path() {
     let node = Node::new("management-bond,cards=2");
     node.sim.set_link("0000:17:00.0", false).unwrap();
     node.finds(&[("ens1np0", LinkDown, Fault)]);
+}
+
+#[test]
+fn a_profile_for_one_port_hides_no_other_card_without_a_driver() {
+    let node = Node::new("cards=4");
+    assert_eq!(node.run("apply lossless -d ens1np0", &[]).0, 0);
+    node.sim.unbind("0000:20:00.0").unwrap();
+    assert_eq!(node.health().findings[0].code, PortMissing);
+    assert_eq!(node.run("diff", &[]).0, 0);
+}
+
+#[test]
+fn a_port_that_is_gone_is_missed_when_it_is_named_or_in_a_snapshot() {
+    let node = Node::new("cards=3");
+    let snapshot = node.host.snapshot(&Selection::all()).unwrap();
+    node.sim.remove_card("0000:1a:00.0").unwrap();
+    let first = |goal: Goal, names: &[&str]| {
+        let long = std::time::Duration::from_secs(600);
+        let health = node
+            .host
+            .health_within(goal, &Selection::of(names.iter().copied()), long);
+        let first = health.unwrap().findings.into_iter().next();
+        first.map(|it| (it.device, it.code, it.severity))
+    };
+    let gone = Some(("ens2np0".into(), PortMissing, Fault));
+    assert_eq!(first(Goal::Snapshot(&snapshot), &[]), gone);
+
+    node.follow(LOSSLESS);
+    node.sim.unbind("0000:1d:00.0").unwrap();
+    let gone = Some(("ens3np0".into(), PortMissing, Fault));
+    assert_eq!(first(Goal::Saved, &["ens3np0"]), gone);
+    assert_eq!(first(Goal::Saved, &["ens1np0", "ens3np0"]), gone);
+    assert_eq!(first(Goal::Saved, &["ens1np0"]), None);
+    assert_eq!(node.run("health -d ens9np0", &[]).0, 2);
 }

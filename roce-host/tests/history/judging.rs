@@ -349,3 +349,31 @@ fn settings_that_were_never_read_are_a_gap() {
     assert_eq!(rig.gaps(rig.all()), [(NoSettings, 0, 60, String::new())]);
     assert_eq!(rig.diagnose(rig.all()).verdict, Verdict::Unknown);
 }
+
+#[test]
+fn a_time_with_a_rail_down_or_gone_is_never_clear() {
+    use roce_host::health::Code::{LinkDown, PortMissing};
+    const SECOND: &str = "0000:1a:00.0";
+    let mut rig = Rig::new("cards=3");
+    let judge = |rig: &mut Rig| {
+        rig.look();
+        rig.run(Healthy, 1);
+        let stretch = rig.run(Healthy, 2);
+        let found = rig.diagnose(stretch);
+        let outages = found.health.iter().map(|it| (it.device.clone(), it.code));
+        (stretch, (found.verdict, Vec::from_iter(outages)))
+    };
+    let outage = |code| (Verdict::Faults, vec![("ens2np0".to_owned(), code)]);
+    rig.sim().set_link(SECOND, false).unwrap();
+    let (down, found) = judge(&mut rig);
+    assert_eq!(found, outage(LinkDown));
+    rig.sim().set_link(SECOND, true).unwrap();
+    assert_eq!(judge(&mut rig).1, (Verdict::Clear, vec![]));
+    rig.sim().unbind(SECOND).unwrap();
+    assert_eq!(judge(&mut rig).1, outage(PortMissing));
+
+    let other = rig
+        .host
+        .past(down, &Selection::of(["ens1np0"]), rig.now.wall);
+    assert_eq!(diagnose_past(&other.unwrap(), None).verdict, Verdict::Clear);
+}

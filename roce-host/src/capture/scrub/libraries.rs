@@ -7,7 +7,6 @@ use crate::health::libraries::VARIABLES;
 use crate::settings::ini;
 pub(crate) use crate::settings::{NCCL_PATH as NCCL, UCX_PATH as UCX};
 
-const CLASSES: [&str; 2] = ["NCCL_IB_TC", "UCX_IB_TRAFFIC_CLASS"];
 const REMARK: &str = "#\n";
 
 pub fn nccl(text: &str) -> String {
@@ -55,7 +54,7 @@ fn assignment(line: &str) -> Option<String> {
 }
 
 fn is_ours(name: &str) -> bool {
-    CLASSES.contains(&name) || VARIABLES.contains(&name)
+    VARIABLES.contains(&name)
 }
 
 /// A list of devices or subnets stays too. Its addresses are replaced with all others.
@@ -64,7 +63,10 @@ fn kept_of(name: &str, text: &str) -> String {
         .trim()
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "_.:/,^=-".contains(c));
-    match is_list && VARIABLES.contains(&name) && !name.ends_with("GID_INDEX") {
+    let is_number = ["GID_INDEX", "_TC", "_CLASS"]
+        .iter()
+        .any(|end| name.ends_with(end));
+    match is_list && !is_number {
         true => text.into(),
         false => value(text),
     }

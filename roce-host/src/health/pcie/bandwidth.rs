@@ -62,7 +62,11 @@ fn slow_slot(port: &str, hops: &[&PcieHop], rates: Rates) -> Option<Finding> {
     (rates.best < rates.port).then(|| {
         let (best, speed) = (rates.best / 1000, rates.port / 1000);
         let message = format!("PCIe can carry only {best} of its {speed} Gb/s");
-        let mut finding = Finding::new(Severity::Note, Code::PcieSlowSlot, port, message);
+        let severity = match rates.best < rates.port / 4 {
+            true => Severity::Warning,
+            false => Severity::Note,
+        };
+        let mut finding = Finding::new(severity, Code::PcieSlowSlot, port, message);
         finding
             .evidence
             .extend(hops.iter().filter(is_slow).copied().map(describe));
