@@ -164,7 +164,7 @@ impl Request {
 /// What to restore.
 pub enum Source {
     Baseline(String),
-    Snapshot(Snapshot),
+    Snapshot(Box<Snapshot>),
 }
 
 impl Source {
@@ -174,13 +174,14 @@ impl Source {
         if !text.contains('{') {
             return Ok(Self::Baseline(text));
         }
-        aside(move || Snapshot::parse(&text, "a snapshot from D-Bus").map(Self::Snapshot)).await
+        let snapshot = aside(move || Snapshot::parse(&text, "a snapshot from D-Bus")).await?;
+        Ok(Self::Snapshot(snapshot.into()))
     }
 
     pub fn snapshot(self, host: &Host) -> Result<Snapshot> {
         match self {
             Self::Baseline(name) => host.baseline(&name),
-            Self::Snapshot(snapshot) => Ok(snapshot),
+            Self::Snapshot(snapshot) => Ok(*snapshot),
         }
     }
 }

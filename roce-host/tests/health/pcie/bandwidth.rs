@@ -42,6 +42,7 @@ fn an_older_slot_is_no_fault() {
         health.findings[0].message,
         "PCIe can carry only 126 of its 400 Gb/s"
     );
+    node("", &[(ROOT_PORT, "max=1x4")]).finds(&[(PORT, PcieSlowSlot, Warning)]);
 }
 
 #[test]
