@@ -35,7 +35,8 @@ fn the_metrics_and_the_report_have_its_findings() {
 
 #[test]
 fn diagnose_names_what_no_counter_shows() {
-    let cases: [(fn(&Node), i32, &str); 6] = [
+    type Mishap = fn(&Node);
+    let cases: [(Mishap, i32, &str); 6] = [
         (|_| {}, 0, "No finding"),
         (
             |node| node.sim.set_link("0000:1a:00.0", false).unwrap(),
