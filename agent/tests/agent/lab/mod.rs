@@ -1,6 +1,7 @@
 //! The .deb as shipped, under real systemd, udev, D-Bus and polkit, on the real driver.
 
 mod boots;
+mod history;
 mod package;
 
 use std::time::Duration;
