@@ -28,19 +28,9 @@ fn cost(lab: &Lab, line: &str) -> [f64; 3] {
     })
 }
 
-fn main() {
-    let options = Options {
-        nics: NICS as u8,
-        ..Options::default()
-    };
-    let lab = Lab::boot(options).unwrap();
-    lab.copy(env!("CARGO_BIN_EXE_roce-host"), "/usr/local/bin/roce-host")
-        .unwrap();
-    lab.ok("for n in 0 1 2 3 4 5 6 7; do ip address add 10.$n.0.1/24 dev eth$n; done; roce-host apply lossless");
-    print!("{}", lab.ok(OURS));
-
+fn compare(lab: &Lab) {
     // The two take turns, after a round that warms the guest's caches.
-    let rounds = Vec::from_iter((0..=ROUNDS).map(|_| [OURS, THEIRS].map(|line| cost(&lab, line))));
+    let rounds = Vec::from_iter((0..=ROUNDS).map(|_| [OURS, THEIRS].map(|line| cost(lab, line))));
     let median = |who: usize, what: usize| {
         let mut all = Vec::from_iter(rounds[1..].iter().map(|round| round[who][what]));
         all.sort_by(f64::total_cmp);
@@ -56,6 +46,23 @@ fn main() {
             theirs / ours
         );
     }
+}
+
+fn main() {
+    let options = Options {
+        nics: NICS as u8,
+        ..Options::default()
+    };
+    let lab = Lab::boot(options).unwrap();
+    lab.copy(env!("CARGO_BIN_EXE_roce-host"), "/usr/local/bin/roce-host")
+        .unwrap();
+    lab.ok("for n in 0 1 2 3 4 5 6 7; do ip address add 10.$n.0.1/24 dev eth$n; done");
+    println!("With no profile");
+    compare(&lab);
+    lab.ok("roce-host apply lossless");
+    println!("With a profile to check");
+    compare(&lab);
+
     for (process, option) in [("the command", ""), ("its reader", "--reader")] {
         let kb = lab.ok(&format!(
             "/usr/bin/time -f %M {OURS} {option} 2>&1 >/dev/null"
