@@ -57,6 +57,7 @@ fn the_report_names_file_host_and_difference() {
 note: a, b: follows lossless ([..]), 0.toml ([..])
 note: c: follows lossless ([..]), 0.toml ([..]), 1.toml ([..])
 note: a, c, b: simulated, with no real NIC
+note: c: warning: outside-pfc: rdma_cm runs outside PFC
 3 hosts: 2 matching, 1 different, 0 not known; 0 unreadable files.
 ";
     let (status, output) = run(folder.path(), "fleet .");
