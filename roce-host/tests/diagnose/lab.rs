@@ -41,6 +41,7 @@ fn theirs(lab: &Lab) -> BTreeMap<String, u64> {
 fn counters_move_and_equal_those_of_ethtool_and_sysfs() {
     let lab = Lab::boot(Options::default()).unwrap();
     lab.copy(PROGRAM, "/usr/local/bin/roce-host").unwrap();
+    lab.ok("ip address add 10.0.0.1/24 dev eth0");
     let traffic = |scenario| lab.card(0, |card| card.ports[0].set_traffic(scenario));
     let factory = ours(&lab);
     assert_eq!(factory, theirs(&lab));

@@ -121,6 +121,8 @@ fn promtool_accepts_the_metrics_and_the_rules_use_only_those() {
         let sim = Sim::new(layout);
         sim.run("apply spectrum-x");
         sim.ok("sim traffic healthy");
+        // Without a finding, its metric is absent.
+        sim.ok("sim pcie 0000:17:00.0 link=3x4");
         sim.ok("metrics --vfs --output roce.prom");
         let file = sim.folder.path().join("roce.prom");
         let mut promtool = Command::new("promtool");

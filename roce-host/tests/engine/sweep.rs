@@ -291,15 +291,13 @@ fn firmware_may_refuse_or_ignore_any_write(case: &Case) {
         // The driver ignores a refusal to bring the link back up, and then never tries again.
         let result = result.map_err(|error| match error {
             Error::Incomplete { left, cause } => {
-                let carrier = bench
-                    .sim
-                    .read(format!("/sys/class/net/{}/carrier", left[0].device).as_ref())
-                    .unwrap();
-                assert_eq!(
-                    (left.len(), &*left[0].key, &*carrier),
-                    (1, "link", &b"0\n"[..]),
-                    "{fault:?}"
-                );
+                // A port's twins lose their link with it.
+                assert!(!left.is_empty(), "{fault:?}");
+                for left in &left {
+                    let path = format!("/sys/class/net/{}/carrier", left.device);
+                    let carrier = bench.sim.read(path.as_ref()).unwrap();
+                    assert_eq!((&*left.key, &*carrier), ("link", &b"0\n"[..]), "{fault:?}");
+                }
                 Error::Undone { cause }
             }
             other => other,
