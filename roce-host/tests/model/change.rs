@@ -289,6 +289,7 @@ impl World<'_> {
             let unasked = altered.find(|key| {
                 !is_asked(key)
                     && key.1 != SAVED
+                    && !(rig.is_shared_on_a_card(key) && wish.keys().any(|it| it.1 == key.1))
                     && !is_firmwares(&end.keys, key)
                     && trace.struck.is_none()
             });
@@ -340,8 +341,12 @@ impl World<'_> {
         }
         let followed = (self.ledger.saved(&phase.end)).over(&self.rig, &self.ledger.baked);
         for note in (plan.notes.iter()).filter(|note| note.kind == NoteKind::Refused) {
+            // No apply has seen a card that came later, and was its firmware's from the start.
+            let is_late_and_firmwares =
+                !self.fitted.is_empty() && self.rig.layout.contains("firmware-dcbx");
             let causes = ["lldpad is running", "has not come back"];
             let is_excused = causes.iter().any(|cause| note.message.contains(cause))
+                || (is_late_and_firmwares && note.message.contains("firmware's DCBX owns it"))
                 || (note.devices.iter()).all(|device| followed.is_untried(&self.rig, device));
             require!(is_excused, "not reapplied after a reboot: {note}");
         }

@@ -23,7 +23,8 @@ use roce_host::{Options, Profile, Selection};
 
 use crate::Verdict;
 use crate::keys::{
-    HOST, Keys, SAVED, are_neighbours, has, is_class, is_firmwares, is_in_a_file, is_in_force,
+    HOST, Key, Keys, SAVED, are_neighbours, has, has_waiting_agent, is_class, is_firmwares,
+    is_in_a_file, is_in_force,
 };
 use crate::profiles::{LATER, Profiles, Share};
 use crate::rig::Rig;
@@ -148,6 +149,12 @@ impl World<'_> {
             }
         });
         let fresh = fresh.now().keys;
+        // Without a cable firmware's agent has not met the switch, so the port is the host's still.
+        let waits =
+            |key: &Key| has(&fresh, &key.0, "dcbx", "firmware") && has_waiting_agent(now, &key.0);
+        // Such a host starts with a driver that no boot leaves behind.
+        let is_stale =
+            |key: &Key| key.1 == "driver_dscp_table" && rig.layout.contains("stale-driver");
         for (key, mut wanted) in &fresh {
             if is_class(&key.1) && !is_whole {
                 wanted = values.get(key).unwrap_or(&untouched[key]);
@@ -160,6 +167,8 @@ impl World<'_> {
                     || (now[key] == "106" && key.1 == "ucx.tos" && wanted == "unset")
                     || key.1 == SAVED
                     || is_firmwares(now, key)
+                    || (waits(key) && (key.1 == "dcbx" || is_firmwares(&fresh, key)))
+                    || is_stale(key)
                     || ((is_stray || is_by_hand) && !values.contains_key(key)),
                 "not as on a fresh host: {key:?} is {}, not {wanted}",
                 now[key]

@@ -78,6 +78,12 @@ pub fn is_firmwares(keys: &Keys, key @ (device, name): &Key) -> bool {
     }
 }
 
+/// Whether firmware's DCBX agent runs on a port, and has yet to hear from the switch.
+pub fn has_waiting_agent(keys: &Keys, device: &str) -> bool {
+    let version = keys.get(&key(device, "dcbx_version"));
+    has(keys, device, "dcbx", "host") && version.is_some_and(|version| version != "0")
+}
+
 /// Whether firmware's DCBX agent sets it, where that runs.
 pub fn is_negotiated((_, name): &Key) -> bool {
     ["pfc", "pfc_rx", "pause", "ets.classes", "ets.scheduling"].contains(&name.as_str())

@@ -55,7 +55,7 @@ impl Phase {
                 members.any(|port| listed.contains(&keys::key(&port.name, "mtu")))
                     || self.has_note(&format!("may lower the MTU of {device} "))
             }
-            _ => false,
+            _ => rig.is_shared_on_a_card(key) && listed.iter().any(|other| other.1 == *name),
         }
     }
 }

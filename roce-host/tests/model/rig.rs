@@ -68,6 +68,13 @@ impl Rig {
         self.layout.contains("lockdown")
     }
 
+    /// Whether this firmware has one such value for both of a card's ports.
+    pub fn is_shared_on_a_card(&self, (_, name): &Key) -> bool {
+        let shares = |quirk, family| self.layout.contains(quirk) && name.starts_with(family);
+        self.layout.contains("dual-port")
+            && (shares("accl-per-card", "accl.") || shares("slots-per-card", "cc."))
+    }
+
     /// Whether this host gives no way to read the key, or to take it over.
     pub fn hides(&self, (_, name): &Key) -> bool {
         let has_no_owner = ["cx4", "no-buffer-owner"]

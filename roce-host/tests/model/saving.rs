@@ -198,6 +198,13 @@ impl World<'_> {
                 now.keys.contains_key(key) && !rig.lacks(key) && !is_overruled(&all, key)
             });
         }
+        // A restore saves no owner where the host had a port only until the switch would answer.
+        let may_have_waited = ["dcbx-auto", "firmware-dcbx"]
+            .iter()
+            .any(|it| rig.layout.contains(it));
+        values.retain(|key, value| {
+            !(may_have_waited && key.1 == "dcbx" && value == "host") || shown.contains_key(key)
+        });
         if let Some(key) = differences(&shown, &values).first() {
             let [shown, value] = [&shown, &values].map(|keys| keys.get(key));
             return Err(format!(
