@@ -347,6 +347,17 @@ fn what_cannot_be_put_back_is_listed_truly(case: &Case) {
             .into_iter()
             .map(|step| (step.device, step.key, step.new, step.old.to_string()))
             .collect();
+        // What a twin has from its port is left on both, and a plan shows it once.
+        let all = listed.clone();
+        let ports = bench.host.topology().unwrap().ports;
+        listed.retain(|(device, key, ..)| {
+            let port = ports
+                .iter()
+                .find(|port| port.twins.iter().any(|twin| twin.name == *device));
+            let is_the_ports =
+                port.is_some_and(|port| all.iter().any(|it| (&it.0, &it.1) == (&port.name, key)));
+            !is_the_ports || found.iter().any(|it| (&it.0, &it.1) == (device, key))
+        });
         listed.sort();
         found.sort();
         if listed

@@ -18,7 +18,9 @@ const NET_ADMIN: &str = "setpriv --reuid user --regid user --clear-groups \
 
 /// Runs as if the guest had been up for this many seconds longer.
 fn health(lab: &Lab, caller: &str, later: u64) -> Health {
-    let line = format!("unshare -fT --boottime {later} {caller} roce-host health -d eth0 --json");
+    let line = format!(
+        "unshare -fT --boottime {later} {caller} roce-host health -d eth0 --json --deadline 5m"
+    );
     let output = lab.run(&line);
     serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
 }

@@ -3,8 +3,9 @@
 use roce_host::health::{Code, Health, PcieLink, Severity};
 use roce_lab::{Lab, Options, quote};
 
-const ROOT: &str = "roce-host health --json";
-const USER: &str = "setpriv --reuid user --regid user --clear-groups roce-host health --json";
+const ROOT: &str = "roce-host health --json --deadline 5m";
+const USER: &str =
+    "setpriv --reuid user --regid user --clear-groups roce-host health --json --deadline 5m";
 
 /// The first card's PCIe findings, and all that was said.
 fn examine(lab: &Lab, line: &str) -> (Vec<(Code, Severity)>, Health) {
