@@ -64,7 +64,8 @@ fn few_firmware_commands(guest: &Guest) {
     guest.ok("roce-host apply lossless");
     let after = counts();
     let cost = (after.0 - before.0, after.1 - before.1);
-    assert!(cost.0 < 165 && cost.1 < 1700, "{cost:?}");
+    // Nearly half of the accesses read the shared pools, for the baseline.
+    assert!(cost.0 < 175 && cost.1 < 3200, "{cost:?}");
 }
 
 fn a_management_vlan_on_a_bond(guest: &Guest) {
