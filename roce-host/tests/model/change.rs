@@ -286,13 +286,12 @@ impl World<'_> {
                 })
             };
             let mut altered = differences(&start.keys, &end.keys).into_iter();
-            let unasked = altered.find(|key| {
-                !is_asked(key)
-                    && key.1 != SAVED
-                    && !(rig.is_shared_on_a_card(key) && wish.keys().any(|it| it.1 == key.1))
-                    && !is_firmwares(&end.keys, key)
-                    && trace.struck.is_none()
-            });
+            let is_shared =
+                |key: &Key| rig.is_shared_on_a_card(key) && wish.keys().any(|it| it.1 == key.1);
+            let is_excused = |key: &Key| {
+                is_asked(key) || is_shared(key) || key.1 == SAVED || is_firmwares(&end.keys, key)
+            };
+            let unasked = altered.find(|key| !is_excused(key) && trace.struck.is_none());
             require!(unasked.is_none(), "written unasked: {unasked:?}");
             if is_reapply {
                 self.ledger.reapplied_keys.extend(wish.keys().cloned());
