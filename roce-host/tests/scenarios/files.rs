@@ -91,7 +91,7 @@ fn a_full_disk_spares_a_linked_file(guest: &Guest) {
 fn assert_modes(rig: &impl Rig, umask: &str, places: &str) {
     let modes = rig.ok(&format!(
         "rm -rf {places}; (umask {umask}; roce-host apply lossless >/dev/null 2>&1) || exit
-        find {places} -type d -printf 'folder %m\\n' -o -name '*lock' -printf 'lock %m\\n' \
+        find {places} -type d -printf 'folder %m\\n' -o -regex '.*lock\\|.*-locks/.*' -printf 'lock %m\\n' \
             -o -printf 'other %m\\n' | sort -u"
     ));
     assert_eq!(modes, "folder 755\nlock 600\nother 644\n", "umask {umask}");
